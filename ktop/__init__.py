@@ -1,0 +1,3 @@
+"""top for Kubernetes batch queues."""
+
+__version__ = "1.0.0"

@@ -1,0 +1,3 @@
+from ktop.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Arguments, and a module per command. It puts the layers together."""

@@ -1,0 +1,1 @@
+"""Kubernetes facts: quantities, trimmed objects, a pod's requests, selectors. No I/O."""

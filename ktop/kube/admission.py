@@ -1,0 +1,182 @@
+"""What the API server does to a pod as it is created: defaults, overhead, priority and LimitRange bounds."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import field
+from msgspec.structs import replace
+
+from ktop.kube.kind import Kind
+from ktop.kube.meta import Meta, Object, Record, Wire
+from ktop.kube.quantity import ONE, Amounts, Written, parse_amounts
+from ktop.kube.selectors import Toleration
+from ktop.kube.shape import Container, Shape
+
+
+class LimitItem(Wire):
+    type: str = ""
+    min: dict[str, Written] = {}
+    max: dict[str, Written] = {}
+    default: dict[str, Written] = {}
+    default_request: dict[str, Written] = {}
+    max_limit_request_ratio: dict[str, Written] = {}
+
+
+class LimitRangeSpec(Wire):
+    limits: tuple[LimitItem, ...] = ()
+
+
+class LimitRangeObject(Object):
+    spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
+
+
+class Bounds(Record):
+    per: str
+    least: Amounts
+    most: Amounts
+    ratio: Amounts
+
+
+class LimitRange(Record):
+    meta: Meta
+    default_limits: Amounts
+    default_requests: Amounts
+    bounds: tuple[Bounds, ...]
+
+
+def _read_limit_range(wire: LimitRangeObject, meta: Meta) -> LimitRange:
+    limits: dict[str, Written] = {}
+    requests: dict[str, Written] = {}
+    for item in wire.spec.limits:
+        if item.type == "Container":
+            limits |= item.max | item.default
+            requests |= item.min | item.max | item.default | item.default_request
+    bounds = tuple(
+        Bounds(item.type, *map(parse_amounts, (item.min, item.max, item.max_limit_request_ratio)))
+        for item in wire.spec.limits
+        if item.type in ("Container", "Pod")
+    )
+    return LimitRange(meta, parse_amounts(limits), parse_amounts(requests), bounds)
+
+
+class Overhead(Wire):
+    pod_fixed: dict[str, Written] = {}
+
+
+class Scheduling(Wire):
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class RuntimeClassObject(Object):
+    overhead: Overhead = field(default_factory=Overhead)
+    scheduling: Scheduling = field(default_factory=Scheduling)
+
+
+class RuntimeClass(Record):
+    meta: Meta
+    overhead: Amounts
+    tolerations: tuple[Toleration, ...]
+
+
+class PriorityClassObject(Object):
+    value: int = 0
+    global_default: bool = False
+
+
+class PriorityClass(Record):
+    meta: Meta
+    value: int
+    is_default: bool
+
+
+def read_priority_class(wire: PriorityClassObject, meta: Meta) -> PriorityClass:
+    return PriorityClass(meta, wire.value, wire.global_default)
+
+
+LIMIT_RANGES = Kind(
+    "",
+    "LimitRange",
+    "limitranges",
+    LimitRangeObject,
+    _read_limit_range,
+    gives="default requests, and the bounds that reject a pod",
+    indexes={"namespace": lambda record: record.meta.namespace},
+    role="defaults",
+)
+RUNTIME_CLASSES = Kind(
+    "node.k8s.io",
+    "RuntimeClass",
+    "runtimeclasses",
+    RuntimeClassObject,
+    lambda wire, meta: RuntimeClass(meta, parse_amounts(wire.overhead.pod_fixed), wire.scheduling.tolerations),
+    gives="the overhead of sandboxed pods",
+    namespaced=False,
+    role="defaults",
+)
+PRIORITY_CLASSES = Kind(
+    "scheduling.k8s.io",
+    "PriorityClass",
+    "priorityclasses",
+    PriorityClassObject,
+    read_priority_class,
+    gives="the priority of jobs that have no pod yet",
+    namespaced=False,
+    role="defaults",
+)
+
+
+def with_defaults(shape: Shape, ranges: Iterable[LimitRange], limits_first: bool) -> Shape:
+    """Fills missing requests. Pods take their own limits before LimitRange defaults; Kueue does the reverse."""
+    limits: dict[str, int] = {}
+    requests: dict[str, int] = {}
+    for limit_range in ranges:
+        limits = {**limit_range.default_limits, **limits}
+        requests = {**limit_range.default_requests, **requests}
+
+    def fill(container: Container) -> Container:
+        implied = {**requests, **container.limits} if limits_first else {**limits, **container.limits, **requests}
+        return replace(container, requests={**implied, **container.requests}, limits={**limits, **container.limits})
+
+    containers = tuple(map(fill, shape.containers))
+    whole = shape.whole_pod
+    if whole:
+        unasked = {r: a for r, a in whole.limits.items() if not any(r in c.requests for c in containers)}
+        whole = replace(whole, requests={**unasked, **whole.requests})
+    return shape.changed(containers=containers, whole_pod=whole)
+
+
+class Violation(Record):
+    """`rule` is min, max, ratio, or limit for a request above its own limit. `asked` is None when left out."""
+
+    rule: str
+    resource: str
+    per: str
+    asked: int | None
+    allowed: int
+
+
+def violations(shape: Shape, ranges: Iterable[LimitRange]) -> Iterator[Violation]:
+    """Why a pod, with its defaults filled in, would be rejected."""
+    for bounds in (bounds for limit_range in ranges for bounds in limit_range.bounds):
+        for sized in shape.containers if bounds.per == "Container" else (Container("", shape.requests, shape.limits),):
+            yield from _out_of_bounds(sized, bounds)
+    for container in shape.containers:
+        for resource, limit in container.limits.items():
+            if container.requests.get(resource, 0) > limit:
+                yield Violation("limit", resource, "Container", container.requests[resource], limit)
+
+
+def _out_of_bounds(sized: Container, bounds: Bounds) -> Iterator[Violation]:
+    for resource, least in bounds.least.items():
+        if (request := sized.requests.get(resource)) is None or request < least:
+            yield Violation("min", resource, bounds.per, request, least)
+    for resource, most in bounds.most.items():
+        if resource not in sized.limits:
+            yield Violation("max", resource, bounds.per, None, most)
+        elif (asked := max(sized.limits[resource], sized.requests.get(resource, 0))) > most:
+            yield Violation("max", resource, bounds.per, asked, most)
+    for resource, ratio in bounds.ratio.items():
+        request, limit = sized.requests.get(resource), sized.limits.get(resource)
+        if not request or not limit:
+            yield Violation("ratio", resource, bounds.per, None, ratio)
+        elif limit * ONE > ratio * request:
+            yield Violation("ratio", resource, bounds.per, limit * ONE // request, ratio)

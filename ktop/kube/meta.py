@@ -1,0 +1,164 @@
+"""What every object has. `Wire` structs mirror the JSON; `Record`s are what ktop keeps of them."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Annotated, Protocol
+
+import msgspec
+
+Timestamp = Annotated[datetime, msgspec.Meta(tz=True)] | None
+Labels = Mapping[str, str]
+
+
+class Wire(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """Declares only the fields in use: the rest is never decoded, and so never recorded."""
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    """Immutable, and compared by value."""
+
+
+class OwnerReference(Wire):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Wire):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: Timestamp = None
+    deletion_timestamp: Timestamp = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+class ManagedField(Wire):
+    time: Timestamp = None
+
+
+class TrackedMeta(ObjectMeta):
+    """For queues, whose last write is the only trace that a deleted holder leaves."""
+
+    managed_fields: tuple[ManagedField, ...] = ()
+
+    @property
+    def changed(self) -> float:
+        return max(seconds(self.creation_timestamp), 0, *(seconds(field.time) for field in self.managed_fields))
+
+
+class Object(Wire):
+    metadata: ObjectMeta
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: Timestamp = None
+
+    @property
+    def time(self) -> float:
+        return seconds(self.last_transition_time)
+
+
+class Ref(Record):
+    uid: str
+    group: str
+    kind: str
+    name: str
+
+
+class Meta(Record):
+    namespace: str
+    name: str
+    uid: str
+    created: float = 0
+    labels: Labels = {}
+    annotations: Labels = {}
+    owner: Ref | None = None
+    deleting: bool = False
+    prefix: str = ""
+
+    def tag(self, key: str) -> str:
+        return self.labels.get(key) or self.annotations.get(key, "")
+
+
+class Stored(Protocol):
+    @property
+    def meta(self) -> Meta: ...
+
+
+class Named(Record):
+    """An object of which only the metadata matters."""
+
+    meta: Meta
+
+
+class Message(Record):
+    """What a controller said, verbatim."""
+
+    author: str
+    text: str
+    time: float
+
+
+def seconds(time: datetime | None) -> float:
+    return time.timestamp() if time else 0
+
+
+def rfc3339(time: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def true_condition(conditions: Iterable[Condition], *types: str) -> Condition | None:
+    for condition in conditions:
+        if condition.type in types and condition.status == "True":
+            return condition
+    return None
+
+
+# Siblings arrive together and repeat these values, so small caches let them share one copy.
+@lru_cache(maxsize=4096)
+def shared_text(text: str) -> str:
+    return text
+
+
+@lru_cache(maxsize=1024)
+def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Labels:
+    return dict(pairs)
+
+
+@lru_cache(maxsize=1024)
+def reference(uid: str, api_version: str, kind: str, name: str) -> Ref:
+    return Ref(uid, shared_text(group_of(api_version)), shared_text(kind), name)
+
+
+def read_meta(wire: ObjectMeta, kind: str) -> Meta:
+    owner = None
+    if owners := wire.owner_references:
+        chosen = owners[0] if len(owners) == 1 else min(owners, key=lambda o: (not o.controller, o.kind == "Pod"))
+        owner = reference(chosen.uid, chosen.api_version, chosen.kind, chosen.name)
+    return Meta(
+        shared_text(wire.namespace),
+        wire.name,
+        wire.uid or f"{kind}/{wire.namespace}/{wire.name}",
+        seconds(wire.creation_timestamp),
+        _shared_labels(tuple(wire.labels.items())),
+        _shared_labels(tuple(wire.annotations.items())),
+        owner,
+        wire.deletion_timestamp is not None,
+        shared_text(wire.generate_name),
+    )

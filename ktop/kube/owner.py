@@ -1,0 +1,92 @@
+"""Whatever owns pods, in one form, and how a kind of owner is declared."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ktop.kube.kind import Kind
+from ktop.kube.meta import Condition, Labels, Message, Meta, Record, true_condition
+from ktop.kube.shape import Shape, Template, shape_of
+
+Outcome = Literal["succeeded", "failed"]
+
+
+class PodSet(Record):
+    name: str
+    shape: Shape
+    count: int
+    """How many run at once."""
+    minimum: int = 1
+    runs: int | None = None
+    """How many must succeed; None for pods that are replaced for ever."""
+
+
+class Ending(Record):
+    outcome: Outcome
+    time: float
+    reason: str = ""
+
+
+class Owner(Record):
+    meta: Meta
+    pod_sets: tuple[PodSet, ...] = ()
+    tags: Labels = {}
+    """The labels and annotations of its pod templates."""
+    suspended: bool = False
+    ending: Ending | None = None
+    started: float = 0
+    deadline: int | None = None
+    active: int | None = None
+    ready: int | None = None
+    succeeded: int = 0
+    cleans_up: bool = False
+    refusal: Message | None = None
+    priority_class: str = ""
+    queue: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class OwnerKind(Kind[Owner]):
+    ends: bool | None = True
+    role_label: str = ""
+    """The pod label that names a pod's set."""
+    together: bool = False
+    """It makes no progress until the minimum of every set runs."""
+    delegates: bool = False
+    """Its pods come from the owners that it creates."""
+    suspend_field: tuple[str, ...] = ()
+
+
+def owner_kind(
+    group: str, name: str, wire: type, read: Callable[[Any, Meta], Owner], plural: str = "", **traits: Any
+) -> OwnerKind:
+    return OwnerKind(
+        group,
+        name,
+        plural or f"{name.lower()}s",
+        wire,
+        read,
+        gives=f"the size and outcome of {name}s that have no pod",
+        role="part",
+        bulky=True,
+        refers_to=lambda owner: ("nodes", "pods") if owner.active else ("nodes",),
+        **traits,
+    )
+
+
+def pod_set(name: str, template: Template, count: int, minimum: int = 1, runs: int | None = None) -> PodSet:
+    return PodSet(name, shape_of(template.spec), count, min(minimum, count), runs)
+
+
+def tags_of(templates: Iterable[Template]) -> Labels:
+    tags: dict[str, str] = {}
+    for template in templates:
+        tags |= template.metadata.annotations | template.metadata.labels
+    return tags
+
+
+def ending_of(conditions: tuple[Condition, ...]) -> Ending | None:
+    if failed := true_condition(conditions, "Failed"):
+        return Ending("failed", failed.time, failed.reason)
+    done = true_condition(conditions, "Complete", "Completed", "Succeeded")
+    return Ending("succeeded", done.time) if done else None

@@ -1,0 +1,45 @@
+"""The table of job kinds. A kind that is not here still gets a row, from its pods or its refusal."""
+
+from typing import Any
+
+from ktop.kube.owner import OwnerKind, owner_kind
+from ktop.kube.owners import builtin, operators
+
+_SUSPEND = ("spec", "suspend")
+_KUBEFLOW: dict[str, Any] = {
+    "wire": operators.KubeflowJob,
+    "read": operators.read_kubeflow,
+    "role_label": "training.kubeflow.org/replica-type",
+    "together": True,
+    "suspend_field": ("spec", "runPolicy", "suspend"),
+}
+_RAY: dict[str, Any] = {"role_label": "ray.io/group", "together": True, "suspend_field": _SUSPEND}
+
+# fmt: off
+OWNER_KINDS: tuple[OwnerKind, ...] = (
+    owner_kind("batch", "Job", builtin.Job, builtin.read_job, suspend_field=_SUSPEND),
+    owner_kind("batch", "CronJob", builtin.CronJob, builtin.read_cron_job, access="manifest"),
+    owner_kind("apps", "Deployment", builtin.Replicated, builtin.read_replicated, ends=False, delegates=True),
+    owner_kind("apps", "ReplicaSet", builtin.Replicated, builtin.read_replicated, ends=False),
+    owner_kind("apps", "StatefulSet", builtin.Replicated, builtin.read_replicated, ends=False),
+    owner_kind("apps", "DaemonSet", builtin.Replicated, builtin.read_daemon_set, ends=False),
+    owner_kind("jobset.x-k8s.io", "JobSet", operators.JobSet, operators.read_job_set,
+               delegates=True, suspend_field=_SUSPEND),
+    owner_kind("kubeflow.org", "PyTorchJob", **_KUBEFLOW),
+    owner_kind("kubeflow.org", "TFJob", **_KUBEFLOW),
+    owner_kind("kubeflow.org", "MPIJob", **_KUBEFLOW),
+    owner_kind("kubeflow.org", "XGBoostJob", **_KUBEFLOW),
+    owner_kind("kubeflow.org", "JAXJob", **_KUBEFLOW),
+    owner_kind("kubeflow.org", "PaddleJob", **_KUBEFLOW),
+    owner_kind("trainer.kubeflow.org", "TrainJob", operators.TrainJob, operators.read_train_job,
+               delegates=True, suspend_field=_SUSPEND),
+    owner_kind("ray.io", "RayJob", operators.RayJob, operators.read_ray_job, delegates=True, **_RAY),
+    owner_kind("ray.io", "RayCluster", operators.RayCluster, operators.read_ray_cluster, ends=False, **_RAY),
+    owner_kind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", operators.LeaderWorkerSet,
+               operators.read_leader_worker_set, ends=False, delegates=True),
+    owner_kind("argoproj.io", "Workflow", operators.Workflow, operators.read_workflow, suspend_field=_SUSPEND),
+)
+# fmt: on
+
+# Each child of these is a job of its own, and together they are a family.
+LAUNCHERS = frozenset({"CronJob", "CronWorkflow", "RayCronJob", "ScheduledSparkApplication", "ScaledJob", "Node"})

@@ -1,0 +1,104 @@
+"""The owners that come with Kubernetes."""
+
+from msgspec import field
+
+from ktop.kube.meta import Condition, Message, Meta, Object, Timestamp, Wire, seconds, true_condition
+from ktop.kube.owner import Owner, PodSet, ending_of, pod_set, tags_of
+from ktop.kube.shape import Template, TemplateMeta
+
+
+class JobSpec(Wire):
+    template: Template = field(default_factory=Template)
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+    active_deadline_seconds: int | None = None
+    ttl_seconds_after_finished: int | None = None
+
+    def pods(self, name: str, copies: int = 1) -> PodSet:
+        runs = self.parallelism if self.completions is None else self.completions
+        return pod_set(name, self.template, min(self.parallelism, runs) * copies, runs=runs * copies)
+
+
+class JobStatus(Wire):
+    conditions: tuple[Condition, ...] = ()
+    start_time: Timestamp = None
+    active: int = 0
+    ready: int | None = None
+    succeeded: int = 0
+
+
+class Job(Object):
+    spec: JobSpec = field(default_factory=JobSpec)
+    status: JobStatus = field(default_factory=JobStatus)
+
+
+def read_job(wire: Job, meta: Meta) -> Owner:
+    spec, status = wire.spec, wire.status
+    return Owner(
+        meta,
+        (spec.pods("main"),),
+        tags_of([spec.template]),
+        suspended=spec.suspend,
+        ending=ending_of(status.conditions),
+        started=seconds(status.start_time),
+        deadline=spec.active_deadline_seconds,
+        active=status.active,
+        ready=status.ready,
+        succeeded=status.succeeded,
+        cleans_up=spec.ttl_seconds_after_finished is not None,
+    )
+
+
+class JobTemplate(Wire):
+    metadata: TemplateMeta = field(default_factory=TemplateMeta)
+    spec: JobSpec = field(default_factory=JobSpec)
+
+
+class CronJobSpec(Wire):
+    job_template: JobTemplate = field(default_factory=JobTemplate)
+
+
+class CronJob(Object):
+    spec: CronJobSpec = field(default_factory=CronJobSpec)
+
+
+def read_cron_job(wire: CronJob, meta: Meta) -> Owner:
+    template = wire.spec.job_template
+    labelled = Meta(meta.namespace, meta.name, meta.uid, labels={**meta.labels, **template.metadata.labels})
+    return read_job(Job(wire.metadata, template.spec), labelled)
+
+
+class ReplicatedSpec(Wire):
+    template: Template = field(default_factory=Template)
+    replicas: int = 1
+
+
+class ReplicatedStatus(Wire):
+    conditions: tuple[Condition, ...] = ()
+    replicas: int = 0
+    ready_replicas: int = 0
+    desired_number_scheduled: int = 0
+    current_number_scheduled: int = 0
+
+
+class Replicated(Object):
+    spec: ReplicatedSpec = field(default_factory=ReplicatedSpec)
+    status: ReplicatedStatus = field(default_factory=ReplicatedStatus)
+
+
+def read_replicated(wire: Replicated, meta: Meta) -> Owner:
+    failure = true_condition(wire.status.conditions, "ReplicaFailure")
+    return Owner(
+        meta,
+        (pod_set("main", wire.spec.template, wire.spec.replicas),),
+        tags_of([wire.spec.template]),
+        active=wire.status.replicas,
+        ready=wire.status.ready_replicas,
+        refusal=Message("Kubernetes", failure.message, failure.time) if failure else None,
+    )
+
+
+def read_daemon_set(wire: Replicated, meta: Meta) -> Owner:
+    pods = pod_set("main", wire.spec.template, wire.status.desired_number_scheduled)
+    return Owner(meta, (pods,), active=wire.status.current_number_scheduled)

@@ -1,0 +1,231 @@
+"""The owners that operators add: JobSet, Kubeflow, KubeRay, LeaderWorkerSet and Argo."""
+
+from msgspec import field
+
+from ktop.kube.meta import Condition, Message, Meta, Object, Timestamp, Wire, seconds
+from ktop.kube.owner import Ending, Outcome, Owner, PodSet, ending_of, pod_set, tags_of
+from ktop.kube.owners.builtin import JobTemplate
+from ktop.kube.refusal import parse_refusal
+from ktop.kube.shape import Template
+
+
+class Status(Wire):
+    conditions: tuple[Condition, ...] = ()
+    start_time: Timestamp = None
+
+
+class ReplicatedJob(Wire):
+    name: str = ""
+    replicas: int = 1
+    template: JobTemplate = field(default_factory=JobTemplate)
+
+
+class JobSetSpec(Wire):
+    replicated_jobs: tuple[ReplicatedJob, ...] = ()
+    suspend: bool = False
+
+
+class JobSet(Object):
+    spec: JobSetSpec = field(default_factory=JobSetSpec)
+    status: Status = field(default_factory=Status)
+
+
+def read_job_set(wire: JobSet, meta: Meta) -> Owner:
+    jobs = wire.spec.replicated_jobs
+    return Owner(
+        meta,
+        tuple(job.template.spec.pods(job.name, job.replicas) for job in jobs),
+        tags_of(job.template.spec.template for job in jobs),
+        suspended=wire.spec.suspend,
+        ending=ending_of(wire.status.conditions),
+    )
+
+
+class Replicas(Wire):
+    replicas: int = 1
+    template: Template = field(default_factory=Template)
+
+
+class RunPolicy(Wire):
+    suspend: bool = False
+    active_deadline_seconds: int | None = None
+
+
+class ElasticPolicy(Wire):
+    min_replicas: int | None = None
+
+
+class KubeflowSpec(Wire):
+    pytorch_replica_specs: dict[str, Replicas] = {}
+    tf_replica_specs: dict[str, Replicas] = {}
+    mpi_replica_specs: dict[str, Replicas] = {}
+    xgb_replica_specs: dict[str, Replicas] = {}
+    jax_replica_specs: dict[str, Replicas] = {}
+    paddle_replica_specs: dict[str, Replicas] = {}
+    run_policy: RunPolicy = field(default_factory=RunPolicy)
+    elastic_policy: ElasticPolicy = field(default_factory=ElasticPolicy)
+
+
+class KubeflowJob(Object):
+    spec: KubeflowSpec = field(default_factory=KubeflowSpec)
+    status: Status = field(default_factory=Status)
+
+
+def read_kubeflow(wire: KubeflowJob, meta: Meta) -> Owner:
+    spec = wire.spec
+    roles = spec.pytorch_replica_specs | spec.tf_replica_specs | spec.mpi_replica_specs
+    roles |= spec.xgb_replica_specs | spec.jax_replica_specs | spec.paddle_replica_specs
+    least = spec.elastic_policy.min_replicas
+    return Owner(
+        meta,
+        tuple(
+            pod_set(name.lower(), r.template, r.replicas, least or r.replicas, r.replicas) for name, r in roles.items()
+        ),
+        tags_of(role.template for role in roles.values()),
+        suspended=spec.run_policy.suspend,
+        ending=ending_of(wire.status.conditions),
+        started=seconds(wire.status.start_time),
+        deadline=spec.run_policy.active_deadline_seconds,
+    )
+
+
+class TrainJob(Object):
+    spec: RunPolicy = field(default_factory=RunPolicy)
+    status: Status = field(default_factory=Status)
+
+
+def read_train_job(wire: TrainJob, meta: Meta) -> Owner:
+    """Its size lives in its runtime, so it comes from the JobSet or Workload made for it."""
+    ending = ending_of(wire.status.conditions)
+    return Owner(meta, suspended=wire.spec.suspend, ending=ending, deadline=wire.spec.active_deadline_seconds)
+
+
+class RayGroup(Wire):
+    group_name: str = ""
+    replicas: int = 0
+    min_replicas: int = 0
+    num_of_hosts: int = 1
+    suspend: bool = False
+    template: Template = field(default_factory=Template)
+
+
+class RayClusterSpec(Wire):
+    head_group_spec: RayGroup = field(default_factory=RayGroup)
+    worker_group_specs: tuple[RayGroup, ...] = ()
+    suspend: bool = False
+
+    def pod_sets(self) -> tuple[PodSet, ...]:
+        workers = (
+            pod_set(
+                g.group_name, g.template, max(g.replicas, g.min_replicas) * g.num_of_hosts, g.min_replicas * g.num_of_hosts
+            )
+            for g in self.worker_group_specs
+            if not g.suspend
+        )
+        return (pod_set("headgroup", self.head_group_spec.template, 1), *workers)
+
+
+class RayCluster(Object):
+    spec: RayClusterSpec = field(default_factory=RayClusterSpec)
+
+
+def read_ray_cluster(wire: RayCluster, meta: Meta) -> Owner:
+    tags = tags_of([wire.spec.head_group_spec.template])
+    return Owner(meta, wire.spec.pod_sets(), tags, suspended=wire.spec.suspend)
+
+
+class RayJobSpec(RunPolicy):
+    ray_cluster_spec: RayClusterSpec | None = None
+    shutdown_after_job_finishes: bool = False
+
+
+class RayJobStatus(Wire):
+    job_deployment_status: str = ""
+    job_status: str = ""
+    reason: str = ""
+    start_time: Timestamp = None
+    end_time: Timestamp = None
+
+
+class RayJob(Object):
+    spec: RayJobSpec = field(default_factory=RayJobSpec)
+    status: RayJobStatus = field(default_factory=RayJobStatus)
+
+
+def read_ray_job(wire: RayJob, meta: Meta) -> Owner:
+    spec, status, ending = wire.spec, wire.status, None
+    if status.job_deployment_status in ("Complete", "Failed", "ValidationFailed"):
+        worked = status.job_deployment_status == "Complete" and status.job_status != "FAILED"
+        ending = Ending("succeeded" if worked else "failed", seconds(status.end_time), status.reason)
+    cluster = spec.ray_cluster_spec
+    return Owner(
+        meta,
+        cluster.pod_sets() if cluster else (),
+        tags_of([cluster.head_group_spec.template] if cluster else []),
+        suspended=spec.suspend,
+        ending=ending,
+        started=seconds(status.start_time),
+        deadline=spec.active_deadline_seconds,
+    )
+
+
+class LeaderWorkerTemplate(Wire):
+    size: int = 1
+    leader_template: Template | None = None
+    worker_template: Template = field(default_factory=Template)
+
+
+class LeaderWorkerSpec(Wire):
+    replicas: int = 1
+    leader_worker_template: LeaderWorkerTemplate = field(default_factory=LeaderWorkerTemplate)
+
+
+class LeaderWorkerSet(Object):
+    spec: LeaderWorkerSpec = field(default_factory=LeaderWorkerSpec)
+
+
+def read_leader_worker_set(wire: LeaderWorkerSet, meta: Meta) -> Owner:
+    groups, group = wire.spec.replicas, wire.spec.leader_worker_template
+    leader = pod_set("leader", group.leader_template or group.worker_template, groups)
+    workers = pod_set("worker", group.worker_template, groups * (group.size - 1), group.size - 1)
+    return Owner(meta, (leader, workers), tags_of([group.worker_template]))
+
+
+class Step(Wire):
+    phase: str = ""
+    message: str = ""
+    started_at: Timestamp = None
+
+    def __post_init__(self) -> None:
+        # A step's message may quote its output, which must not reach a recording.
+        if self.phase != "Pending" or not parse_refusal(self.message):
+            self.message = ""
+
+
+class WorkflowStatus(Wire):
+    phase: str = ""
+    started_at: Timestamp = None
+    finished_at: Timestamp = None
+    nodes: dict[str, Step] = {}
+
+
+class Workflow(Object):
+    spec: RunPolicy = field(default_factory=RunPolicy)
+    status: WorkflowStatus = field(default_factory=WorkflowStatus)
+
+
+_WORKFLOW_ENDS: dict[str, Outcome] = {"Succeeded": "succeeded", "Failed": "failed", "Error": "failed"}
+
+
+def read_workflow(wire: Workflow, meta: Meta) -> Owner:
+    status = wire.status
+    refused = next((step for step in status.nodes.values() if step.message), None)
+    outcome = _WORKFLOW_ENDS.get(status.phase)
+    return Owner(
+        meta,
+        suspended=wire.spec.suspend,
+        ending=Ending(outcome, seconds(status.finished_at)) if outcome else None,
+        started=seconds(status.started_at),
+        deadline=wire.spec.active_deadline_seconds,
+        refusal=Message("Argo", refused.message, seconds(refused.started_at)) if refused else None,
+    )

@@ -1,0 +1,1 @@
+"""The store, owners resolved into jobs, and the vocabulary that the systems share."""

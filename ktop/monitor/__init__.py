@@ -1,0 +1,1 @@
+"""Applies changes, judges what they touched, keeps history and publishes pictures."""

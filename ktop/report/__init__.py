@@ -1,0 +1,1 @@
+"""A picture as words, tables and JSON."""

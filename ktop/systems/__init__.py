@@ -1,0 +1,1 @@
+"""Each system's objects, queues and rules, as pure functions."""
