@@ -1,0 +1,124 @@
+"""Single requests: reviews of rights, one object, logs, and the only writes."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from ktop.kube.kind import Kind
+from ktop.kube.requests import Address, Poll, Write
+from ktop.sources.connection import ApiError, Connection
+from ktop.sources.decode import Decoder, Identified, Page, decode
+from ktop.sources.discovery import Discovery
+from ktop.sources.stream import Change, Delete, Prune, key_of
+
+MAX_PROBED_NAMESPACES = 100
+_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"}
+_LONGEST_LOG_LINE = 16 << 10
+_METHODS = {"patch": "PATCH", "delete": "DELETE", "create": "POST"}
+
+
+class Api:
+    def __init__(self, connection: Connection, discovery: Discovery, decoder: Decoder) -> None:
+        self._connection = connection
+        self._discovery = discovery
+        self._decoder = decoder
+
+    def _path(self, address: Address) -> str:
+        if not (root := self._discovery.root(address.group, address.plural)):
+            raise ApiError(404, f"the cluster does not serve {address.plural}.{address.group}")
+        scope = f"/namespaces/{quote(address.namespace, safe='')}" if address.namespace else ""
+        return f"{root}{scope}/{address.plural}/{quote(address.name, safe='')}".rstrip("/")
+
+    async def _json(self, path: str, **options: Any) -> dict[str, Any]:
+        try:
+            return msgspec.json.decode(await self._connection.read(path, **options), type=dict[str, Any])
+        except msgspec.DecodeError:
+            raise ApiError(0, "the answer was not JSON") from None
+
+    async def _review(self, group: str, kind: str, spec: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Reviews are questions: the server stores nothing."""
+        body = {"apiVersion": f"{group}/v1", "kind": kind} | ({"spec": spec} if spec else {})
+        reply = await self._json(f"/apis/{group}/v1/{kind.lower()}s", method="POST", body=body)
+        return dict(reply.get("status") or {})
+
+    async def username(self) -> str:
+        with contextlib.suppress(ApiError):
+            status = await self._review("authentication.k8s.io", "SelfSubjectReview")
+            return str(status.get("userInfo", {}).get("username", ""))
+        return ""
+
+    async def may(self, verb: str, address: Address, subresource: str = "") -> bool:
+        attributes = {"verb": verb, "group": address.group, "resource": address.plural, "subresource": subresource,
+                      "namespace": address.namespace, "name": address.name}  # fmt: skip
+        status = await self._review("authorization.k8s.io", "SelfSubjectAccessReview", {"resourceAttributes": attributes})
+        return bool(status.get("allowed"))
+
+    async def _names(self, path: str, **query: str | int) -> list[Identified] | None:
+        with contextlib.suppress(ApiError, msgspec.DecodeError):
+            return decode(await self._connection.read(path, query, headers=_METADATA_ONLY), Page[Identified]).items or []
+        return None
+
+    async def readable_namespaces(self) -> list[str]:
+        """For someone who may list namespaces and read only some of them."""
+        found = await self._names("/api/v1/namespaces", limit=MAX_PROBED_NAMESPACES) or []
+        names = [item.metadata.name for item in found]
+        probes = await asyncio.gather(*(self._names(f"/apis/batch/v1/namespaces/{n}/jobs", limit=1) for n in names))
+        return [name for name, probe in zip(names, probes, strict=True) if probe is not None]
+
+    async def namespaces_with(self, name: str, kinds: Iterable[Kind[Any]]) -> set[str]:
+        paths = filter(None, map(self._discovery.path, kinds))
+        found = await asyncio.gather(*(self._names(path, fieldSelector=f"metadata.name={name}") for path in paths))
+        return {item.metadata.namespace for items in found for item in items or ()}
+
+    async def poll(self, poll: Poll) -> list[Change]:
+        """What is not served, permitted or answering is simply absent."""
+        kind = poll.kind
+        try:
+            path = self._path(Address(kind.group, poll.plural, poll.namespace, poll.name))
+            if poll.subresource:
+                reply = await self._json(f"{path}/{poll.subresource}", query={"limit": 100_000})
+                reply["metadata"] = {"namespace": poll.namespace, "name": poll.name}
+                return [self._decoder.change(kind, msgspec.Raw(msgspec.json.encode(reply)))]
+            page = self._decoder.page(kind, await self._connection.read(path))
+            changes = [self._decoder.change(kind, item) for item in page.items or ()]
+        except (ApiError, msgspec.DecodeError):
+            changes = []
+        if poll.subresource:
+            return [Delete(kind, poll.namespace, poll.name)]
+        return [*changes, Prune(kind, poll.namespace, set(map(key_of, changes)))]
+
+    async def get(self, address: Address) -> dict[str, Any]:
+        return await self._json(self._path(address))
+
+    async def events(self, address: Address) -> list[dict[str, Any]]:
+        query = {"fieldSelector": f"involvedObject.uid={address.uid}"}
+        reply = await self._json(f"/api/v1/namespaces/{address.namespace}/events", query=query)
+        return list(reply.get("items") or ())
+
+    async def logs(self, pod: Address, container: str, previous: bool, tail: int) -> AsyncIterator[list[str]]:
+        query: dict[str, str | int] = {"container": container, "tailLines": tail, "previous" if previous else "follow": "true"}
+        async with self._connection.open(f"{self._path(pod)}/log", query, headers={"Accept": "*/*"}, silence=0) as response:
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                rest = rest[-_LONGEST_LOG_LINE:]
+                yield [line[:_LONGEST_LOG_LINE].decode(errors="replace") for line in lines[-tail:]]
+            if rest:
+                yield [rest.decode(errors="replace")]
+
+    async def write(self, write: Write) -> None:
+        """Refused unless the subject is still the object that the user saw."""
+        subject, body = write.subject, write.body
+        if (await self.get(subject)).get("metadata", {}).get("uid") != subject.uid:
+            raise ApiError(409, f"{subject.name} was replaced by another object of that name; nothing was changed")
+        headers = {}
+        if write.verb == "patch":
+            headers["Content-Type"] = "application/merge-patch+json"
+            body = {**body, "metadata": {**body.get("metadata", {}), "uid": subject.uid}}
+        elif write.verb == "delete":
+            body = {"preconditions": {"uid": subject.uid}, "propagationPolicy": "Background"}
+        await self._connection.read(self._path(write.address), method=_METHODS[write.verb], body=body, headers=headers)

@@ -1,0 +1,93 @@
+"""Bytes into records. One malformed object never takes down its neighbours."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from ktop.kube.kind import Kind
+from ktop.kube.meta import Object, Wire, read_meta
+from ktop.sources.stream import Delete, Put
+
+T = TypeVar("T")
+
+
+class ListMeta(Wire):
+    resource_version: str = ""
+    token: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int = 0
+
+
+class Page(msgspec.Struct, Generic[T]):
+    metadata: ListMeta = msgspec.field(default_factory=ListMeta)
+    items: list[T] | None = None
+
+
+class Identity(Wire):
+    name: Any = ""
+    namespace: Any = ""
+    resource_version: Any = ""
+
+
+class Identified(Wire):
+    metadata: Identity = msgspec.field(default_factory=Identity)
+
+
+@cache
+def _decoder(wire: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(wire)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def decode(raw: bytes | msgspec.Raw, wire: type[T]) -> T:
+    """As in Kubernetes, a null field is an absent one."""
+    try:
+        decoded: T = _decoder(wire).decode(raw)
+    except msgspec.ValidationError:
+        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), wire)
+    return decoded
+
+
+def identify(raw: bytes | msgspec.Raw) -> Identity:
+    try:
+        return decode(raw, Identified).metadata
+    except msgspec.ValidationError:
+        return Identity()
+
+
+class Decoder:
+    def __init__(self, kinds: Iterable[Kind[Any]], keeps_annotation: Callable[[str], bool]) -> None:
+        self.kinds = tuple(kinds)
+        self.keeps_annotation = lru_cache(maxsize=1024)(keeps_annotation)
+        self._by_name: defaultdict[tuple[str, str], list[Kind[Any]]] = defaultdict(list)
+        for kind in self.kinds:
+            self._by_name[kind.group, kind.name].append(kind)
+
+    def kinds_named(self, group: str, name: str) -> Sequence[Kind[Any]]:
+        return self._by_name.get(("" if group == "events.k8s.io" else group, name), ())
+
+    def page(self, kind: Kind[Any], body: bytes) -> "Page[Object] | Page[msgspec.Raw]":
+        try:
+            page: Page[Object] = _decoder(Page[kind.wire]).decode(body)  # type: ignore[name-defined]
+        except msgspec.ValidationError:
+            return decode(body, Page[msgspec.Raw])
+        return page
+
+    def change(self, kind: Kind[Any], item: Object | msgspec.Raw) -> Put | Delete:
+        try:
+            wire: Object = item if isinstance(item, Object) else decode(item, kind.wire)
+            meta = wire.metadata
+            if meta.annotations:
+                meta.annotations = {key: value for key, value in meta.annotations.items() if self.keeps_annotation(key)}
+            record = kind.read(wire, read_meta(meta, kind.key))
+        except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
+            named = item.metadata if isinstance(item, Object) else identify(item)
+            return Delete(kind, str(named.namespace), str(named.name), malformed=str(error))
+        return Put(kind, record, wire) if record else Delete(kind, meta.namespace, meta.name)

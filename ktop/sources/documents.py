@@ -1,0 +1,215 @@
+"""Files as people save them, down to the Kubernetes objects in them."""
+
+import gzip
+import io
+import json
+import re
+import stat
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import msgspec
+import yaml
+
+from ktop.kube.errors import KtopError
+from ktop.kube.meta import Wire
+
+MAX_BYTES = 2 << 30
+MAX_DEPTH = 200
+MAX_ALIASED_NODES = 1_000_000
+_CHUNK = 1 << 22
+_GZIP_MAGIC = b"\x1f\x8b"
+_HOW_TO_DUMP = "Save one with `kubectl get ... -o json` or `ktop record`."
+
+
+class InputFile:
+    """A path or `-` that can be read more than once."""
+
+    def __init__(self, path: str) -> None:
+        self.name = "standard input" if path == "-" else path
+        self._path = Path(path)
+        with self._explained():
+            if path == "-":
+                self._keep_copy(sys.stdin.buffer)
+            elif not stat.S_ISREG(self._path.stat().st_mode):
+                with self._path.open("rb") as pipe:
+                    self._keep_copy(pipe)
+
+    def _keep_copy(self, pipe: IO[bytes]) -> None:
+        self._copy = tempfile.NamedTemporaryFile(prefix="ktop-")  # noqa: SIM115 - lives as long as this object
+        self._path = Path(self._copy.name)
+        while chunk := pipe.read(_CHUNK):
+            self._copy.write(chunk)
+            self._check_size(self._copy.tell())
+        self._copy.flush()
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_BYTES:
+            raise KtopError(f"{self.name}: larger than the limit of {MAX_BYTES >> 30} GiB. Dump fewer namespaces.")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise KtopError(f"{self.name}: not UTF-8 or UTF-16 text ({error}). Save it again as UTF-8.") from None
+        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+            raise KtopError(f"{self.name}: damaged gzip data ({error}). Copy the file again.") from None
+        except OSError as error:
+            raise KtopError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
+
+    @contextmanager
+    def _bytes(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+        with self._explained(), ExitStack() as stack:
+            file = stack.enter_context(self._path.open("rb"))
+            yield stack.enter_context(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == _GZIP_MAGIC else file
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        with self._bytes() as file:
+            yield io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]))
+
+    def read(self) -> str:
+        with self._bytes() as file:
+            # Measured before any of it is kept, so that refusing a huge file costs no memory.
+            self._check_size(file.seek(MAX_BYTES + 1) if isinstance(file, gzip.GzipFile) else file.seek(0, io.SEEK_END))
+        with self.open() as text:
+            return text.read()
+
+
+class Envelope(Wire):
+    """Enough of a document to tell an object from a list or a watch event."""
+
+    api_version: str | None = None
+    kind: str | None = None
+    items: msgspec.Raw = msgspec.Raw(b"null")
+    type: Any = None
+    object: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class Document(NamedTuple):
+    api_version: str
+    kind: str
+    raw: msgspec.Raw
+    deleted: bool = False
+
+
+def documents(file: InputFile) -> Iterator[Document]:
+    text, number = file.read(), 0
+    try:
+        looks_like_json = re.match(r'\s*(\[\s*)?\{\s*["}]', text)
+        found = _json_documents(file.name, text.encode()) if looks_like_json else _yaml_documents(file.name, text)
+        del text
+        for number, raw in enumerate(found, 1):
+            try:
+                yield from objects_in(raw)
+            except (ValueError, msgspec.ValidationError) as error:
+                raise KtopError(
+                    f"{file.name}, document {number}: not a Kubernetes object ({error}). {_HOW_TO_DUMP}"
+                ) from None
+    except RecursionError:
+        raise KtopError(f"{file.name}: nested deeper than the limit of {MAX_DEPTH} levels. {_HOW_TO_DUMP}") from None
+    if not number:
+        raise KtopError(f"{file.name} is empty. {_HOW_TO_DUMP}")
+
+
+def objects_in(raw: msgspec.Raw, api_version: str = "", kind: str = "") -> Iterator[Document]:
+    """The items of a typed list carry no kind of their own, so they inherit one."""
+    envelope = Envelope(kind="List", items=raw) if memoryview(raw)[:1] == b"[" else msgspec.json.decode(raw, type=Envelope)
+    api_version, kind = envelope.api_version or api_version, envelope.kind or kind
+    if kind.endswith("List"):
+        for item in msgspec.json.decode(envelope.items, type=list[msgspec.Raw] | None) or ():
+            yield from objects_in(item, api_version, kind.removesuffix("List"))
+    elif kind:
+        yield Document(api_version, kind, raw)
+    elif envelope.type in ("ADDED", "MODIFIED", "DELETED"):
+        for document in objects_in(envelope.object):
+            yield document._replace(deleted=envelope.type == "DELETED")
+    elif envelope.type not in ("BOOKMARK", "ERROR") and msgspec.json.decode(raw):
+        raise ValueError("it has no kind")
+
+
+def _json_documents(name: str, data: bytes) -> Iterator[msgspec.Raw]:
+    view, start = memoryview(data), 0
+    while start < len(data):
+        end = len(data)
+        try:
+            raw = msgspec.json.decode(view[start:], type=msgspec.Raw)
+        except msgspec.DecodeError as error:
+            # msgspec reads one document, and says where whatever follows it begins.
+            cause, _, place = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+            end = start + int(place.rstrip(")")) - 1 if place else end
+            if cause != "trailing characters":
+                line = data.count(b"\n", 0, end + 1) + 1
+                raise KtopError(f"{name}, line {line}: invalid JSON: {cause}. Fix it, or save it again.") from None
+            raw = msgspec.json.decode(view[start:end], type=msgspec.Raw)
+        yield raw
+        start = end
+        if separator := re.compile(rb"(?:---\s*)+").match(data, start):
+            start = separator.end()
+
+
+def _yaml_documents(name: str, text: str) -> Iterator[msgspec.Raw]:
+    try:
+        for document in load_yaml(_separated(text)):
+            if document is not None:
+                yield msgspec.Raw(msgspec.json.encode(document))
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise KtopError(f"{name}{yaml_fault(error)}. Fix it, or save it again.") from None
+
+
+def _separated(text: str) -> str:
+    """`kubectl get -o yaml >> file` writes no `---`, and YAML would silently keep only the last dump."""
+    lines, keys = text.split("\n"), set[str]()
+    for number, line in enumerate(lines):
+        if line.startswith("---"):
+            keys.clear()
+        elif line.startswith(("apiVersion:", "object:", "type:")):
+            if (key := line.partition(":")[0]) in keys:
+                keys.clear()
+                lines[number] = f"---\n{line}"
+            keys.add(key)
+    return "\n".join(lines)
+
+
+def yaml_fault(error: Exception) -> str:
+    """The place and the cause, without the offending text, which may be a credential."""
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f", line {error.problem_mark.line + 1}: invalid YAML: {error.problem}"
+    return f": invalid YAML: {str(error).splitlines()[0]}"
+
+
+def load_yaml(text: str) -> list[Any]:
+    _check_yaml_limits(text)
+    try:
+        return list(yaml.load_all(text, yaml.CSafeLoader))
+    except (ValueError, LookupError, AttributeError, OverflowError):
+        raise yaml.YAMLError("a date, number or tagged value cannot be read; put it in quotes") from None
+
+
+def _check_yaml_limits(text: str) -> None:
+    """Runs on the event stream, because building the tree is what depth and aliases blow up."""
+    nodes, aliased, sizes = 0, 0, dict[str | None, int]()
+    open_nodes: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            nodes += (size := 1 + len(event.value) // 64)
+            sizes[event.anchor] = size
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((event.anchor, nodes))
+            sizes[event.anchor] = MAX_ALIASED_NODES + 1  # an alias to a node that is still open is a loop
+            nodes += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_nodes.pop()
+            sizes[anchor] = nodes - before
+        elif isinstance(event, yaml.AliasEvent):
+            nodes += sizes.get(event.anchor, 0)
+            aliased += sizes.get(event.anchor, 0)
+        if len(open_nodes) > MAX_DEPTH or aliased > MAX_ALIASED_NODES:
+            limit = f"{MAX_DEPTH} levels" if len(open_nodes) > MAX_DEPTH else f"{MAX_ALIASED_NODES:,} aliased nodes"
+            raise yaml.MarkedYAMLError(problem=f"past the limit of {limit}", problem_mark=event.start_mark)

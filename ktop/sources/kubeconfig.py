@@ -1,0 +1,174 @@
+"""Finds, merges and reads kubeconfig files as kubectl does. They are never written."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from ktop.kube.errors import KtopError
+from ktop.kube.meta import Wire
+from ktop.sources.decode import decode
+from ktop.sources.documents import InputFile, load_yaml, yaml_fault
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+class Entry(msgspec.Struct, rename="kebab"):
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"  # holds credentials
+
+
+class Variable(Entry):
+    name: str = ""
+    value: str = ""
+
+
+class Exec(Entry, rename="camel"):
+    command: str = ""
+    api_version: str = "client.authentication.k8s.io/v1beta1"
+    args: tuple[str, ...] = ()
+    env: tuple[Variable, ...] = ()
+    install_hint: str = ""
+    interactive_mode: str = "IfAvailable"
+    provide_cluster_info: bool = False
+
+
+class AuthProvider(Entry):
+    name: str = ""
+    config: dict[str, str] = {}
+
+
+class User(Entry):
+    token: str = ""
+    token_file: str = msgspec.field(default="", name="tokenFile")
+    username: str = ""
+    password: str = ""
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    exec: Exec | None = None
+    auth_provider: AuthProvider | None = None
+    as_user: str = msgspec.field(default="", name="as")
+    as_uid: str = ""
+    as_groups: tuple[str, ...] = ()
+    as_user_extra: dict[str, tuple[str, ...]] = {}
+
+
+class Extension(Entry):
+    name: str = ""
+    extension: Any = None
+
+
+class Server(Entry, omit_defaults=True):
+    server: str = ""
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    disable_compression: bool = False
+    extensions: tuple[Extension, ...] = ()
+
+
+class Context(Entry):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class Item(Wire):
+    name: str = ""
+    cluster: Server = msgspec.field(default_factory=Server)
+    user: User = msgspec.field(default_factory=User)
+    context: Context = msgspec.field(default_factory=Context)
+
+
+class ConfigFile(Entry):
+    current_context: str = ""
+    clusters: tuple[Item, ...] = ()
+    users: tuple[Item, ...] = ()
+    contexts: tuple[Item, ...] = ()
+
+
+@dataclass(frozen=True)
+class Profile:
+    context: str
+    namespace: str
+    server: Server
+    user: User
+    contexts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Target:
+    """Which cluster the user asked for, and as whom."""
+
+    kubeconfig: str = ""
+    context: str = ""
+    as_user: str = ""
+    as_groups: tuple[str, ...] = field(default=())
+
+    def load(self) -> Profile:
+        listed = self.kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+        paths = [Path(self.kubeconfig)] if self.kubeconfig else [Path(p) for p in listed.split(os.pathsep) if p]
+        files = [_read(path) for path in paths if self.kubeconfig or path.exists()]
+        profile = self._choose(files) if any(file.contexts for file in files) else _in_cluster()
+        if not profile:
+            raise KtopError(f"No kubeconfig context in {listed}. Set KUBECONFIG or --kubeconfig, or try `ktop --demo`.")
+        profile.user.as_user = self.as_user or profile.user.as_user
+        profile.user.as_groups = self.as_groups or profile.user.as_groups
+        return profile
+
+    def _choose(self, files: list[ConfigFile]) -> Profile:
+        # The first file to define a name wins.
+        contexts = {item.name: item.context for file in reversed(files) for item in file.contexts}
+        servers = {item.name: item.cluster for file in reversed(files) for item in file.clusters}
+        users = {item.name: item.user for file in reversed(files) for item in file.users}
+        name = self.context or next((file.current_context for file in files if file.current_context), "")
+        if name not in contexts:
+            fault = f"has no context {name!r}" if name else "has no current context"
+            raise KtopError(f"The kubeconfig {fault}. Pass --context with one of: {', '.join(sorted(contexts))}.")
+        context = contexts[name]
+        if not (server := servers.get(context.cluster)) or not server.server:
+            raise KtopError(f"Context {name!r} names cluster {context.cluster!r}, which has no server. Add one.")
+        user = users.get(context.user) or User()
+        return Profile(name, context.namespace or "default", server, user, tuple(sorted(contexts)))
+
+
+def _read(path: Path) -> ConfigFile:
+    try:
+        found = [document for document in load_yaml(InputFile(str(path)).read()) if document]
+        config = decode(msgspec.json.encode(found[0] if found else {}), ConfigFile)
+    except yaml.YAMLError as error:
+        raise KtopError(f"{path}{yaml_fault(error)}. Fix the kubeconfig.") from None
+    except (msgspec.ValidationError, TypeError) as error:
+        raise KtopError(f"{path} is not a kubeconfig: {error}. Check it with `kubectl config view`.") from None
+
+    def beside(relative: str) -> str:
+        return relative and str(path.absolute().parent / relative)
+
+    for item in config.clusters:
+        item.cluster.certificate_authority = beside(item.cluster.certificate_authority)
+    for user in (item.user for item in config.users):
+        user.client_certificate, user.client_key = beside(user.client_certificate), beside(user.client_key)
+        user.token_file = beside(user.token_file)
+        if user.exec and os.sep in user.exec.command:
+            user.exec.command = beside(user.exec.command)
+    return config
+
+
+def _in_cluster() -> Profile | None:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
+    if not (host and port and (SERVICE_ACCOUNT / "token").exists()):
+        return None
+    address = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    return Profile(
+        "in-cluster",
+        InputFile(str(SERVICE_ACCOUNT / "namespace")).read().strip(),
+        Server(address, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt")),
+        User(token_file=str(SERVICE_ACCOUNT / "token")),
+    )
