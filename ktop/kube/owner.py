@@ -48,8 +48,8 @@ class Owner(Record):
 @dataclass(frozen=True, eq=False)
 class OwnerKind(Kind[Owner]):
     ends: bool | None = True
-    role_label: str = ""
-    """The pod label that names a pod's set."""
+    role_labels: tuple[str, ...] = ()
+    """The pod labels that name the set of a pod, best first."""
     together: bool = False
     """It makes no progress until the minimum of every set runs."""
     delegates: bool = False

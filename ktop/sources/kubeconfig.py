@@ -10,8 +10,9 @@ import yaml
 
 from ktop.kube.errors import KtopError
 from ktop.kube.meta import Wire
+from ktop.kube.yaml_text import load_yaml, yaml_fault
 from ktop.sources.decode import decode
-from ktop.sources.documents import InputFile, load_yaml, yaml_fault
+from ktop.sources.documents import InputFile
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 

@@ -9,11 +9,11 @@ _SUSPEND = ("spec", "suspend")
 _KUBEFLOW: dict[str, Any] = {
     "wire": operators.KubeflowJob,
     "read": operators.read_kubeflow,
-    "role_label": "training.kubeflow.org/replica-type",
+    "role_labels": ("training.kubeflow.org/replica-type", "training.kubeflow.org/job-role"),
     "together": True,
     "suspend_field": ("spec", "runPolicy", "suspend"),
 }
-_RAY: dict[str, Any] = {"role_label": "ray.io/group", "together": True, "suspend_field": _SUSPEND}
+_RAY: dict[str, Any] = {"role_labels": ("ray.io/group",), "together": True, "suspend_field": _SUSPEND}
 
 # fmt: off
 OWNER_KINDS: tuple[OwnerKind, ...] = (

@@ -1,0 +1,90 @@
+"""Follows owner references, by uid, to find which objects make one job."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ktop.kube.event import Event
+from ktop.kube.kind import Kind
+from ktop.kube.meta import Ref, Stored
+from ktop.kube.owners import LAUNCHERS
+from ktop.model.store import Edit
+
+Adopter = Callable[[Stored], Ref | None]
+_NONE: Mapping[str, Stored] = {}
+
+
+class OwnerGraph:
+    def __init__(self, adopters: Sequence[Adopter]) -> None:
+        self._adopters = adopters
+        self.records: dict[str, Stored] = {}
+        self.kinds: dict[str, Kind[Any]] = {}
+        """Of every record but the pods and events, which are many and tell their kind by their type."""
+        self._children: dict[str, dict[str, Stored]] = {}
+        self._touched: set[str] = set()
+
+    def owner_of(self, record: Stored) -> Ref | None:
+        return record.meta.owner or next(filter(None, (adopt(record) for adopt in self._adopters)), None)
+
+    def parent_of(self, record: Stored) -> Ref | None:
+        owner = self.owner_of(record)
+        return None if owner and owner.kind in LAUNCHERS and not isinstance(record, Event) else owner
+
+    def apply(self, edit: Edit) -> None:
+        if edit.old:
+            uid = edit.old.meta.uid
+            self.records.pop(uid, None)
+            self.kinds.pop(uid, None)
+            owner = self.owner_of(edit.old)
+            if owner and (siblings := self._children.get(owner.uid)):
+                siblings.pop(uid, None)
+                if not siblings:
+                    del self._children[owner.uid]
+            self._touch(edit.old, owner)
+        if edit.new:
+            uid = edit.new.meta.uid
+            self.records[uid] = edit.new
+            if edit.kind.group:
+                self.kinds[uid] = edit.kind
+            if owner := self.owner_of(edit.new):
+                self._children.setdefault(owner.uid, {})[uid] = edit.new
+            self._touch(edit.new, owner)
+
+    def _touch(self, record: Stored, owner: Ref | None) -> None:
+        if owner:
+            self._touched.add(owner.uid)
+        if not owner or owner.kind in LAUNCHERS or record.meta.uid in self._children:
+            self._touched.add(record.meta.uid)
+
+    def touch(self, uid: str) -> None:
+        self._touched.add(uid)
+
+    def touch_namespace(self, namespace: str | None) -> None:
+        for record in self.records.values():
+            if namespace is None or record.meta.namespace == namespace:
+                self._touch(record, self.owner_of(record))
+
+    def take_touched(self) -> set[str]:
+        """Every uid that may have become a job, changed as one, or ceased to be one."""
+        touched, self._touched = self._touched, set()
+        return touched | {self.root_of(uid) for uid in touched}
+
+    def root_of(self, uid: str) -> str:
+        path = [uid]
+        while (record := self.records.get(path[-1])) and (parent := self.parent_of(record)):
+            if parent.uid in path:  # owner references may form a loop
+                return min(path[path.index(parent.uid) :])
+            path.append(parent.uid)
+        return path[-1]
+
+    def children(self, uid: str) -> Mapping[str, Stored]:
+        return self._children.get(uid, _NONE)
+
+    def beneath(self, top: str) -> Iterator[Stored]:
+        pending = [top]
+        while pending:
+            for uid, record in self.children(pending.pop()).items():
+                owner = record.meta.owner
+                if uid != top and not (owner and owner.kind in LAUNCHERS and not isinstance(record, Event)):
+                    yield record
+                    if uid in self._children:
+                        pending.append(uid)

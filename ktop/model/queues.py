@@ -1,0 +1,96 @@
+"""Queues and nodes as every system presents them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ktop.kube.meta import Record
+from ktop.kube.node import Node
+from ktop.kube.quantity import Amounts
+from ktop.kube.requests import Address
+from ktop.model.job import Job
+
+
+class QueueKey(NamedTuple):
+    system: str
+    kind: str
+    namespace: str
+    name: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+class Meter(Record):
+    """None is unknown, or does not apply."""
+
+    resource: str
+    flavor: str | None
+    used: int | None
+    quota: int | None = None
+    ceiling: int | None = None
+    available: int | None = None
+    unlimited: bool = False
+    idle: int = 0
+    """Held by jobs that run nothing."""
+    follows_demand: bool = False
+    """The quota shrinks to what is asked for, so only the ceiling says how full the queue is."""
+
+    @property
+    def scale(self) -> int | None:
+        return self.ceiling if self.follows_demand or self.quota is None else self.quota
+
+
+class Setting(Record):
+    field: str
+    value: str
+    meaning: str
+    ignored: bool = False
+
+
+class Line(Record):
+    """The jobs of a queue and of all beneath it."""
+
+    jobs: tuple[str, ...] = ()
+    running: int | None = None
+    waiting: int | None = None
+    oldest: float = 0
+    last_start: float = 0
+
+
+class Queue(Record):
+    key: QueueKey
+    parent: QueueKey | None
+    meters: tuple[Meter, ...]
+    line: Line
+    address: Address | None = None
+    state: str = ""
+    """Why it admits nothing: held, closed, inactive."""
+    settings: tuple[Setting, ...] = ()
+    refusing: frozenset[str] = frozenset()
+    """The resources that its waiters are short of."""
+    is_entrance: bool = False
+    """It has no room of its own, and only leads to its parent."""
+    is_whole_cluster: bool = False
+
+
+class Seat(NamedTuple):
+    queue: QueueKey | None
+    position: int | None = None
+
+
+class NodeRoom(NamedTuple):
+    node: Node
+    requested: Amounts | None
+
+
+def line_of(jobs: Iterable[Job]) -> Line:
+    uids, running, waiting, last_start = [], 0, [], 0.0
+    for job in jobs:
+        uids.append(job.ref.uid)
+        last_start = max(last_start, job.started)
+        if job.state == "waiting":
+            waiting.append(job.since)
+        elif job.state != "finished":
+            running += 1
+    return Line(tuple(sorted(uids)), running, len(waiting), min(waiting, default=0), last_start)
