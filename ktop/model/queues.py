@@ -46,6 +46,8 @@ class Setting(Record):
     value: str
     meaning: str
     ignored: bool = False
+    amount: tuple[str, int] | None = None
+    """A resource and how much of it; `value` then names its flavor, if any."""
 
 
 class Line(Record):

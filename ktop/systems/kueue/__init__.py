@@ -1,0 +1,1 @@
+"""Kueue: cohort trees, ClusterQueues, LocalQueues and Workloads."""

@@ -1,0 +1,75 @@
+"""Finds the cohort tree around a queue."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ktop.model.store import Store
+from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, ClusterQueue, Cohort
+from ktop.systems.kueue.quota import Branch
+from ktop.systems.kueue.workload import Workload
+
+
+class Root(NamedTuple):
+    """A scope. `Namespace` gathers the jobs that name no queue that exists."""
+
+    kind: str
+    name: str
+
+
+def cohort_root(store: Store, name: str) -> Root:
+    path = [name]
+    while (cohort := store.get(COHORTS, path[-1])) and cohort.parent:
+        if cohort.parent in path:
+            return Root("Cohort", min(path[path.index(cohort.parent) :]))
+        path.append(cohort.parent)
+    return Root("Cohort", path[-1])
+
+
+def queue_root(store: Store, name: str) -> Root:
+    queue = store.get(CLUSTER_QUEUES, name)
+    return cohort_root(store, queue.parent) if queue and queue.parent else Root("ClusterQueue", name)
+
+
+def cluster_queue_of(store: Store, workload: Workload) -> str:
+    """Holders are charged where they were admitted; waiters follow their LocalQueue."""
+    if workload.charged_to and (workload.holds or workload.stage == "finished"):
+        return workload.charged_to
+    local = store.get(LOCAL_QUEUES, workload.queue, workload.meta.namespace)
+    return local.parent if local else ""
+
+
+@dataclass
+class Tree:
+    top: Branch | None = None
+    queues: dict[str, ClusterQueue] = field(default_factory=dict)
+    branches: dict[str, Branch] = field(default_factory=dict)
+    cohorts: dict[Branch, Cohort | None] = field(default_factory=dict)
+    has_loop: bool = False
+
+
+def find_tree(store: Store, root: Root) -> Tree:
+    tree = Tree()
+
+    def add_queue(queue: ClusterQueue, parent: Branch | None) -> Branch:
+        tree.queues[queue.meta.name] = queue
+        return tree.branches.setdefault(queue.meta.name, Branch(queue.meta.name, queue.quotas, parent))
+
+    def add_cohort(name: str, parent: Branch | None) -> Branch:
+        cohort = store.get(COHORTS, name)
+        branch = Branch(name, cohort.quotas if cohort else {}, parent)
+        tree.cohorts[branch] = cohort
+        for child in store.find(COHORTS, "parent", name):
+            if child.meta.name == root.name:
+                tree.has_loop = True
+            else:
+                branch.children.append(add_cohort(child.meta.name, branch))
+        branch.children += [add_queue(queue, branch) for queue in store.find(CLUSTER_QUEUES, "parent", name)]
+        return branch
+
+    if root.kind == "Cohort":
+        tree.top = add_cohort(root.name, None)
+    elif root.kind == "ClusterQueue" and (queue := store.get(CLUSTER_QUEUES, root.name)):
+        tree.top = add_queue(queue, None)
+    if tree.top:
+        tree.top.settle()
+    return tree
