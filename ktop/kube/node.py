@@ -55,7 +55,18 @@ def _read(wire: NodeObject, meta: Meta) -> Node:
 
 
 NODES = Kind(
-    "", "Node", "nodes", NodeObject, _read, gives="whether any node can take a pod, and free GPUs", namespaced=False
+    "", "Node", "nodes", NodeObject, _read, gives="whether any node can take a pod, and free GPUs", namespaced=False,
+    indexes={"autoscaled": lambda node: any("karpenter.sh/" in key for key in node.meta.labels) or None},
+)
+AUTOSCALER_STATUS = Kind(
+    "",
+    "ConfigMap",
+    "configmaps",
+    Object,
+    lambda wire, meta: Named(meta) if meta.name == "cluster-autoscaler-status" else None,
+    gives="whether a node autoscaler may add a node that fits",
+    home="kube-system",
+    field_selector="metadata.name=cluster-autoscaler-status",
 )
 NAMESPACES = Kind(
     "",

@@ -43,6 +43,7 @@ class Owner(Record):
     refusal: Message | None = None
     priority_class: str = ""
     queue: str = ""
+    gang: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """What a gate concludes about a waiting job. Findings are data: `report` words them."""
 
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
 from heapq import nsmallest
 from typing import Literal, NamedTuple
 
@@ -15,6 +17,7 @@ Cause = Literal[
     "invalid-request", "queue-missing", "queue-stopped", "queue-inactive", "deactivated", "admission-check",
     "backoff", "preempting", "scaling", "starting", "stalled", "unreadable", "unmodelled", "loading",
 ]  # fmt: skip
+NodeProblem = Literal["ruled-out", "too-big", "too-few", "outage", "full", "fragmented"]
 SEVERITY: Mapping[Verdict, int] = {"starts": 0, "unknown": 1, "stuck": 2, "blocked": 3, "never": 4}
 NEEDS_A_PERSON: frozenset[Verdict] = frozenset({"stuck", "blocked", "never"})
 MAX_HOLDERS = 10
@@ -46,13 +49,9 @@ class Holders(Record):
     unseen: bool = False
     """Part of the room is held by work that ktop cannot read."""
 
-    def without(self, uid: str) -> "Holders":
-        largest, staying = (tuple(h for h in holds if h.uid != uid) for holds in (self.largest, self.staying))
-        return replace(self, largest=largest, staying=staying, count=self.count - 1)
-
 
 class NodeFacts(Record):
-    problem: Literal["ruled-out", "too-big", "too-few", "outage", "full", "fragmented"]
+    problem: NodeProblem
     resource: str = ""
     need: int = 0
     """For each pod."""
@@ -92,6 +91,16 @@ class Finding(Record):
     clear_since: float = 0
     """For `starting`: the latest moment at which something may still have been in its way."""
 
+    def apart_from(self, uid: str) -> "Finding":
+        """A job is not its own holder. If it is the only one, it merely waits for its earlier pods."""
+        holders = self.holders
+        blockers = tuple(blocker for blocker in self.blockers if blocker != uid)
+        largest, staying = (tuple(h for h in holds if h.uid != uid) for holds in (holders.largest, holders.staying))
+        others = Holders(largest, holders.count - (largest != holders.largest), staying, holders.unseen)
+        if self.cause == "quota" and self.verdict == "starts" and holders.count and not (others.count or others.unseen):
+            return replace(self, cause="behind", detail="its own earlier pods to finish", holders=others)
+        return replace(self, holders=others, blockers=blockers)
+
 
 def worst(findings: Iterable[Finding | None]) -> Finding | None:
     """The finding that lasts. Among equals an obstacle wins, and then the first."""
@@ -101,6 +110,15 @@ def worst(findings: Iterable[Finding | None]) -> Finding | None:
 def unsure(finding: Finding, lacking: str) -> Finding:
     """Something that ktop cannot judge could change this answer."""
     return replace(finding, verdict="unknown", lacking=lacking, cause="unmodelled" if finding.cause == "starting" else finding.cause)
+
+
+@lru_cache(maxsize=256)
+def _closest(name: str, names: tuple[str, ...]) -> str:
+    return next(iter(get_close_matches(name, names, n=1, cutoff=0.5) or (names if len(names) == 1 else ())), "")
+
+
+def missing_queue(gate: str, name: str, existing: Iterable[str]) -> Finding:
+    return Finding("blocked", "queue-missing", gate, name, suggestion=_closest(name, tuple(sorted(existing))))
 
 
 def rank_holders(holds: Iterable[Hold], unseen: bool = False) -> Holders:

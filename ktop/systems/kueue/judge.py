@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ktop.model.findings import Finding, Hold, Holders, rank_holders, worst
 from ktop.model.job import Job
 from ktop.model.queues import QueueKey, Seat
@@ -53,7 +51,7 @@ def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
             finding = worst([obstacle, judge.impossibility(entry, workload)]) or judge.finding(entry, workload)
         if finding and job.waits and job.uid not in findings:
             if finding.holders.count and any(other.holds for other in workloads_of(job)):
-                finding = _without_itself(finding, job.uid)
+                finding = finding.apart_from(job.uid)
             findings[job.uid] = finding
             seats[job.uid] = Seat(seats[job.uid].queue, positions.get(workload.meta.uid))
             occupants.refusing[queue].update(short.resource for short in finding.shortfall)
@@ -66,12 +64,6 @@ def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
         play=(lambda random: judge.scheduler()) if playable else None,
         expires=min(timers, default=0),
     )
-
-
-def _without_itself(finding: Finding, uid: str) -> Finding:
-    holders = finding.holders
-    is_listed = any(hold.uid == uid for hold in holders.largest)
-    return replace(finding, holders=holders.without(uid)) if is_listed else finding
 
 
 def _claims(

@@ -1,10 +1,6 @@
 """What keeps a workload back before any arithmetic, and what can be said when the arithmetic is out of reach."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
-from functools import lru_cache
-
-from ktop.model.findings import Cause, Finding, Holders
+from ktop.model.findings import Cause, Finding, Holders, missing_queue
 from ktop.model.store import Store
 from ktop.systems.kueue.messages import Reported, parse_message
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, ClusterQueue, LocalQueue
@@ -14,20 +10,11 @@ GATE = "kueue"
 _FOR_GOOD = ("namespace-not-allowed", "resource-not-covered", "invalid-request")
 
 
-@lru_cache(maxsize=256)
-def _closest(name: str, names: tuple[str, ...]) -> str:
-    return next(iter(get_close_matches(name, names, n=1, cutoff=0.5) or (names if len(names) == 1 else ())), "")
-
-
-def missing_queue(name: str, names: Iterable[str]) -> Finding:
-    return Finding("blocked", "queue-missing", GATE, name, suggestion=_closest(name, tuple(names)))
-
-
 def local_obstacle(store: Store, namespace: str, name: str) -> Finding | None:
     local = store.get(LOCAL_QUEUES, name, namespace)
     if not local:
         others = (queue.meta.name for queue in store.find(LOCAL_QUEUES, "namespace", namespace))
-        return missing_queue(name, others) if store.knows(LOCAL_QUEUES, namespace) else None
+        return missing_queue(GATE, name, others) if store.knows(LOCAL_QUEUES, namespace) else None
     if local.stop_policy:
         return Finding("blocked", "queue-stopped", GATE, f"{namespace}/{name}", "held")
     if store.get(CLUSTER_QUEUES, local.parent):

@@ -1,0 +1,1 @@
+"""ResourceQuota and LimitRange: what the API server refuses as pods are created."""

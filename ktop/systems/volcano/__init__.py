@@ -1,0 +1,1 @@
+"""Volcano: Queues, PodGroups and Volcano Jobs."""
