@@ -32,9 +32,13 @@ def changes_node_room(edit: Edit) -> bool:
     return is_autoscaler or edit.kind is NODES or edit.kind is AUTOSCALER_STATUS
 
 
+def has_autoscaler(store: Store) -> bool:
+    return bool(store.all(AUTOSCALER_STATUS)) or store.has(EVENTS, "autoscaler", True) or store.has(NODES, "autoscaled", True)
+
+
 def may_gain_nodes(store: Store, job: Job) -> str:
     """Why today's nodes prove nothing about this job, if that is so."""
-    if store.all(AUTOSCALER_STATUS) or store.has(EVENTS, "autoscaler", True) or store.has(NODES, "autoscaled", True):
+    if has_autoscaler(store):
         return AUTOSCALER
     # An autoscaler comments on every pod that cannot be placed, so its silence is evidence too.
     ruled_out = store.knows(EVENTS, job.namespace) and (store.knows(AUTOSCALER_STATUS) or job.unschedulable)

@@ -56,6 +56,13 @@ class Store:
                 bucket.summary = None
         return Edit(kind, old, record)
 
+    def mark_malformed(self, kind: Kind[Any], key: Key, fault: str) -> bool:
+        """An empty fault clears the mark. Returns whether it came or went."""
+        was_marked = bool(self.malformed.pop((kind, key), ""))
+        if fault:
+            self.malformed[kind, key] = fault
+        return was_marked != bool(fault)
+
     def keys(self, kind: Kind[Any]) -> Iterator[Key]:
         yield from self._objects[kind]
         yield from (key for of, key in self.malformed if of is kind)

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from ktop.kube.errors import KtopError
 from ktop.kube.kind import Kind
 from ktop.kube.requests import Address, Poll, Write
 from ktop.sources.connection import ApiError, Connection
@@ -58,7 +59,7 @@ class Api:
         return bool(status.get("allowed"))
 
     async def _names(self, path: str, **query: str | int) -> list[Identified] | None:
-        with contextlib.suppress(ApiError, msgspec.DecodeError):
+        with contextlib.suppress(KtopError, msgspec.DecodeError):
             return decode(await self._connection.read(path, query, headers=_METADATA_ONLY), Page[Identified]).items or []
         return None
 
@@ -85,7 +86,7 @@ class Api:
                 return [self._decoder.change(kind, msgspec.Raw(msgspec.json.encode(reply)))]
             page = self._decoder.page(kind, await self._connection.read(path))
             changes = [self._decoder.change(kind, item) for item in page.items or ()]
-        except (ApiError, msgspec.DecodeError):
+        except (KtopError, msgspec.DecodeError):
             changes = []
         if poll.subresource:
             return [Delete(kind, poll.namespace, poll.name)]

@@ -12,7 +12,7 @@ from ktop.kube.kind import LOADING, SYNCED, Kind, KindState
 from ktop.kube.meta import group_of
 from ktop.sources.decode import Decoder, identify
 from ktop.sources.documents import Document, InputFile, documents, objects_in
-from ktop.sources.recording import Line, first_line, lines
+from ktop.sources.recording import TICK_SECONDS, Line, first_line, lines
 from ktop.sources.stream import Change, Delete, Moment, Prune, Put, SetState
 
 # Only fields that tell of the past: a deletion or a requeue is dated in the future.
@@ -67,9 +67,12 @@ class Files:
             clock = 0 if self._recordings else moment.time
         for file, head in self._recordings:
             for line in lines(file):
-                clock = max(clock, line.time.timestamp())
+                before, clock = clock, max(clock, line.time.timestamp())
                 changes = self._recorded(file, line)
-                yield Moment(clock, changes if head.type == "HEADER" else inference.states(changes) + changes)
+                if head.type == "HEADER":
+                    yield Moment(clock, changes, line.type == "HEADER" or clock - before > 3 * TICK_SECONDS)
+                else:
+                    yield Moment(clock, inference.states(changes) + changes, line.time == head.time)
 
     def _dumped(self, inference: _Inference) -> Moment:
         changes: list[Change] = []

@@ -43,6 +43,8 @@ Sink = Callable[[Sequence[Change]], None]
 class Moment(NamedTuple):
     time: float
     changes: Sequence[Change]
+    after_gap: bool = False
+    """Nothing was being recorded since the moment before."""
 
 
 def key_of(change: Put | Delete) -> tuple[str, str]:

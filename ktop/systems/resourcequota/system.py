@@ -54,7 +54,7 @@ class ResourceQuotas(System):
                 if job.uid not in seats or (job.uid in findings and findings[job.uid].subject == name):
                     seats[job.uid] = Seat(key)
             queues.append(_queue(key, quota, members, findings, judge, context))
-        retrying = [job for job in jobs if job.uid in findings and findings[job.uid].verdict == "starts" and not job.queued]
+        retrying = [job for job in jobs if job.uid in findings and findings[job.uid].verdict == "starts" and not (job.queued or job.suspended)]
         return Judgement(
             queues,
             findings,

@@ -1,0 +1,116 @@
+"""The immutable picture that the monitor publishes. Successive pictures share what did not change."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from ktop.kube.kind import Kind, KindState
+from ktop.kube.meta import Labels, Record
+from ktop.kube.quantity import Amounts
+from ktop.model.findings import NEEDS_A_PERSON, Finding
+from ktop.model.job import Family, Job
+from ktop.model.queues import NodeRoom, Queue, QueueKey
+
+Happening = Literal["submitted", "refused", "admitted", "started", "trouble", "evicted", "preempted", "succeeded",
+                    "failed", "stuck", "blocked", "never", "deleted"]  # fmt: skip
+
+
+class JobView(Record):
+    job: Job
+    queue: QueueKey | None = None
+    position: int | None = None
+    finding: Finding | None = None
+    unchecked: tuple[str, ...] = ()
+    idle: bool = False
+    """It holds quota and runs nothing."""
+
+    @property
+    def needs_a_person(self) -> bool:
+        troubled = bool(self.job.trouble) and self.job.state != "finished"
+        return troubled or (self.finding is not None and self.finding.verdict in NEEDS_A_PERSON)
+
+
+class Basis(NamedTuple):
+    source: Literal["progress", "runs", "deadline", "retry"]
+    name: str = ""
+    runs: int = 0
+
+
+class Estimate(Record):
+    earliest: float
+    likely: float
+    latest: float | None
+    basis: Basis
+
+    def from_now(self, now: float) -> "Estimate":
+        """An estimate is never in the past, even between two refreshes."""
+        return Estimate(max(now, self.earliest), max(now, self.likely), self.latest and max(now, self.latest), self.basis)
+
+
+class Activity(Record):
+    number: int
+    time: float
+    what: Happening
+    uid: str
+    namespace: str
+    name: str
+    family: Family
+    detail: str = ""
+    by: str = ""
+    """The preemptor's namespace and name."""
+
+
+class Sample(NamedTuple):
+    time: float
+    use: float | None
+    """Of the tightest resource, as a fraction of the quota."""
+    waiting: int
+
+
+class QueueHistory(Record):
+    samples: tuple[Sample, ...] = ()
+    waits: tuple[float, ...] = ()
+    """Of its latest starts, in order of length."""
+
+
+class Origin(NamedTuple):
+    mode: Literal["live", "replay", "dump"]
+    label: str
+    namespace: str = ""
+    """The context's."""
+    me: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Picture:
+    origin: Origin
+    time: float = 0
+    revision: int = 0
+    """Goes up when a job's standing or a queue changes, but not for every change to a pod."""
+    has_jobs: bool = False
+    """False until enough has loaded to tell what the jobs are."""
+    jobs: Mapping[str, JobView] = field(default_factory=dict)
+    queues: Mapping[QueueKey, Queue] = field(default_factory=dict)
+    estimates: Mapping[str, Estimate] = field(default_factory=dict)
+    nodes: Sequence[NodeRoom] = ()
+    pools: Mapping[str, Labels] = field(default_factory=dict)
+    autoscaled: bool = False
+    using: Mapping[tuple[str, str], Amounts] = field(default_factory=dict)
+    """By pod namespace and name."""
+    states: Mapping[Kind[Any], KindState] = field(default_factory=dict)
+    counts: Mapping[Kind[Any], int] = field(default_factory=dict)
+    malformed: Sequence[str] = ()
+    titles: Mapping[str, str] = field(default_factory=dict)
+    """Of the systems, by name."""
+    history: Mapping[QueueKey, QueueHistory] = field(default_factory=dict)
+    activity: Sequence[Activity] = ()
+    timelines: Mapping[str, tuple[Activity, ...]] = field(default_factory=dict)
+    notice: str = ""
+
+    def kinds_in(self, phase: str) -> list[Kind[Any]]:
+        return [kind for kind, state in self.states.items() if state.phase == phase and kind.access == "watch"]
+
+    @property
+    def stale(self) -> KindState | None:
+        """The kind that has been out of date longest."""
+        return min((self.states[kind] for kind in self.kinds_in("stale")), key=lambda state: state.since or self.time, default=None)
