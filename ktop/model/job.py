@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from ktop.kube.event import Event
-from ktop.kube.meta import Condition, Labels, Message, Record, Ref
+from ktop.kube.kind import Kind
+from ktop.kube.meta import Condition, Labels, Message, Record, Ref, Stored
 from ktop.kube.owner import Ending, Outcome, Owner, OwnerKind, PodSet
 from ktop.kube.pod import ENDLESS_TROUBLE, Pod
 from ktop.kube.quantity import Amounts
@@ -79,6 +80,7 @@ class Members(Record):
     owner: Owner | None = None
     pods: tuple[Pod, ...] = ()
     events: tuple[Event, ...] = ()
+    others: tuple[tuple[Kind[Any], Stored], ...] = ()
 
 
 class Job(Record):

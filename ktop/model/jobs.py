@@ -100,6 +100,7 @@ class JobBuilder:
         family = (launcher.name, ()) if launcher else (name_stem(ref.name, found.meta.prefix), size)
         deadline, time_limit = _limits(found, tickets, started)
         runs = pod_sets[0].runs if top and len(pod_sets) == 1 else None
+        others = tuple((self._graph.kinds[r.meta.uid], r) for r in (*found.owners, *found.claims) if r is not top)
         return Job(
             ref=ref,
             namespace=found.meta.namespace,
@@ -133,7 +134,7 @@ class JobBuilder:
             tickets=tickets,
             claims=tuple(found.claims),
             draft=uid.startswith(DRAFT),
-            members=Members(found.kind, top, tuple(pods), tuple(found.events)),
+            members=Members(found.kind, top, tuple(pods), tuple(found.events), others),
         )
 
     def _gather(self, uid: str) -> _Found | None:

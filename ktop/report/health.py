@@ -1,0 +1,114 @@
+"""How current and how complete the picture is."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from ktop.kube.kind import Kind
+from ktop.monitor.picture import Picture
+from ktop.report import units
+from ktop.report.sheet import Page, Scene, Sheet
+from ktop.report.text import Line, Role, Span, joined
+
+_TOTALS: tuple[tuple[str, str, Role], ...] = (
+    ("running", "running", "good"),
+    ("waiting", "waiting", ""),
+    ("stuck", "stuck", "warn"),
+    ("blocked", "blocked", "warn"),
+    ("never", "never", "bad"),
+    ("trouble", "in trouble", "bad"),
+)
+
+
+def totals(counts: Counter[str], roomy: bool) -> Line:
+    shown = ((counts[key], word, role) for key, word, role in _TOTALS if counts[key] or key in ("running", "waiting"))
+    if roomy:
+        return joined(((f"{n:,} {word}{(' fits' if n == 1 else ' fit') if word == 'never' else ''}", role) for n, word, role in shown), "  ")
+    return joined(((f"{n} {word.removesuffix('ning').removesuffix('ing').removeprefix('in ')}", role) for n, word, role in shown), " ")
+
+
+def unseen(picture: Picture) -> list[tuple[Kind[Any], str]]:
+    """The kinds that cannot be read, or only in part, and why."""
+    found = []
+    for kind, state in picture.states.items():
+        if kind.access == "watch" and state.phase != "loading" and not state.has_data:
+            found.append((kind, state.reason))
+        elif state.namespaces is not None:
+            found.append((kind, f"readable only in {', '.join(state.namespaces)}"))
+    return sorted(found, key=lambda pair: pair[0].key)
+
+
+def visible_namespaces(picture: Picture) -> str:
+    reach = [state.namespaces for kind, state in picture.states.items() if kind.bulky and state.has_data and state.phase != "absent"]
+    if not reach or None in reach:
+        return "all namespaces"
+    names = sorted({name for namespaces in reach for name in namespaces or ()})
+    return units.listed(names[:2], len(names))
+
+
+def names_of(kinds: Iterable[Kind[Any]], most: int = 3) -> str:
+    names = list(dict.fromkeys(kind.plural for kind in kinds))
+    return units.listed(names[:most], len(names))
+
+
+def warnings(picture: Picture, now: float) -> list[Span]:
+    """Most urgent first."""
+    found: list[Span] = []
+    if stale := picture.stale:
+        kinds = picture.kinds_in("stale")
+        which = "" if len(kinds) > 3 else f" ({names_of(kinds)})"
+        length = f"for {units.age(now - stale.since)}" if stale.since else "and never loaded"
+        found.append((f"STALE {length}{which}: {stale.reason}", "bad"))
+    if picture.notice:
+        found.append((picture.notice, "bad"))
+    if picture.malformed:
+        found.append((f"{units.counted(len(picture.malformed), 'malformed object')} skipped", "warn"))
+    hidden = [kind for kind in picture.kinds_in("forbidden") if not kind.home]
+    if hidden := sorted(hidden, key=lambda kind: (not kind.indexes, kind.role != "other")):
+        found.append((f"cannot see {names_of(hidden)}", "dim"))
+    if polled := [kind for kind, state in picture.states.items() if state.polled]:
+        found.append((f"polling {names_of(polled, 2)}", "dim"))
+    return found
+
+
+def loading(scene: Scene) -> Sheet:
+    page, picture = Page(scene.width), scene.picture
+    states = sorted(((k, s) for k, s in picture.states.items() if s.phase != "absent" and k.access == "watch"), key=lambda pair: (pair[1].phase != "loading", -picture.counts.get(pair[0], 0)))
+    rows: list[list[Line]] = [
+        [[(kind.key, "")], [(f"{picture.counts.get(kind, 0):,}", "")], [("loading…", "accent") if state.phase == "loading" else (state.reason or "done", "dim")]]
+        for kind, state in states
+    ]
+    page.table(["", ">", ""], rows)
+    return page.sheet("Loading")
+
+
+def nothing_here(scene: Scene) -> Sheet:
+    page, picture = Page(scene.width), scene.picture
+    page.say(f"No jobs in {scene.lens.namespace or visible_namespaces(picture)}. New ones appear here by themselves.")
+    for words, phase in (("Looked for", "synced"), ("Not installed", "absent"), ("Not readable", "forbidden")):
+        kinds = [k for k in picture.kinds_in(phase) if not k.home and k.role != "defaults"]
+        page.say(f"{words}: {', '.join(kind.resource for kind in kinds)}." if kinds else "", "dim")
+    return page.sheet("No jobs")
+
+
+def access(scene: Scene) -> Sheet:
+    page, picture = Page(scene.width), scene.picture
+    gaps = unseen(picture)
+    page.heading("What ktop cannot see, and what that costs" if gaps else "ktop can read all that it needs")
+    for kind, reason in gaps:
+        page.paragraph([(kind.key, "warn"), (f" ({reason}): ", "dim"), (kind.gives, "")], indent=2)
+    page.say("`ktop doctor` prints the read-only rights that would give the rest." if gaps and picture.origin.mode == "live" else "", "dim")
+    if picture.malformed:
+        page.heading("Skipped as malformed")
+        for fault in picture.malformed[:50]:
+            page.paragraph([(fault, "")], indent=2)
+    page.heading("Read")
+    read = [(kind, state) for kind, state in picture.states.items() if kind.access == "watch" and state.has_data and state.phase != "absent"]
+    page.table(["KIND", ">OBJECTS", "STATE"], [
+        [[(kind.key, "")], [(f"{picture.counts.get(kind, 0):,}", "")], [(f"stale: {s.reason}", "bad") if s.phase == "stale" else ("polled: it may be listed, not watched" if s.polled else "current", "dim")]]
+        for kind, s in read
+    ])  # fmt: skip
+    if absent := [kind.resource for kind in picture.kinds_in("absent") if not kind.home]:
+        page.heading("Not installed")
+        page.say(", ".join(absent), "dim")
+    return page.sheet("access")

@@ -1,0 +1,86 @@
+"""The tree of queues, with a bar for each resource."""
+
+from collections.abc import Sequence
+
+from ktop.model.queues import Meter, Queue
+from ktop.monitor.picture import Picture
+from ktop.report import charts, units
+from ktop.report.lens import QueueRow
+from ktop.report.sheet import Link, Scene, Sheet
+from ktop.report.text import Column, Line, fit, shortened, table_header, table_row, width_of
+
+ALL_JOBS = Link("queue", None)
+_TREND_WIDTH = 10
+_TREND_SECONDS = 30 * 60
+
+
+def _notes(queue: Queue, resources: Sequence[str]) -> Line:
+    unshown = sorted({units.label(resource) for resource in queue.refusing if units.column_of(resource) not in resources})
+    return [(f" {note}", "warn") for note in filter(None, [queue.state, *(f"{name}!" for name in unshown)])]
+
+
+def _marker(row: QueueRow) -> str:
+    return row.stem + {True: "▾ ", False: "▸ ", None: "" if row.stem else "  "}[row.is_open]
+
+
+def _gauge(meters: Sequence[Meter], width: int, text_width: int) -> Line:
+    if not (meter := charts.tightest(meters)):
+        return []
+    text = charts.figures(meter)
+    several = len({(m.flavor, m.resource) for m in meters}) > 1 or units.label(meter.resource) not in ("GPU", "CPU", "memory")
+    which = meter.flavor or ("limit" if meter.resource.startswith("limits.") else "") or (units.label(meter.resource) if "/" in meter.resource else "")
+    extras: Line = [(f" +{units.number(meter.resource, over)}", "borrowed")] if (over := charts.borrowing(meter)) else []
+    for extra in extras + ([(f" {which}", "dim")] if several and which else []):
+        text += [extra] if width_of([*text, extra]) <= text_width else []
+    bar_width = width - max(text_width, width_of(text)) - 1
+    return [*charts.bar(meter, bar_width), (" ", ""), *text] if bar_width >= 3 else text
+
+
+def _trends(picture: Picture, queue: Queue, now: float) -> list[Line]:
+    if not (past := picture.history.get(queue.key)) or not past.samples:
+        return [[], []]
+    start = now - max(60, min(_TREND_SECONDS, now - past.samples[0].time))
+    use = charts.resampled(past.samples, lambda sample: sample.use, start, now, _TREND_WIDTH)
+    waiting = charts.resampled(past.samples, lambda sample: sample.waiting, start, now, _TREND_WIDTH)
+    most = max([1.0, *filter(None, waiting)])
+    return [[(charts.chart(use, 1, 1)[0], "dim")], [(charts.chart(waiting, most, 1)[0], "dim")]]
+
+
+def _count(value: int | None) -> Line:
+    return [("?", "dim")] if value is None else [(str(value), "" if value else "dim")]
+
+
+def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
+    picture, selection, now, width = scene
+    rows, queues = selection.queue_rows, selection.queues
+    present = {units.column_of(resource) for resource in {m.resource for queue in queues.values() for m in queue.meters}}
+    resources = [resource for resource in scene.lens.resources if resource in present]
+    resources = resources[: max(1, (width - 26) // 15)]
+    longest = max([10, *(len(_marker(row)) + len(row.key.title) + (width_of(_notes(q, resources)) if (q := queues[row.key]).state or q.refusing else 0) for row in rows)])
+    gap = 2 if width >= 100 else 1
+    columns = [Column("QUEUE", min(longest, max(14, width // 4)) if on_screen else longest), Column("RUN", 4, True), Column("WAIT", 4, True)]
+    has_oldest, has_trends = width >= 90, on_screen and width >= 140 and picture.origin.mode != "dump"
+    columns += [Column("OLDEST", 6, True)] if has_oldest else []
+    spare = width - sum(column.width + gap for column in columns) - has_trends * 2 * (_TREND_WIDTH + gap)
+    each = min(40, (spare + gap) // max(1, len(resources)) - gap)
+    text_width = 15 if each >= 26 else 10 if each >= 18 else 8
+    columns += [Column("GPU" if r == units.ACCELERATOR else units.label(r).upper(), each) for r in resources]
+    columns += [Column("USE", _TREND_WIDTH), Column("LINE", _TREND_WIDTH)] if has_trends else []
+
+    def draw(index: int) -> Line:
+        if on_screen and not index:
+            totals = selection.totals
+            counts = [_count(totals[name] if picture.has_jobs else None) for name in ("running", "waiting")]
+            return table_row(columns[:3], [[("  All jobs", "strong")], *counts], gap)
+        row = rows[index - on_screen]
+        queue = picture.queues.get(row.key) or queues[row.key]
+        marker, notes = _marker(row), _notes(queue, resources)
+        name = shortened(row.key.title, max(6, columns[0].width - len(marker) - width_of(notes)))
+        cells = [[(marker, "dim"), (name, ""), *notes], _count(queue.line.running), _count(queue.line.waiting)]
+        cells += [[(units.age(now - queue.line.oldest), "")] if queue.line.oldest else []] if has_oldest else []
+        cells += [_gauge([m for m in queue.meters if units.column_of(m.resource) == r], each, text_width) for r in resources]
+        return table_row(columns, cells + (_trends(picture, queue, now) if has_trends else []), gap)
+
+    links = [*([ALL_JOBS] if on_screen else []), *(Link("queue", row.key) for row in rows)]
+    note = f"/{scene.lens.queue_text}" if scene.lens.queue_text else ""
+    return Sheet("Queues", links, draw, fit(table_header(columns, gap), width) if on_screen else table_header(columns, gap), note)

@@ -1,0 +1,91 @@
+"""What a pane or page shows: rows that are drawn only when they are visible."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ktop.monitor.picture import Picture
+from ktop.report.lens import Lens, Selection
+from ktop.report.text import Line, Role, aligned, wrap
+
+
+class Link(NamedTuple):
+    """What a row stands for, and so where Enter goes."""
+
+    view: str
+    id: Hashable = None
+    serial: int = 0
+    """Tells apart rows that lead to the same place."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str = ""
+    links: Sequence[Link | None] = ()
+    """One for each row."""
+    draw: Callable[[int], Line] = lambda index: []
+    header: Line | None = None
+    note: str = ""
+    start: Link | None = None
+    """Where the cursor begins."""
+
+    def lines(self) -> list[Line]:
+        return [self.draw(index) for index in range(len(self.links))]
+
+
+class Scene(NamedTuple):
+    picture: Picture
+    selection: Selection
+    now: float
+    width: int
+
+    @property
+    def lens(self) -> Lens:
+        return self.selection.lens
+
+
+@dataclass
+class Page:
+    """Builds a sheet from the top down."""
+
+    width: int
+    _rows: list[Line | Callable[[], Line]] = field(default_factory=list)
+    _links: list[Link | None] = field(default_factory=list)
+
+    def row(self, line: Line | Callable[[], Line], link: Link | None = None) -> None:
+        self._rows.append(line)
+        self._links.append(link)
+
+    def paragraph(self, line: Line, link: Link | None = None, indent: int = 0) -> None:
+        for number, row in enumerate(wrap(line, self.width, indent)):
+            self.row(row, None if number else link)
+
+    def say(self, text: str, role: Role = "") -> None:
+        if text:
+            self.paragraph([(text, role)])
+
+    def heading(self, text: str) -> None:
+        if self._rows:
+            self.row([])
+        self.row([(text, "strong")])
+
+    def table(self, titles: Sequence[str], rows: Sequence[Sequence[Line]], links: Iterable[Link | None] = ()) -> None:
+        header, *lines = aligned(titles, rows, max(12, self.width // 2))
+        if any(titles):
+            self.row(header)
+        targets = iter(links)
+        for line in lines:
+            self.row(line, next(targets, None))
+
+    def sheet(self, title: str, start: Link | None = None, note: str = "") -> Sheet:
+        def draw(index: int) -> Line:
+            row = self._rows[index]
+            return row() if callable(row) else row
+
+        return Sheet(title, self._links, draw, None, note, start)
+
+
+def notice(title: str, text: str, width: int) -> Sheet:
+    page = Page(width)
+    page.say(text, "dim")
+    return page.sheet(title)
