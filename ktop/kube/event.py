@@ -45,6 +45,11 @@ class Event(Record):
     count: int
 
 
+def last_seen(wire: EventObject) -> float:
+    observed = wire.series and wire.series.last_observed_time
+    return seconds(observed or wire.last_timestamp or wire.event_time or wire.metadata.creation_timestamp)
+
+
 def _read(wire: EventObject, meta: Meta) -> Event | None:
     about, series = wire.involved_object or wire.regarding, wire.series or Series()
     if (wire.type != "Warning" and wire.reason not in _TELLING) or about.kind == "Workload" or not about.uid:
@@ -54,7 +59,7 @@ def _read(wire: EventObject, meta: Meta) -> Event | None:
         wire.type == "Warning",
         wire.reason,
         (wire.message or wire.note).removeprefix("(combined from similar events): "),
-        seconds(series.last_observed_time or wire.last_timestamp or wire.event_time) or meta.created,
+        last_seen(wire),
         series.count or wire.count or 1,
     )
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ktop.kube.errors import KtopError
+from ktop.kube.event import EventObject
 from ktop.kube.requests import Address, Write
 from ktop.model.job import Job
 from ktop.model.queues import Queue, QueueKey
@@ -61,7 +62,8 @@ class Backend:
         self._session.close()
 
     async def _adopt(self, session: Session, may_prompt: bool) -> None:
-        await session.open(may_prompt)
+        await session.connect(may_prompt)
+        session.cue()
         if self._running:
             await self._halt()
         self._session = session
@@ -94,10 +96,10 @@ class Backend:
         """To read only. Changes go through `play`."""
         return self._session if isinstance(self._session, FileSession) and self.picture.origin.mode == "replay" else None
 
-    async def play(self, control: Callable[[FileSession], None]) -> None:
+    async def play(self, control: str) -> None:
         async def act() -> None:
             if self.player:
-                control(self.player)
+                self.player.control(control)
 
         await self._call(act())
 
@@ -123,7 +125,7 @@ class Backend:
     async def manifest(self, address: Address) -> dict[str, Any]:
         return await self._call(self._api.get(address))
 
-    async def events(self, address: Address) -> list[dict[str, Any]]:
+    async def events(self, address: Address) -> list[EventObject]:
         return await self._call(self._api.events(address))
 
     async def follow_logs(self, pod: Address, container: str, previous: bool, tail: int, take: Callable[[list[str]], None]) -> None:

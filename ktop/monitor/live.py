@@ -2,16 +2,16 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 
+from ktop.kube.event import EVENTS
 from ktop.kube.meta import Stored
 from ktop.kube.metrics import POD_METRICS
 from ktop.kube.requests import Poll
-from ktop.model.job import Job
 from ktop.model.queues import QueueKey
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Origin, Picture
-from ktop.monitor.session import Session
+from ktop.monitor.session import Session, Subjects
 from ktop.monitor.setup import Setup
 from ktop.sources.api import Api
 from ktop.sources.cluster import Cluster
@@ -19,6 +19,7 @@ from ktop.sources.recording import Recorder
 from ktop.sources.stream import Change, Delete, Prune
 
 _FLUSH_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 _CURSOR_REST_SECONDS = 0.3
 _MOST_NAMESPACES = 20
 _PARALLEL_POLLS = 8
@@ -34,7 +35,7 @@ class LiveSession(Session):
         self._focus: tuple[QueueKey | None, frozenset[str]] = None, frozenset()
         self._refocused = asyncio.Event()
         self._polled: set[Poll] = set()
-        self._subjects: Callable[[], Iterable[Job]] | None = None
+        self._subjects: Subjects | None = None
         self._reach: set[str] | None = None
 
     def now(self) -> float:
@@ -55,14 +56,14 @@ class LiveSession(Session):
     def notice(self) -> str:
         return self.recorder.fault if self.recorder else ""
 
-    async def open(self, may_prompt: bool = False) -> None:
+    async def connect(self, may_prompt: bool = False) -> None:
         try:
             await self.cluster.connect(may_prompt)
             self.recorder = self._new_recorder() if self._new_recorder else None
         except BaseException:
             await self.cluster.connection.reset()
             raise
-        name = self.cluster.username
+        name = self.api.username
         # Such as oidc:ana@example.org or system:serviceaccount:ci:builder.
         me = tuple(dict.fromkeys(filter(None, [name, name.rpartition(":")[2], name.rpartition(":")[2].partition("@")[0]])))
         origin = self.monitor.origin = self.monitor.origin._replace(me=me)
@@ -80,17 +81,21 @@ class LiveSession(Session):
         if self.monitor.is_dirty:
             self._wake.set()
 
-    def read_only_for(self, namespaces: Iterable[str], subjects: Callable[[], Iterable[Job]]) -> None:
-        """Reads these namespaces, and then only what turns out to decide these jobs."""
-        self._reach, self._subjects = set(namespaces), subjects
-        self.cluster.read_only_in(self._reach)
+    async def read_only_for(self, names: Sequence[str], namespace: str, subjects: Subjects) -> None:
+        kinds = [kind for kind in self.monitor.store.kinds if kind.role == "part" and kind is not EVENTS]
+        found = {namespace} if namespace else set().union(*[await self.api.namespaces_with(name, kinds) for name in names])
+        if 0 < len(found) <= _MOST_NAMESPACES:
+            self._reach = found
+            self.cluster.read_only_in(found)
+        self._subjects = subjects
 
-    def widen(self) -> bool:
-        """Whether more had to be read."""
-        if self._reach is None or not self._subjects or self.monitor.loading:
+    def _widen(self) -> bool:
+        """Reads what turns out to decide the subjects, and returns whether there was any more."""
+        monitor = self.monitor
+        if self._reach is None or not self._subjects or monitor.loading:
             return False
-        self.monitor.assemble(self.now())
-        wanted = [system.neighbours(self.monitor.store, job) for job in self._subjects() for system in self.monitor.systems]
+        monitor.assemble(self.now())
+        wanted = [system.neighbours(monitor.store, job) for job in self._subjects(monitor.jobs.values()) for system in monitor.systems]
         reach = self._reach.union(*(found or () for found in wanted))
         if None not in wanted and reach == self._reach:
             return False
@@ -98,22 +103,43 @@ class LiveSession(Session):
         self.cluster.read_only_in(self._reach)
         return True
 
-    @contextlib.asynccontextmanager
-    async def _listed(self) -> AsyncIterator[None]:
+    def _waiting_queues(self) -> set[QueueKey]:
+        monitor = self.monitor
+        jobs = self._subjects(monitor.jobs.values()) if self._subjects else monitor.jobs.values()
+        return {queue for job in jobs if job.queued and job.uid in monitor.views and (queue := monitor.views[job.uid].queue)}
+
+    async def once(self) -> Picture:
         async with asyncio.TaskGroup() as tasks:
             reading = tasks.create_task(self.cluster.run(self._apply, follow=False))
             await self.cluster.settled()
-            while self.widen():
+            while self._widen():
                 await self.cluster.settled()
-            yield
-            reading.cancel()
-
-    async def once(self) -> Picture:
-        async with self._listed():
             self.monitor.settle(self.now())
-            views = [self.monitor.views[job.uid] for job in self._subjects()] if self._subjects else self.monitor.views.values()
-            await self._poll(self._position_polls({view.queue for view in views if view.queue and view.job.queued}))
+            await self._poll(self._position_polls(self._waiting_queues()))
+            reading.cancel()
         return self.monitor.snapshot(self.now())
+
+    async def pictures(self) -> AsyncGenerator[Picture, None]:
+        published = asyncio.Event()
+        self.on_picture = published.set
+        running = asyncio.create_task(self.run())
+        try:
+            while not running.done():
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(published.wait(), _HEARTBEAT_SECONDS)
+                published.clear()
+                if self._widen():
+                    await self.cluster.settled()
+                    self.monitor.settle(self.now())
+                    self.publish()
+                    continue
+                if self._subjects:
+                    self.focus(min(self._waiting_queues(), default=None), frozenset())
+                yield self.picture
+            running.result()
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
 
     async def run(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """Applies changes, judges what they touched, and makes pictures. Time is an input, and nothing here waits."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
@@ -29,6 +30,8 @@ from ktop.sources.stream import Change, Delete, Prune, Put, SetState, key_of
 # Jobs are shown without verdicts only if the kinds that decide them are this late.
 _PATIENCE_SECONDS = 3
 _NO_SEAT = Seat(None)
+# Shared by all monitors, so that a seek or another context never repeats a revision.
+_revisions = count(1)
 Tap = Callable[[Change, Stored | None], None]
 
 
@@ -158,7 +161,8 @@ class Monitor:
         changed_queues = self._judge(now)
         unmerged, self._unmerged = self._unmerged, set()
         is_loading = bool(self.loading)
-        self._revision += bool(unmerged or changed_queues)
+        if unmerged or changed_queues:
+            self._revision = next(_revisions)
         for uid in sorted(unmerged):
             old, job = self.views.get(uid), self.jobs.get(uid)
             self._alarms.pop(uid, None)

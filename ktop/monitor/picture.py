@@ -86,7 +86,7 @@ class Picture:
     origin: Origin
     time: float = 0
     revision: int = 0
-    """Goes up when a job's standing or a queue changes, but not for every change to a pod."""
+    """Changes when a job's standing or a queue changes, but not for every change to a pod."""
     has_jobs: bool = False
     """False until enough has loaded to tell what the jobs are."""
     jobs: Mapping[str, JobView] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 
 from ktop.kube.errors import KtopError
 from ktop.kube.meta import rfc3339
@@ -69,7 +69,13 @@ class FileSession(Session):
         self.advance(self.end)
         return self.monitor.snapshot(self._clock)
 
-    async def open(self, may_prompt: bool = False) -> None:
+    async def pictures(self) -> AsyncGenerator[Picture, None]:
+        """As fast as they can be made."""
+        for _ in self._playing_to(self.end):
+            yield self.monitor.snapshot(self._clock)
+        yield self.monitor.snapshot(self._clock)
+
+    def cue(self) -> None:
         if not self._files.is_recording:
             self.advance(math.inf)
         else:
@@ -89,13 +95,16 @@ class FileSession(Session):
                     self.paused = self._clock >= self.end
                     self._wake.set()
 
-    def change_speed(self, steps: int) -> None:
-        self.speed = SPEEDS[max(0, min(len(SPEEDS) - 1, SPEEDS.index(self.speed) + steps))]
-
-    def step(self) -> None:
-        """To the next second in which something changed."""
-        self.paused = True
-        if moment := self._peek():
+    def control(self, name: str) -> None:
+        tenth = (self.end - self.start) / 10
+        if jump := {"back": -60, "forward": 60, "far back": -tenth, "far forward": tenth}.get(name):
+            self.seek(self._clock + jump)
+        elif steps := {"faster": 1, "slower": -1}.get(name):
+            self.speed = SPEEDS[max(0, min(len(SPEEDS) - 1, SPEEDS.index(self.speed) + steps))]
+        elif name == "pause":
+            self.paused = not self.paused
+        elif moment := self._peek():
+            self.paused = True
             self.seek(math.floor(moment.time) + 1)
 
     def seek(self, target: float) -> None:

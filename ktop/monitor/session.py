@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ktop.kube.errors import KtopError
+from ktop.model.job import Job
 from ktop.model.queues import QueueKey
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Picture
@@ -14,6 +15,7 @@ from ktop.monitor.picture import Picture
 if TYPE_CHECKING:  # importing the HTTP client takes longer than reading a small file
     from ktop.sources.api import Api
 
+Subjects = Callable[[Iterable[Job]], Sequence[Job]]
 _SHORTEST_PAUSE = 0.1
 # However much changes, judging takes at most a quarter of the time.
 _REST_PER_WORK = 3
@@ -30,8 +32,18 @@ class Session:
         """The source's time. Safe to call from any thread."""
         raise NotImplementedError
 
-    async def open(self, may_prompt: bool = False) -> None:
-        """Prepares for `run`. Raises KtopError if the source cannot be read."""
+    async def connect(self, may_prompt: bool = False) -> None:
+        """Raises KtopError if the source cannot be reached."""
+
+    def cue(self) -> None:
+        """Prepares for `run`."""
+
+    async def read_only_for(self, names: Sequence[str], namespace: str, subjects: Subjects) -> None:
+        """Allows the source to leave out whatever does not decide these jobs."""
+
+    def pictures(self) -> AsyncGenerator[Picture, None]:
+        """Each new picture, and the last one again at least once a second, until the source ends."""
+        raise NotImplementedError
 
     async def once(self) -> Picture:
         """The whole picture, one time."""

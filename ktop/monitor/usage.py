@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ktop.kube.meta import Stored
+from ktop.kube.meta import Labels, Stored
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import ONE
 from ktop.monitor.monitor import Monitor
@@ -18,6 +18,7 @@ class JobUsage:
     namespace: str = ""
     user: str = ""
     queue: str = ""
+    labels: Labels = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     """Of each resource, in base units."""
     failed: bool = False
@@ -34,7 +35,7 @@ class Usage:
     jobs: dict[str, JobUsage] = field(default_factory=dict)
 
 
-class Meter:
+class Ledger:
     def __init__(self, monitor: Monitor, since: float, until: float) -> None:
         self._monitor = monitor
         self._since, self._until = since, until
@@ -100,7 +101,7 @@ class Meter:
     def _note(self, view: JobView) -> None:
         job, start = view.job, self._usage.start or self._clock
         known = self._usage.jobs.setdefault(job.uid, JobUsage(job.namespace))
-        known.user, known.queue = job.user, view.queue.title if view.queue else known.queue
+        known.user, known.labels, known.queue = job.user, job.labels, view.queue.title if view.queue else known.queue
         if self._clock >= self._since and (job.state != "finished" or job.finished >= start):
             known.was_active = True
             known.failed = job.outcome == "failed"

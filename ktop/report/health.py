@@ -91,13 +91,13 @@ def nothing_here(scene: Scene) -> Sheet:
     return page.sheet("No jobs")
 
 
-def access(scene: Scene) -> Sheet:
+def access(scene: Scene, advise: bool = True) -> Sheet:
     page, picture = Page(scene.width), scene.picture
     gaps = unseen(picture)
     page.heading("What ktop cannot see, and what that costs" if gaps else "ktop can read all that it needs")
     for kind, reason in gaps:
         page.paragraph([(kind.key, "warn"), (f" ({reason}): ", "dim"), (kind.gives, "")], indent=2)
-    page.say("`ktop doctor` prints the read-only rights that would give the rest." if gaps and picture.origin.mode == "live" else "", "dim")
+    page.say("`ktop doctor` prints the read-only rights that would give the rest." if advise and gaps and picture.origin.mode == "live" else "", "dim")
     if picture.malformed:
         page.heading("Skipped as malformed")
         for fault in picture.malformed[:50]:

@@ -114,7 +114,7 @@ class _Layout:
         self.columns: dict[object, list[Column]] = {}
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _layout(selection: Selection, key: QueueKey | None) -> _Layout:
     return _Layout(selection.job_rows(key))
 

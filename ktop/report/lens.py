@@ -95,9 +95,7 @@ class Selection:
     def __init__(self, picture: Picture, lens: Lens) -> None:
         self.picture = picture
         self.lens = lens
-        self.revision = picture.revision, picture.origin
         self._me = set(lens.me or (lens.login, *picture.origin.me)) - {""}
-        self._lists: dict[QueueKey | None, list[JobView | Fold]] = {}
 
     @cached_property
     def has_users(self) -> bool:
@@ -145,20 +143,18 @@ class Selection:
 
     def job_rows(self, key: QueueKey | None) -> list[JobView | Fold]:
         """A fold stands where its first member would, with the members after it if it is unfolded."""
-        if key not in self._lists:
-            views = self.ordered(self.views_in(key))
-            families: dict[Family, list[JobView]] = {}
-            for view in views:
-                families.setdefault(view.job.family, []).append(view)
-            rows: list[JobView | Fold] = []
-            for view in views:
-                members = families[view.job.family]
-                if len(members) < FOLD_FROM:
-                    rows.append(view)
-                elif view is members[0]:
-                    rows += [Fold(view.job.family, members), *(members if view.job.family in self.lens.toggled else ())]
-            self._lists = {key: rows}
-        return self._lists[key]
+        views = self.ordered(self.views_in(key))
+        families: dict[Family, list[JobView]] = {}
+        for view in views:
+            families.setdefault(view.job.family, []).append(view)
+        rows: list[JobView | Fold] = []
+        for view in views:
+            members = families[view.job.family]
+            if len(members) < FOLD_FROM:
+                rows.append(view)
+            elif view is members[0]:
+                rows += [Fold(view.job.family, members), *(members if view.job.family in self.lens.toggled else ())]
+        return rows
 
     @cached_property
     def queues(self) -> dict[QueueKey, Queue]:

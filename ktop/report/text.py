@@ -67,6 +67,11 @@ def wrap(line: Sequence[Span], width: int, indent: int = 0) -> Iterator[Line]:
     yield [*row[:-1], (row[-1][0].rstrip(), row[-1][1])] if row else row
 
 
+def highlighted(line: Sequence[Span], search: str) -> Line:
+    pattern = re.compile(f"({re.escape(search)})", re.IGNORECASE)
+    return [(piece, "match" if number % 2 else role) for text, role in line for number, piece in enumerate(pattern.split(text))]
+
+
 def joined(parts: Iterable[Span], separator: str = ", ") -> Line:
     line: Line = []
     for part in parts:

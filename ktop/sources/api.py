@@ -9,6 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from ktop.kube.errors import KtopError
+from ktop.kube.event import EventObject
 from ktop.kube.kind import Kind
 from ktop.kube.requests import Address, Poll, Write
 from ktop.sources.connection import ApiError, Connection
@@ -27,6 +28,18 @@ class Api:
         self._connection = connection
         self._discovery = discovery
         self._decoder = decoder
+        self.username = ""
+
+    @property
+    def identity(self) -> tuple[str, str, list[str]]:
+        """The server, its name for the user, and its aggregated APIs that do not answer."""
+        return str(self._connection.url), self.username, self._discovery.broken
+
+    def serves(self, group: str) -> bool:
+        return self._discovery.serves(group)
+
+    async def close(self) -> None:
+        await self._connection.reset()
 
     def _path(self, address: Address) -> str:
         if not (root := self._discovery.root(address.group, address.plural)):
@@ -46,11 +59,10 @@ class Api:
         reply = await self._json(f"/apis/{group}/v1/{kind.lower()}s", method="POST", body=body)
         return dict(reply.get("status") or {})
 
-    async def username(self) -> str:
+    async def learn_username(self) -> None:
         with contextlib.suppress(ApiError):
             status = await self._review("authentication.k8s.io", "SelfSubjectReview")
-            return str(status.get("userInfo", {}).get("username", ""))
-        return ""
+            self.username = str(status.get("userInfo", {}).get("username", ""))
 
     async def may(self, verb: str, address: Address, subresource: str = "") -> bool:
         attributes = {"verb": verb, "group": address.group, "resource": address.plural, "subresource": subresource,
@@ -95,10 +107,10 @@ class Api:
     async def get(self, address: Address) -> dict[str, Any]:
         return await self._json(self._path(address))
 
-    async def events(self, address: Address) -> list[dict[str, Any]]:
-        query = {"fieldSelector": f"involvedObject.uid={address.uid}"}
-        reply = await self._json(f"/api/v1/namespaces/{address.namespace}/events", query=query)
-        return list(reply.get("items") or ())
+    async def events(self, address: Address) -> list[EventObject]:
+        about = f"involvedObject.uid={address.uid}" if address.uid else f"involvedObject.name={address.name}"
+        reply = await self._json(self._path(Address("", "events", address.namespace)), query={"fieldSelector": about})
+        return decode(msgspec.json.encode(reply), Page[EventObject]).items or []
 
     async def logs(self, pod: Address, container: str, previous: bool, tail: int) -> AsyncIterator[list[str]]:
         query: dict[str, str | int] = {"container": container, "tailLines": tail, "previous" if previous else "follow": "true"}

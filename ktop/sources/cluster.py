@@ -30,7 +30,6 @@ class Cluster:
         self.discovery = Discovery(self.connection, decoder.kinds)
         self.api = Api(self.connection, self.discovery, decoder)
         self.profile = self.connection.profile
-        self.username = ""
         self._decoder = decoder
         self._kinds = [kind for kind in decoder.kinds if kind.access == "watch"]
         self._own = {namespace or self.profile.namespace}
@@ -46,7 +45,7 @@ class Cluster:
         self.connection.credentials.may_prompt = may_prompt
         try:
             await self._discover_patiently()
-            self.username = await self.api.username()
+            await self.api.learn_username()
         except ApiError as error:
             advice = "Log in again" if error.status in (401, 403) else "Check the network and the kubeconfig"
             raise KtopError(f"Cannot read {self.connection.url} (context {self.profile.context}): {error}. {advice}.") from None

@@ -1,6 +1,6 @@
 """What happened: the feed across the cluster, and a queue's history."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Hashable, Sequence
 from statistics import median
 
 from ktop.model.queues import QueueKey
@@ -8,7 +8,7 @@ from ktop.monitor.picture import Activity, Happening, Picture, Sample
 from ktop.report import charts, units
 from ktop.report.explanation import preemption_in_words, trouble_in_words
 from ktop.report.sheet import Link, Page, Scene, Sheet, notice
-from ktop.report.text import Column, Line, Role, Span, shortened, table_row
+from ktop.report.text import Column, Line, Role, Span, as_text, shortened, table_row
 from ktop.report.usage import percentile
 
 _WORDS: dict[Happening, Span] = {
@@ -33,6 +33,11 @@ def happening(activity: Activity) -> Line:
     if activity.what == "refused":
         return [(f"refused: {'no node has room' if activity.detail == 'nodes' else 'short of quota'}", "dim")]
     return [_WORDS[activity.what], (f": {trouble_in_words(activity.detail)}" if activity.detail else "", "dim")]
+
+
+def news_in_words(news: Sequence[Activity], followed: Container[Hashable]) -> str:
+    told = (f"{a.name if a.uid in followed else f'family {a.family.name}'} {as_text(happening(a))}" for a in news[:3])
+    return "; ".join(told) + f"; and {len(news) - 3} more" * (len(news) > 3)
 
 
 def activity_page(scene: Scene) -> Sheet:

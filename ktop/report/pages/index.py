@@ -13,7 +13,7 @@ from ktop.report.health import access
 from ktop.report.pages.activity import activity_page, history_page
 from ktop.report.pages.job import family_summary, job_page, job_summary
 from ktop.report.pages.nodes import node_page, nodes_page
-from ktop.report.pages.pod import find_pod, pod_page
+from ktop.report.pages.pod import find_pod, main_container, pod_page
 from ktop.report.pages.queue import overview, queue_page, queue_summary
 from ktop.report.problems import problems_page
 from ktop.report.sheet import Link, Scene, Sheet, notice
@@ -52,6 +52,16 @@ def jobs_behind(picture: Picture, link: Link) -> list[Job]:
         return [view.job for view in picture.jobs.values() if view.job.family == link.id]
     view = picture.jobs.get(str(link.id)) if link.view == "job" else None
     return [view.job] if view else []
+
+
+def log_behind(picture: Picture, link: Link) -> tuple[Address, str] | None:
+    """The pod and container. For a job, the pod that most likely tells what is going on."""
+    if isinstance(link.id, tuple) and link.view in ("pod", "logs"):
+        pod = find_pod(picture, *link.id[:2])
+        return pod and (address_of(PODS, pod.meta), link.id[2] if link.view == "logs" else main_container(pod))
+    pods = [pod for job in jobs_behind(picture, link) for pod in job.members.pods if pod.node]
+    pod = min(pods, key=lambda pod: (not pod.trouble, not pod.live, pod.meta.name), default=None)
+    return pod and (address_of(PODS, pod.meta), main_container(pod))
 
 
 def address_behind(picture: Picture, link: Link) -> Address | None:

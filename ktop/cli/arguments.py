@@ -1,0 +1,150 @@
+"""The command line. It imports little, so that `--help` is instant."""
+
+import argparse
+import re
+from datetime import datetime
+from typing import Any, NoReturn
+
+from ktop import __version__
+
+SORT_KEYS = ("position", "name", "age", "outlook", "user", "size")
+_EXAMPLES = """examples:
+  ktop                           the live screen; ? lists the keys
+  ktop --demo                    try it with no cluster
+  ktop -n vision --mine          only my jobs in one namespace
+  ktop why job/train-7           why it waits, and whether it will start
+  ktop fit job.yaml              would it start, before submitting it
+  ktop wait job/train-7          block until it starts; fail at once if it never can
+  ktop problems                  what needs a person
+  ktop status -o json            the whole picture, for scripts
+  ktop record night.jsonl.gz     save the stream; replay it with ktop -f night.jsonl.gz
+"""
+_STATUSES = {
+    "wait": "exit status: 0 started, 1 not found or unreadable, 3 never fits, 4 stuck, blocked or in trouble past --patience, "
+    "5 timed out, 6 deleted or failed before starting",
+    "fit": "exit status: 0 starts now, 1 unreadable, 3 never fits, 4 stuck or blocked, 5 would wait, or unknown",
+    "problems": "exit status: 0 no problems, 1 unreadable, 4 there are problems",
+}
+_DEFAULTS: dict[str, Any] = {
+    "files": [], "demo": False, "at": None, "kubeconfig": "", "context": "", "as_user": "", "as_groups": [],
+    "namespace": "", "all_namespaces": False, "selector": "", "mine": False, "me": "", "user_label": "",
+    "ascii": False, "log": "", "force": False, "output": "", "sort_by": "position", "no_headers": False,
+}  # fmt: skip
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message.encode('unicode_escape').decode()}. See `{self.prog} --help`.\n")
+
+
+def _seconds(text: str) -> float:
+    units = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "": 1}
+    if not re.fullmatch(r"(?:\d{1,9}(?:\.\d+)?(?:ms|[smhd]))+|\d{1,9}(?:\.\d+)?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 10m or 1h30m")
+    return sum(float(number) * units[unit] for number, unit in re.findall(r"([\d.]+)([a-z]*)", text))
+
+
+def _time(text: str) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 2026-03-02T14:02:11Z") from None
+
+
+def _path(action: argparse.Action) -> None:
+    vars(action)["complete"] = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
+
+
+def _shared() -> argparse.ArgumentParser:
+    """Accepted before or after the command, as kubectl's are."""
+    parser = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    add = parser.add_argument_group("where to read").add_argument
+    _path(add("-f", "--filename", dest="files", action="append", metavar="FILE", help="a dump or recording; - is standard input; repeatable"))
+    add("--demo", action="store_true", help="the recording that comes with ktop")
+    add("--at", type=_time, metavar="TIME", help="a moment in a recording (RFC 3339)")
+    _path(add("--kubeconfig", metavar="FILE", help="instead of $KUBECONFIG or ~/.kube/config"))
+    add("--context", metavar="NAME", help="instead of the current context")
+    add("--as", dest="as_user", metavar="USER", help="impersonate a user")
+    add("--as-group", dest="as_groups", action="append", metavar="GROUP", help="impersonate a group; repeatable")
+    add = parser.add_argument_group("what to show").add_argument
+    add("-n", "--namespace", metavar="NAME", help="one namespace (default: all that you may read)")
+    add("-A", "--all-namespaces", action="store_true", help="all that you may read")
+    add("-l", "--selector", metavar="LABELS", help="jobs with these labels, such as sweep=lr")
+    add("--mine", action="store_true", help="only my jobs")
+    add("--me", metavar="NAME", help="who I am (default: the login name, or the cluster's name for me)")
+    add("--user-label", metavar="KEY", help="the label or annotation that names a job's user")
+    add("--ascii", action="store_true", help="only ASCII (automatic outside UTF-8)")
+    _path(add("--log", metavar="FILE", help="append a log, for bug reports"))
+    return parser
+
+
+def build_parser() -> argparse.ArgumentParser:
+    shared, hidden = _shared(), argparse.SUPPRESS
+    parser = Parser(
+        prog="ktop",
+        description="top for Kubernetes batch queues: how full they are, who waits, why, and when they start.",
+        epilog=_EXAMPLES,
+        parents=[shared],
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"ktop {__version__}")
+    add = parser.add_argument_group("the live screen").add_argument
+    add("--write", action="store_true", help="allow actions such as suspend and delete; each asks first")
+    _path(add("--record", metavar="FILE", help="record while watching"))
+    add("--force", action="store_true", default=hidden, help="overwrite an existing recording")
+    add("--theme", metavar="NAME", default="", help="such as textual-light, or ansi-dark for the terminal's own colours")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+
+    def command(name: str, summary: str, *formats: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, epilog=_STATUSES.get(name), parents=[shared], allow_abbrev=False)
+        if formats:
+            sub.add_argument("-o", "--output", choices=formats, default=hidden, help="instead of text")
+        return sub
+
+    status = command("status", "the picture once", "wide", "json", "yaml")
+    status.add_argument("--sort-by", choices=SORT_KEYS, default=hidden, help="the order of jobs in the text")
+    status.add_argument("--no-headers", action="store_true", default=hidden, help="only the rows of the tables")
+    command("why", "why one job waits", "json", "yaml").add_argument("name", metavar="[KIND/]NAME")
+    wait = command("wait", "block until jobs start")
+    wait.add_argument("names", nargs="*", metavar="[KIND/]NAME")
+    wait.add_argument("--timeout", type=_seconds, metavar="DURATION", help="give up after this long (default: never)")
+    wait.add_argument("--patience", type=_seconds, default=600, metavar="DURATION", help="how long a job may be stuck, blocked or in trouble (default: 10m)")
+    _path(command("fit", "would these manifests start?", "json", "yaml").add_argument("manifests", nargs="+", metavar="FILE"))
+    command("problems", "what needs a person, by root cause", "json", "yaml")
+    record = command("record", "save the stream, for later or for a colleague")
+    _path(record.add_argument("recording", metavar="FILE", help="compressed if it ends in .gz"))
+    record.add_argument("--duration", type=_seconds, metavar="DURATION", help="stop after this long (default: at Ctrl-C)")
+    record.add_argument("--force", action="store_true", default=hidden, help="overwrite an existing file")
+    usage = command("usage", "GPU-hours and waits in recordings", "json", "csv")
+    usage.add_argument("--by", choices=("queue", "namespace", "user"), default="queue")
+    usage.add_argument("--since", type=_time, metavar="TIME", help="the start of the period (RFC 3339)")
+    usage.add_argument("--until", type=_time, metavar="TIME", help="its end")
+    command("doctor", "what ktop can read here, and the rights that would give the rest")
+    commands.add_parser("completion", help="print a shell completion script").add_argument("shell", choices=("bash", "zsh", "tcsh"))
+    return parser
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    args = argparse.Namespace(**_DEFAULTS | vars(parser.parse_args(argv)))
+    from_files = bool(args.files or args.demo)
+    faults = {
+        "give --demo or -f, not both": args.demo and args.files,
+        "--at needs a recording: add -f FILE": args.at is not None and not from_files,
+        "recording and --write need a live cluster: leave out -f and --demo": from_files and (args.record or args.write or args.command == "record"),
+        "--write and --record belong to the live screen, not to a command": args.command and (args.write or args.record),
+        "usage reads recordings: add -f FILE": args.command == "usage" and not from_files,
+        "wait needs a job's name, or -l": args.command == "wait" and not (args.names or args.selector),
+    }
+    for fault in (fault for fault, is_made in faults.items() if is_made):
+        parser.error(fault)
+    if args.selector:
+        from ktop.kube.selectors import parse_selector
+
+        try:
+            parse_selector(args.selector)
+        except ValueError as error:
+            parser.error(f"-l: {error}")
+    args.namespace = "" if args.all_namespaces else args.namespace
+    return args

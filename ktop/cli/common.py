@@ -1,0 +1,112 @@
+"""Puts the layers together, and prints."""
+
+import asyncio
+import contextlib
+import getpass
+import os
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+
+from ktop.kube.selectors import parse_selector
+from ktop.model.people import UserRule
+from ktop.monitor.picture import Picture
+from ktop.monitor.replay import FileSession
+from ktop.monitor.session import Session
+from ktop.monitor.setup import Setup
+from ktop.report.health import warnings
+from ktop.report.lens import Lens, Selection
+from ktop.report.sheet import Scene
+from ktop.report.text import Line, Role, safe, to_ascii
+from ktop.sources.files import Files
+from ktop.sources.recording import Recorder
+from ktop.systems.kueue.system import Kueue
+from ktop.systems.nodes.system import Nodes
+from ktop.systems.resourcequota.system import ResourceQuotas
+from ktop.systems.volcano.system import Volcano
+
+# From the outermost gate in.
+SYSTEMS = (Kueue(), Volcano(), ResourceQuotas(), Nodes())
+_PIPE_WIDTH = 130
+_COLOURS: dict[Role, str] = {"dim": "2", "track": "2", "strong": "1", "accent": "36", "good": "32", "busy": "33", "warn": "33", "bad": "1;31", "borrowed": "35"}
+
+
+def setup_for(args: Namespace) -> Setup:
+    return Setup(SYSTEMS, UserRule(args.user_label))
+
+
+def files_for(args: Namespace, setup: Setup) -> Files:
+    return Files([str(files("ktop") / "demo.jsonl.gz")] if args.demo else args.files, setup.decoder)
+
+
+def session_for(args: Namespace, context: str = "", recording: str = "") -> Session:
+    setup = setup_for(args)
+    if args.files or args.demo:
+        return FileSession(setup, files_for(args, setup), args.at, "demo" if args.demo else "")
+    # Imported here, because reading a small file takes less time than importing the HTTP client.
+    from ktop.monitor.live import LiveSession
+    from ktop.sources.cluster import Cluster
+    from ktop.sources.connection import Timing
+    from ktop.sources.kubeconfig import Target
+
+    target = Target(args.kubeconfig, context or args.context, args.as_user, tuple(args.as_groups))
+    new_recorder: Callable[[], Recorder] | None = (lambda: Recorder(recording, setup.decoder, args.force)) if recording else None
+    return LiveSession(setup, Cluster(target, setup.decoder, Timing(), args.namespace), new_recorder)
+
+
+def picture_once(session: Session) -> Picture:
+    async def read() -> Picture:
+        await session.connect(may_prompt=True)
+        return await session.once()
+
+    return warned_about(asyncio.run(read()))
+
+
+def warned_about(picture: Picture) -> Picture:
+    """On standard error, so that a script's output stays clean."""
+    for text, role in warnings(picture, picture.time):
+        if role != "dim":
+            print(f"ktop: {safe(text)}{f' (first: {safe(picture.malformed[0])})' if role == 'warn' else ''}", file=sys.stderr)
+    return picture
+
+
+def lens_for(args: Namespace) -> Lens:
+    login = ""
+    with contextlib.suppress(KeyError, OSError):
+        login = getpass.getuser()
+    return Lens(args.namespace, parse_selector(args.selector), (args.me,) if args.me else (), login, args.mine, sort=args.sort_by)
+
+
+def scene_for(args: Namespace, picture: Picture) -> Scene:
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH
+    return Scene(picture, Selection(picture, lens_for(args)), picture.time, width)
+
+
+def wants_ascii(args: Namespace) -> bool:
+    """Python writes UTF-8 under the C locale, but a terminal that was left in it may not read that."""
+    is_c_locale = os.environ.get("LC_ALL") in ("C", "POSIX")
+    return bool(args.ascii) or is_c_locale or (sys.stdout.encoding or "").lower().replace("-", "") != "utf8"
+
+
+def print_lines(args: Namespace, lines: Iterable[Line]) -> None:
+    coloured, plain = sys.stdout.isatty() and "NO_COLOR" not in os.environ, wants_ascii(args)
+    for line in lines:
+        text = "".join(f"\x1b[{_COLOURS[role]}m{safe(part)}\x1b[0m" if coloured and role in _COLOURS and part else safe(part) for part, role in line)
+        print((to_ascii(text) if plain else text).rstrip())
+
+
+def print_data(args: Namespace, data: dict[str, Any]) -> None:
+    """Both formats escape all that is not printable ASCII."""
+    if args.output == "yaml":
+        import yaml
+
+        yaml.dump(msgspec.to_builtins(data), sys.stdout, yaml.CSafeDumper, sort_keys=False)
+    else:
+        import json
+
+        print(msgspec.json.format(json.dumps(data)).replace("\x7f", "\\u007f"))

@@ -1,0 +1,12 @@
+"""`ktop completion`: a script for the shell."""
+
+from argparse import Namespace
+
+import shtab
+
+from ktop.cli.arguments import build_parser
+
+
+def run(args: Namespace) -> int:
+    print(shtab.complete(build_parser(), args.shell))
+    return 0

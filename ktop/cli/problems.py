@@ -1,0 +1,15 @@
+"""`ktop problems`: what needs a person."""
+
+from argparse import Namespace
+
+from ktop.cli.common import picture_once, print_data, print_lines, scene_for, session_for
+from ktop.report.problems import problems_json, problems_of, problems_page
+
+
+def run(args: Namespace) -> int:
+    scene = scene_for(args, picture_once(session_for(args)))
+    if args.output:
+        print_data(args, problems_json(scene.picture, scene.selection))
+    else:
+        print_lines(args, problems_page(scene).lines())
+    return 4 if problems_of(scene.selection) else 0

@@ -1,0 +1,32 @@
+"""`ktop why`: one job's explanation."""
+
+import asyncio
+from argparse import Namespace
+
+from ktop.cli.common import print_data, print_lines, scene_for, session_for, warned_about
+from ktop.cli.names import bare, matching, the_job
+from ktop.monitor.picture import Picture
+from ktop.report import json_report
+from ktop.report.pages.job import explain, headline
+from ktop.report.sheet import Page
+
+
+async def _read(args: Namespace) -> Picture:
+    session = session_for(args)
+    await session.connect(may_prompt=True)
+    await session.read_only_for([bare(args.name)], args.namespace, lambda jobs: matching(jobs, args.name, args.namespace))
+    return await session.once()
+
+
+def run(args: Namespace) -> int:
+    picture = warned_about(asyncio.run(_read(args)))
+    job = the_job([view.job for view in picture.jobs.values()], args.name, args.namespace, picture.origin.namespace)
+    view, scene = picture.jobs[job.uid], scene_for(args, picture)
+    if args.output:
+        print_data(args, json_report.envelope(picture, queues=[], jobs=[json_report.job_entry(picture, view)]))
+    else:
+        page = Page(min(scene.width, 120))
+        page.paragraph(headline(scene, view))
+        explain(page, scene, view)
+        print_lines(args, page.sheet("").lines())
+    return 0

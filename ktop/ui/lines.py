@@ -1,0 +1,78 @@
+"""A widget that paints styled lines, and sends the terminal only the cells that changed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, get_args
+
+from rich.cells import cell_len
+from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from ktop.report.text import Line, Role, fit, to_ascii
+
+
+class Painted(NamedTuple):
+    line: Line
+    backdrop: str = ""
+
+
+def _changed_cells(old: Painted | None, new: Painted | None, width: int) -> tuple[int, int]:
+    if not (old and new and old.backdrop == new.backdrop):
+        return 0, width
+
+    def alike(pairs: "zip[tuple[tuple[str, Role], tuple[str, Role]]]") -> int:
+        cells = 0
+        for before, after in pairs:
+            if before != after:
+                break
+            cells += cell_len(before[0])
+        return cells
+
+    left = alike(zip(old.line, new.line, strict=False))
+    return left, max(left + 1, width - alike(zip(reversed(old.line), reversed(new.line), strict=False)))
+
+
+class Lines(Widget):
+    COMPONENT_CLASSES = {f"role--{role}" for role in (*get_args(Role), "cursor", "resting") if role}
+    ALLOW_SELECT = False
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._painted: Sequence[Painted] = ()
+        self._styles: dict[tuple[str, str], Style] = {}
+
+    def glyphs(self, text: str) -> str:
+        return to_ascii(text) if self.app.has_class("ascii") else text
+
+    def paint(self, rows: Sequence[Painted]) -> None:
+        width = self.size.width
+        old, self._painted = self._painted, [Painted(fit(row.line, width), row.backdrop) for row in rows]
+        for y in range(max(len(old), len(rows))):
+            before, after = (side[y] if y < len(side) else None for side in (old, self._painted))
+            if before != after:
+                left, right = _changed_cells(before, after, width)
+                self.refresh(Region(left, y, right - left, 1))
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._styles.clear()
+
+    def _style(self, role: str, backdrop: str) -> Style:
+        if (style := self._styles.get((role, backdrop))) is None:
+            style = self.rich_style
+            if role:
+                style += self.get_component_rich_style(f"role--{role}")
+            if backdrop:
+                behind = self.get_component_rich_style(f"role--{backdrop}")
+                style += Style(bgcolor=behind.bgcolor, bold=behind.bold, underline=behind.underline)
+            self._styles[role, backdrop] = style
+        return style
+
+    def render_line(self, y: int) -> Strip:
+        if y >= len(self._painted):
+            return Strip.blank(self.size.width, self.rich_style)
+        line, backdrop = self._painted[y]
+        segments = (Segment(self.glyphs(text), self._style(role, backdrop)) for text, role in line if text)
+        return Strip(segments).simplify().adjust_cell_length(self.size.width, self.rich_style)
