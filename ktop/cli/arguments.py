@@ -20,16 +20,32 @@ _EXAMPLES = """examples:
   ktop record night.jsonl.gz     save the stream; replay it with ktop -f night.jsonl.gz
 """
 _STATUSES = {
-    "wait": "exit status: 0 started, 1 not found or unreadable, 3 never fits, 4 stuck, blocked or in trouble past --patience, "
-    "5 timed out, 6 deleted or failed before starting",
+    "wait": "exit status: 0 started, 1 not found or unreadable, 3 never fits, 4 stuck, blocked or in trouble "
+    "past --patience, 5 timed out, 6 deleted or failed before starting",
     "fit": "exit status: 0 starts now, 1 unreadable, 3 never fits, 4 stuck or blocked, 5 would wait, or unknown",
     "problems": "exit status: 0 no problems, 1 unreadable, 4 there are problems",
 }
 _DEFAULTS: dict[str, Any] = {
-    "files": [], "demo": False, "at": None, "kubeconfig": "", "context": "", "as_user": "", "as_groups": [],
-    "namespace": "", "all_namespaces": False, "selector": "", "mine": False, "me": "", "user_label": "",
-    "ascii": False, "log": "", "force": False, "output": "", "sort_by": "position", "no_headers": False,
-}  # fmt: skip
+    "files": [],
+    "demo": False,
+    "at": None,
+    "kubeconfig": "",
+    "context": "",
+    "as_user": "",
+    "as_groups": [],
+    "namespace": "",
+    "all_namespaces": False,
+    "selector": "",
+    "mine": False,
+    "me": "",
+    "user_label": "",
+    "ascii": False,
+    "log": "",
+    "force": False,
+    "output": "",
+    "sort_by": "position",
+    "no_headers": False,
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -59,7 +75,16 @@ def _shared() -> argparse.ArgumentParser:
     """Accepted before or after the command, as kubectl's are."""
     parser = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     add = parser.add_argument_group("where to read").add_argument
-    _path(add("-f", "--filename", dest="files", action="append", metavar="FILE", help="a dump or recording; - is standard input; repeatable"))
+    _path(
+        add(
+            "-f",
+            "--filename",
+            dest="files",
+            action="append",
+            metavar="FILE",
+            help="a dump or recording; - is standard input; repeatable",
+        )
+    )
     add("--demo", action="store_true", help="the recording that comes with ktop")
     add("--at", type=_time, metavar="TIME", help="a moment in a recording (RFC 3339)")
     _path(add("--kubeconfig", metavar="FILE", help="instead of $KUBECONFIG or ~/.kube/config"))
@@ -93,11 +118,15 @@ def build_parser() -> argparse.ArgumentParser:
     add("--write", action="store_true", help="allow actions such as suspend and delete; each asks first")
     _path(add("--record", metavar="FILE", help="record while watching"))
     add("--force", action="store_true", default=hidden, help="overwrite an existing recording")
-    add("--theme", metavar="NAME", default="", help="such as textual-light, or ansi-dark for the terminal's own colours")
+    add(
+        "--theme", metavar="NAME", default="", help="such as textual-light, or ansi-dark for the terminal's own colours"
+    )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
 
     def command(name: str, summary: str, *formats: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary, epilog=_STATUSES.get(name), parents=[shared], allow_abbrev=False)
+        sub = commands.add_parser(
+            name, help=summary, description=summary, epilog=_STATUSES.get(name), parents=[shared], allow_abbrev=False
+        )
         if formats:
             sub.add_argument("-o", "--output", choices=formats, default=hidden, help="instead of text")
         return sub
@@ -109,19 +138,33 @@ def build_parser() -> argparse.ArgumentParser:
     wait = command("wait", "block until jobs start")
     wait.add_argument("names", nargs="*", metavar="[KIND/]NAME")
     wait.add_argument("--timeout", type=_seconds, metavar="DURATION", help="give up after this long (default: never)")
-    wait.add_argument("--patience", type=_seconds, default=600, metavar="DURATION", help="how long a job may be stuck, blocked or in trouble (default: 10m)")
-    _path(command("fit", "would these manifests start?", "json", "yaml").add_argument("manifests", nargs="+", metavar="FILE"))
+    wait.add_argument(
+        "--patience",
+        type=_seconds,
+        default=600,
+        metavar="DURATION",
+        help="how long a job may be stuck, blocked or in trouble (default: 10m)",
+    )
+    _path(
+        command("fit", "would these manifests start?", "json", "yaml").add_argument(
+            "manifests", nargs="+", metavar="FILE"
+        )
+    )
     command("problems", "what needs a person, by root cause", "json", "yaml")
     record = command("record", "save the stream, for later or for a colleague")
     _path(record.add_argument("recording", metavar="FILE", help="compressed if it ends in .gz"))
-    record.add_argument("--duration", type=_seconds, metavar="DURATION", help="stop after this long (default: at Ctrl-C)")
+    record.add_argument(
+        "--duration", type=_seconds, metavar="DURATION", help="stop after this long (default: at Ctrl-C)"
+    )
     record.add_argument("--force", action="store_true", default=hidden, help="overwrite an existing file")
     usage = command("usage", "GPU-hours and waits in recordings", "json", "csv")
     usage.add_argument("--by", choices=("queue", "namespace", "user"), default="queue")
     usage.add_argument("--since", type=_time, metavar="TIME", help="the start of the period (RFC 3339)")
     usage.add_argument("--until", type=_time, metavar="TIME", help="its end")
     command("doctor", "what ktop can read here, and the rights that would give the rest")
-    commands.add_parser("completion", help="print a shell completion script").add_argument("shell", choices=("bash", "zsh", "tcsh"))
+    commands.add_parser("completion", help="print a shell completion script").add_argument(
+        "shell", choices=("bash", "zsh", "tcsh")
+    )
     return parser
 
 
@@ -132,8 +175,10 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     faults = {
         "give --demo or -f, not both": args.demo and args.files,
         "--at needs a recording: add -f FILE": args.at is not None and not from_files,
-        "recording and --write need a live cluster: leave out -f and --demo": from_files and (args.record or args.write or args.command == "record"),
-        "--write and --record belong to the live screen, not to a command": args.command and (args.write or args.record),
+        "recording and --write need a live cluster: leave out -f and --demo": from_files
+        and (args.record or args.write or args.command == "record"),
+        "--write and --record belong to the live screen, not to a command": args.command
+        and (args.write or args.record),
         "usage reads recordings: add -f FILE": args.command == "usage" and not from_files,
         "wait needs a job's name, or -l": args.command == "wait" and not (args.names or args.selector),
     }

@@ -33,7 +33,17 @@ from ktop.systems.volcano.system import Volcano
 # From the outermost gate in.
 SYSTEMS = (Kueue(), Volcano(), ResourceQuotas(), Nodes())
 _PIPE_WIDTH = 130
-_COLOURS: dict[Role, str] = {"dim": "2", "track": "2", "strong": "1", "accent": "36", "good": "32", "busy": "33", "warn": "33", "bad": "1;31", "borrowed": "35"}
+_COLOURS: dict[Role, str] = {
+    "dim": "2",
+    "track": "2",
+    "strong": "1",
+    "accent": "36",
+    "good": "32",
+    "busy": "33",
+    "warn": "33",
+    "bad": "1;31",
+    "borrowed": "35",
+}
 
 
 def setup_for(args: Namespace) -> Setup:
@@ -55,7 +65,9 @@ def session_for(args: Namespace, context: str = "", recording: str = "") -> Sess
     from ktop.sources.kubeconfig import Target
 
     target = Target(args.kubeconfig, context or args.context, args.as_user, tuple(args.as_groups))
-    new_recorder: Callable[[], Recorder] | None = (lambda: Recorder(recording, setup.decoder, args.force)) if recording else None
+    new_recorder: Callable[[], Recorder] | None = (
+        (lambda: Recorder(recording, setup.decoder, args.force)) if recording else None
+    )
     return LiveSession(setup, Cluster(target, setup.decoder, Timing(), args.namespace), new_recorder)
 
 
@@ -71,7 +83,10 @@ def warned_about(picture: Picture) -> Picture:
     """On standard error, so that a script's output stays clean."""
     for text, role in warnings(picture, picture.time):
         if role != "dim":
-            print(f"ktop: {safe(text)}{f' (first: {safe(picture.malformed[0])})' if role == 'warn' else ''}", file=sys.stderr)
+            print(
+                f"ktop: {safe(text)}{f' (first: {safe(picture.malformed[0])})' if role == 'warn' else ''}",
+                file=sys.stderr,
+            )
     return picture
 
 
@@ -79,7 +94,14 @@ def lens_for(args: Namespace) -> Lens:
     login = ""
     with contextlib.suppress(KeyError, OSError):
         login = getpass.getuser()
-    return Lens(args.namespace, parse_selector(args.selector), (args.me,) if args.me else (), login, args.mine, sort=args.sort_by)
+    return Lens(
+        args.namespace,
+        parse_selector(args.selector),
+        (args.me,) if args.me else (),
+        login,
+        args.mine,
+        sort=args.sort_by,
+    )
 
 
 def scene_for(args: Namespace, picture: Picture) -> Scene:
@@ -96,7 +118,10 @@ def wants_ascii(args: Namespace) -> bool:
 def print_lines(args: Namespace, lines: Iterable[Line]) -> None:
     coloured, plain = sys.stdout.isatty() and "NO_COLOR" not in os.environ, wants_ascii(args)
     for line in lines:
-        text = "".join(f"\x1b[{_COLOURS[role]}m{safe(part)}\x1b[0m" if coloured and role in _COLOURS and part else safe(part) for part, role in line)
+        text = "".join(
+            f"\x1b[{_COLOURS[role]}m{safe(part)}\x1b[0m" if coloured and role in _COLOURS and part else safe(part)
+            for part, role in line
+        )
         print((to_ascii(text) if plain else text).rstrip())
 
 

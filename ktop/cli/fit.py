@@ -46,9 +46,19 @@ def run(args: Namespace) -> int:
     else:
         page = Page(min(scene.width, 120))
         for fit in fits:
-            page.paragraph([(f"{fit.draft.kind_name} {fit.draft.namespace}/{fit.draft.name} ", "strong"), _ANSWERS[_answer(fit)][1]])
+            page.paragraph(
+                [
+                    (f"{fit.draft.kind_name} {fit.draft.namespace}/{fit.draft.name} ", "strong"),
+                    _ANSWERS[_answer(fit)][1],
+                ]
+            )
             if fit.view:
                 explain(page, scene, fit.view, holders_shown=3)
-            page.say(f"It would start now in queue {units.listed(fit.elsewhere)}." if fit.elsewhere and _answer(fit) != "now" else "", "accent")
+            page.say(
+                f"It would start now in queue {units.listed(fit.elsewhere)}."
+                if fit.elsewhere and _answer(fit) != "now"
+                else "",
+                "accent",
+            )
         print_lines(args, page.sheet("").lines())
     return next((status for answer, (status, _) in _ANSWERS.items() if answer in answers - {"no-pods"}), 5)

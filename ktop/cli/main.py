@@ -18,7 +18,9 @@ log = logging.getLogger("ktop")
 
 def _start_log(path: str) -> None:
     try:
-        handler = logging.FileHandler(path, encoding="ascii", errors="backslashreplace") if path else logging.NullHandler()
+        handler = (
+            logging.FileHandler(path, encoding="ascii", errors="backslashreplace") if path else logging.NullHandler()
+        )
     except OSError as error:
         raise KtopError(f"Cannot write {path}: {error.strerror}. Give --log another path.") from None
     handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(message)r"))
@@ -32,7 +34,9 @@ def _crash_report(error: BaseException) -> str:
     """Where it happened, and no values: any message or variable may hold a credential."""
     while inner := next(iter(getattr(error, "exceptions", ())), None) or getattr(error, "error", None):
         error = inner
-    frames = "".join(f"  {frame.filename}:{frame.lineno} in {frame.name}\n" for frame in traceback.extract_tb(error.__traceback__))
+    frames = "".join(
+        f"  {frame.filename}:{frame.lineno} in {frame.name}\n" for frame in traceback.extract_tb(error.__traceback__)
+    )
     log.info("crash: %s\n%s", type(error).__name__, frames)
     return f"{frames}ktop: internal error ({type(error).__name__}). Please report it with the lines above."
 
@@ -57,7 +61,9 @@ def run(args: Namespace) -> int:
         expected = error.subgroup(KtopError) if isinstance(error, ExceptionGroup) else error
         while isinstance(expected, ExceptionGroup):
             expected = expected.exceptions[0]
-        print(f"ktop: {safe(str(expected))}" if isinstance(expected, KtopError) else _crash_report(error), file=sys.stderr)
+        print(
+            f"ktop: {safe(str(expected))}" if isinstance(expected, KtopError) else _crash_report(error), file=sys.stderr
+        )
         return 1
 
 

@@ -7,8 +7,17 @@ from ktop.kube.errors import KtopError
 from ktop.model.job import Job
 from ktop.report import units
 
-_SHORT_KINDS = {"vcjob": "job.batch.volcano.sh", "vj": "job.batch.volcano.sh", "deploy": "deployment", "sts": "statefulset",
-                "po": "pod", "ds": "daemonset", "rs": "replicaset", "wf": "workflow", "lws": "leaderworkerset"}  # fmt: skip
+_SHORT_KINDS = {
+    "vcjob": "job.batch.volcano.sh",
+    "vj": "job.batch.volcano.sh",
+    "deploy": "deployment",
+    "sts": "statefulset",
+    "po": "pod",
+    "ds": "daemonset",
+    "rs": "replicaset",
+    "wf": "workflow",
+    "lws": "leaderworkerset",
+}
 
 
 def bare(name: str) -> str:
@@ -23,7 +32,11 @@ def matching(jobs: Iterable[Job], name: str, namespace: str) -> list[Job]:
 
     def spellings(job: Job) -> set[str]:
         kind = job.ref.kind.lower()
-        return {"", job.namespace, *(f"{form}{group}" for form in (kind, f"{kind}s") for group in ("", f".{job.ref.group}"))}
+        return {
+            "",
+            job.namespace,
+            *(f"{form}{group}" for form in (kind, f"{kind}s") for group in ("", f".{job.ref.group}")),
+        }
 
     named = [job for job in candidates if job.name == own and prefix in spellings(job)]
     if named or prefix not in ("", "pod", "pods"):
@@ -38,8 +51,13 @@ def the_job(jobs: Sequence[Job], name: str, namespace: str, home: str) -> Job:
     if len(found) == 1:
         return found[0]
     if found:
-        kinds = sorted(f"{job.ref.kind.lower()}{f'.{job.ref.group}' * bool(job.ref.group)}/{job.name} -n {job.namespace}" for job in found)
+        kinds = sorted(
+            f"{job.ref.kind.lower()}{f'.{job.ref.group}' * bool(job.ref.group)}/{job.name} -n {job.namespace}"
+            for job in found
+        )
         raise KtopError(f"{name} names {len(found)} jobs. Say which: {units.listed(kinds[:3], len(kinds))}.")
     close = get_close_matches(bare(name), {job.name for job in jobs if namespace in ("", job.namespace)}, n=1)
     hint = f"Did you mean {close[0]}?" if close and close[0] != bare(name) else "`ktop status` lists them."
-    raise KtopError(f"No job {name} in {f'namespace {namespace}' if namespace else 'any namespace that you may read'}. {hint}")
+    raise KtopError(
+        f"No job {name} in {f'namespace {namespace}' if namespace else 'any namespace that you may read'}. {hint}"
+    )

@@ -21,7 +21,11 @@ async def _record(args: Namespace) -> int:
     began = session.now()
     async with contextlib.aclosing(session.pictures()) as pictures:
         async for picture in pictures:
-            if stop.is_set() or picture.notice or (args.duration is not None and session.now() - began >= args.duration and picture.has_jobs):
+            if (
+                stop.is_set()
+                or picture.notice
+                or (args.duration is not None and session.now() - began >= args.duration and picture.has_jobs)
+            ):
                 break
     if session.notice:
         raise KtopError(session.notice)

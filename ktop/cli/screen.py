@@ -45,7 +45,13 @@ def _show(args: Namespace, backend: Backend) -> int:
     except KtopError as error:
         preferences, complaint = Preferences(), str(error)
     lens = lens_for(args)
-    app = KtopApp(backend, replace(lens, resources=preferences.resources or lens.resources), args.theme or preferences.theme, wants_ascii(args), save_preferences)
+    app = KtopApp(
+        backend,
+        replace(lens, resources=preferences.resources or lens.resources),
+        args.theme or preferences.theme,
+        wants_ascii(args),
+        save_preferences,
+    )
     if args.theme and app.theme != args.theme:
         raise KtopError(f"There is no theme {args.theme!r}. Choose from: {', '.join(sorted(app.available_themes))}.")
     if complaint:

@@ -14,11 +14,16 @@ from ktop.report.text import Line
 def _text(scene: Scene, wide: bool, headers: bool) -> Iterator[Line]:
     picture, selection = scene.picture, scene.selection
     if headers:
-        where = f"{picture.origin.label} · {scene.lens.namespace or health.visible_namespaces(picture)} · {units.clock(scene.now)}   "
+        where = (
+            f"{picture.origin.label} · {scene.lens.namespace or health.visible_namespaces(picture)} "
+            f"· {units.clock(scene.now)}   "
+        )
         yield [(where, "strong"), *health.totals(selection.totals, roomy=True)]
         yield from ([warning] for warning in health.warnings(picture, scene.now) if warning[1] == "dim")
     tables = [queue_table(scene, on_screen=False)] if selection.queue_rows else []
-    tables += [job_table(scene._replace(width=max(scene.width, 130)), None, wide, on_screen=False)] if selection.shown else []
+    tables += (
+        [job_table(scene._replace(width=max(scene.width, 130)), None, wide, on_screen=False)] if selection.shown else []
+    )
     for table in tables:
         yield from [[], table.header or []] if headers else []
         yield from table.lines()

@@ -17,13 +17,17 @@ def run(args: Namespace) -> int:
     setup, lens = setup_for(args), lens_for(args)
     files = files_for(args, setup)
     if not files.header:
-        raise KtopError(f"{files.name} is a dump of one moment, and usage needs a recording. Make one with `ktop record`.")
+        raise KtopError(
+            f"{files.name} is a dump of one moment, and usage needs a recording. Make one with `ktop record`."
+        )
     ledger = Ledger(Monitor(setup, Origin("replay", files.name)), args.since or 0, args.until or args.at or math.inf)
     usage, me = ledger.measure(files.moments()), lens.me or (lens.login, *files.header.me)
     jobs = (
         job
         for job in usage.jobs.values()
-        if lens.namespace in ("", job.namespace) and matches_all(lens.selector, job.labels) and (not lens.mine or job.user in me)
+        if lens.namespace in ("", job.namespace)
+        and matches_all(lens.selector, job.labels)
+        and (not lens.mine or job.user in me)
     )
     report = usage_json(usage, jobs, args.by)
     if args.output == "json":

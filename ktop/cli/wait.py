@@ -29,7 +29,9 @@ class Vigil:
 
     def subjects(self, jobs: Iterable[Job]) -> list[Job]:
         jobs = list(jobs)
-        return self._selected(jobs) + [job for name in self._args.names for job in matching(jobs, name, self._args.namespace)]
+        return self._selected(jobs) + [
+            job for name in self._args.names for job in matching(jobs, name, self._args.namespace)
+        ]
 
     def _selected(self, jobs: Sequence[Job]) -> list[Job]:
         in_scope = (job for job in jobs if self._selector and self._args.namespace in ("", job.namespace))
@@ -54,7 +56,9 @@ class Vigil:
                 return None
             found += [the_job(jobs, name, self._args.namespace, picture.origin.namespace) for name in self._args.names]
             if not found:
-                raise KtopError(f"No job has the labels {self._args.selector}. `ktop status -l` shows what a selector matches.")
+                raise KtopError(
+                    f"No job has the labels {self._args.selector}. `ktop status -l` shows what a selector matches."
+                )
         self._awaited |= {job.uid: job.name for job in found if job.uid not in self._started}
         for uid, name in list(self._awaited.items()):
             if status := self._check_job(picture, picture.jobs.get(uid), uid, name, now):
@@ -79,7 +83,10 @@ class Vigil:
         speaker = uid if len(self._awaited) < 5 else job.family
         reason = (finding.verdict, finding.cause, finding.subject) if finding else None
         self._say((speaker, reason, job.trouble), (words := explanation(picture, view, now)) and f"{name}: {words}")
-        self._say((speaker, "estimate"), f"{name}: {timing(picture, view, now)}" if uid in picture.estimates and timing(picture, view, now) else "")
+        self._say(
+            (speaker, "estimate"),
+            f"{name}: {timing(picture, view, now)}" if uid in picture.estimates and timing(picture, view, now) else "",
+        )
         if finding and finding.verdict == "never":
             return NEVER
         if not view.needs_a_person:
@@ -90,7 +97,10 @@ class Vigil:
         return None
 
     def time_out(self, why: str) -> int:
-        self._say("timeout", f"{why}, and {units.listed(list(self._awaited.values())[:3], len(self._awaited)) or 'it'} had not started.")
+        self._say(
+            "timeout",
+            f"{why}, and {units.listed(list(self._awaited.values())[:3], len(self._awaited)) or 'it'} had not started.",
+        )
         return TIMED_OUT
 
 

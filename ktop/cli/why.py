@@ -14,7 +14,9 @@ from ktop.report.sheet import Page
 async def _read(args: Namespace) -> Picture:
     session = session_for(args)
     await session.connect(may_prompt=True)
-    await session.read_only_for([bare(args.name)], args.namespace, lambda jobs: matching(jobs, args.name, args.namespace))
+    await session.read_only_for(
+        [bare(args.name)], args.namespace, lambda jobs: matching(jobs, args.name, args.namespace)
+    )
     return await session.once()
 
 

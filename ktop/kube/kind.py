@@ -47,7 +47,7 @@ class Kind(Generic[R]):
         return f"{self.home}/{self.resource}" if self.home else self.resource
 
 
-class KindState(Record, omit_defaults=True, frozen=True):
+class KindState(Record, omit_defaults=True):
     phase: Phase
     reason: str = ""
     since: float = 0

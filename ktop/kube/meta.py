@@ -3,20 +3,26 @@
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Annotated, Protocol
+from typing import Annotated, Protocol, TypeVar, cast, dataclass_transform
 
 import msgspec
 
 Timestamp = Annotated[datetime, msgspec.Meta(tz=True)] | None
 Labels = Mapping[str, str]
+T = TypeVar("T")
 
 
 class Wire(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     """Declares only the fields in use: the rest is never decoded, and so never recorded."""
 
 
+@dataclass_transform(frozen_default=True)
 class Record(msgspec.Struct, frozen=True, gc=False):
     """Immutable, and compared by value."""
+
+
+class FrozenWire(Record, rename="camel", omit_defaults=True):
+    """A piece of JSON that is kept as it is."""
 
 
 class OwnerReference(Wire):
@@ -130,10 +136,12 @@ def true_condition(conditions: Iterable[Condition], *types: str) -> Condition | 
     return None
 
 
+class _Identity(Protocol):
+    def __call__(self, value: T, /) -> T: ...
+
+
 # Siblings arrive together and repeat these values, so small caches let them share one copy.
-@lru_cache(maxsize=4096)
-def shared_text(text: str) -> str:
-    return text
+shared = cast("_Identity", lru_cache(maxsize=8192, typed=True)(lambda value: value))
 
 
 @lru_cache(maxsize=1024)
@@ -143,7 +151,7 @@ def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Labels:
 
 @lru_cache(maxsize=1024)
 def reference(uid: str, api_version: str, kind: str, name: str) -> Ref:
-    return Ref(uid, shared_text(group_of(api_version)), shared_text(kind), name)
+    return Ref(uid, shared(group_of(api_version)), shared(kind), name)
 
 
 def read_meta(wire: ObjectMeta, kind: str) -> Meta:
@@ -152,7 +160,7 @@ def read_meta(wire: ObjectMeta, kind: str) -> Meta:
         chosen = owners[0] if len(owners) == 1 else min(owners, key=lambda o: (not o.controller, o.kind == "Pod"))
         owner = reference(chosen.uid, chosen.api_version, chosen.kind, chosen.name)
     return Meta(
-        shared_text(wire.namespace),
+        shared(wire.namespace),
         wire.name,
         wire.uid or f"{kind}/{wire.namespace}/{wire.name}",
         seconds(wire.creation_timestamp),
@@ -160,5 +168,5 @@ def read_meta(wire: ObjectMeta, kind: str) -> Meta:
         _shared_labels(tuple(wire.annotations.items())),
         owner,
         wire.deletion_timestamp is not None,
-        shared_text(wire.generate_name),
+        shared(wire.generate_name),
     )

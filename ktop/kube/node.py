@@ -55,7 +55,13 @@ def _read(wire: NodeObject, meta: Meta) -> Node:
 
 
 NODES = Kind(
-    "", "Node", "nodes", NodeObject, _read, gives="whether any node can take a pod, and free GPUs", namespaced=False,
+    "",
+    "Node",
+    "nodes",
+    NodeObject,
+    _read,
+    gives="whether any node can take a pod, and free GPUs",
+    namespaced=False,
     indexes={"autoscaled": lambda node: any("karpenter.sh/" in key for key in node.meta.labels) or None},
 )
 AUTOSCALER_STATUS = Kind(

@@ -1,12 +1,10 @@
 """Pods."""
 
-from functools import lru_cache
-
 from msgspec import field
 from msgspec.structs import replace
 
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared_text
+from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
 from ktop.kube.quantity import Written, larger_of, parse_amounts
 from ktop.kube.shape import PodSpec, Shape, shape_of
 
@@ -86,11 +84,6 @@ class Pod(Record):
         return self.phase != "Succeeded" and self.phase != "Failed"
 
 
-@lru_cache(maxsize=1024)
-def _shared_runs(runs: tuple[ContainerRun, ...]) -> tuple[ContainerRun, ...]:
-    return runs
-
-
 def _read(wire: PodObject, meta: Meta) -> Pod:
     spec, status = wire.spec, wire.status
     shape = shape_of(spec)
@@ -131,15 +124,15 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
     return Pod(
         meta,
         shape,
-        shared_text(spec.node_name),
-        shared_text(status.phase),
+        shared(spec.node_name),
+        shared(status.phase),
         tuple(gate.name for gate in spec.scheduling_gates),
         bool(status.nominated_node_name),
         placed,
         started,
         finished if failed or status.phase == "Succeeded" else 0,
         trouble,
-        _shared_runs(tuple(runs)),
+        shared(tuple(runs)),
         unschedulable,
         disruption,
     )

@@ -15,7 +15,9 @@ _REJECTED = re.compile(
     r"(?:(?:minimum|maximum) \S{1,100} usage per |\b[\w./-]{1,100} max limit to request ratio per "
     r"|insufficient quota to (?:consume|match these scopes)|must be less than or equal to \S{1,100} limit)[^\"]*"
 )
-_DENIED = re.compile(r"admission webhook \\?\"[^\"]{1,300}\" denied|(?:pods|Pod) \\?\"[^\"]{0,300}\" is (?:forbidden|invalid)")
+_DENIED = re.compile(
+    r"admission webhook \\?\"[^\"]{1,300}\" denied|(?:pods|Pod) \\?\"[^\"]{0,300}\" is (?:forbidden|invalid)"
+)
 
 
 class Refusal(Record):

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from ktop.kube.meta import Labels, Wire
+from ktop.kube.meta import FrozenWire, Labels, Wire
 
 
-class Requirement(Wire, frozen=True):
+class Requirement(FrozenWire):
     key: str = ""
     operator: str = ""
     values: tuple[str, ...] = ()
@@ -55,7 +55,7 @@ class LabelSelector(Wire):
         return equalities(self.match_labels) + self.match_expressions
 
 
-class NodeTerm(Wire, frozen=True):
+class NodeTerm(FrozenWire):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
@@ -67,7 +67,7 @@ class NodeTerm(Wire, frozen=True):
         )
 
 
-class Taint(Wire, frozen=True):
+class Taint(FrozenWire):
     key: str = ""
     value: str = ""
     effect: str = ""
@@ -76,7 +76,7 @@ class Taint(Wire, frozen=True):
         return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
 
 
-class Toleration(Wire, frozen=True):
+class Toleration(FrozenWire):
     key: str = ""
     operator: str = ""
     value: str = ""

@@ -33,7 +33,11 @@ def changes_node_room(edit: Edit) -> bool:
 
 
 def has_autoscaler(store: Store) -> bool:
-    return bool(store.all(AUTOSCALER_STATUS)) or store.has(EVENTS, "autoscaler", True) or store.has(NODES, "autoscaled", True)
+    return (
+        bool(store.all(AUTOSCALER_STATUS))
+        or store.has(EVENTS, "autoscaler", True)
+        or store.has(NODES, "autoscaled", True)
+    )
 
 
 def may_gain_nodes(store: Store, job: Job) -> str:

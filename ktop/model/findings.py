@@ -109,7 +109,12 @@ def worst(findings: Iterable[Finding | None]) -> Finding | None:
 
 def unsure(finding: Finding, lacking: str) -> Finding:
     """Something that ktop cannot judge could change this answer."""
-    return replace(finding, verdict="unknown", lacking=lacking, cause="unmodelled" if finding.cause == "starting" else finding.cause)
+    return replace(
+        finding,
+        verdict="unknown",
+        lacking=lacking,
+        cause="unmodelled" if finding.cause == "starting" else finding.cause,
+    )
 
 
 @lru_cache(maxsize=256)

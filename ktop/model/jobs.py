@@ -1,15 +1,15 @@
 """Makes one job out of an owner and everything beneath it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
 from ktop.kube.event import SCALE_UP, Event
-from ktop.kube.meta import Message, Meta, Ref, Stored
+from ktop.kube.meta import Labels, Message, Meta, Ref, Stored, shared
 from ktop.kube.owner import Ending, Owner, OwnerKind, PodSet
 from ktop.kube.owners import LAUNCHERS
 from ktop.kube.pod import PODS, Pod
@@ -26,12 +26,6 @@ from ktop.model.system import Applicant, System
 # A live refusal is repeated at least this often. Without an owner to ask, an older one is taken as over.
 REFUSAL_LIFETIME = 20 * 60
 DRAFT = "draft:"
-T = TypeVar("T")
-
-
-@lru_cache(maxsize=4096)
-def _shared(value: T) -> T:
-    return value
 
 
 @lru_cache(maxsize=1024)
@@ -59,7 +53,9 @@ class JobBuilder:
         self._systems = systems
         self._users = users
         self._owner_kinds = {(kind.group, kind.name): kind for kind in store.kinds if isinstance(kind, OwnerKind)}
-        self._middlemen = [kind for kind in self._owner_kinds.values() if kind.key in ("jobs.batch", "replicasets.apps")]
+        self._middlemen = [
+            kind for kind in self._owner_kinds.values() if kind.key in ("jobs.batch", "replicasets.apps")
+        ]
         self._completed: dict[tuple[str, Shape], Shape] = {}
 
     def forget_defaults(self) -> None:
@@ -90,11 +86,7 @@ class JobBuilder:
         placed = min((p.placed for p in pods if p.placed and p.phase != "Failed" and not p.meta.deleting), default=0)
         waiting_since = max(found.meta.created, last_end, eviction.time if eviction else 0)
         unplaced = [pod for pod in pods if not pod.node and pod.live]
-        user = self._users.user_in(
-            tags
-            for record in (found.meta, *found.owners, *(r.meta for r in (*pods[:1], *found.claims)))
-            for tags in ((record.tags,) if isinstance(record, Owner) else (record.labels, record.annotations))
-        )
+        user = self._users.user_in(_tag_sets(found))
         launcher = found.meta.owner if found.meta.owner and found.meta.owner.kind in LAUNCHERS else None
         ref = next((ticket.alias for ticket in tickets if ticket.alias), found.ref)
         family = (launcher.name, ()) if launcher else (name_stem(ref.name, found.meta.prefix), size)
@@ -106,7 +98,7 @@ class JobBuilder:
             namespace=found.meta.namespace,
             labels=found.meta.labels,
             user=user,
-            family=_shared(Family(found.meta.namespace, user, *family)),
+            family=shared(Family(found.meta.namespace, user, *family)),
             ends=ends,
             state=state,
             outcome=ending.outcome if ending else None,
@@ -122,9 +114,9 @@ class JobBuilder:
             progress=(top.succeeded, runs) if top and runs and runs > pod_sets[0].count else None,
             pod_sets=pod_sets,
             requests=requests,
-            parts=_shared(tuple(parts)),
+            parts=shared(tuple(parts)),
             together=bool(found.kind and found.kind.together) or any(ticket.gang > 1 for ticket in tickets),
-            live=_shared(tuple(Batch(*pair) for pair in Counter(pod.shape for pod in pods if pod.live).items())),
+            live=shared(tuple(Batch(*pair) for pair in Counter(pod.shape for pod in pods if pod.live).items())),
             gates=tuple(sorted({gate for pod in unplaced for gate in pod.gates})),
             refusal=refusal if any(part.created < part.count for part in parts) else None,
             unschedulable=_latest([pod.unschedulable for pod in unplaced]),
@@ -148,7 +140,9 @@ class JobBuilder:
             ref, meta = owner, Meta(first.namespace, owner.name, uid, first.created, first.labels, first.annotations)
         else:
             return None
-        found = _Found(ref, meta, self._owner_kinds.get((ref.group, ref.kind)), root if isinstance(root, Owner) else None)
+        found = _Found(
+            ref, meta, self._owner_kinds.get((ref.group, ref.kind)), root if isinstance(root, Owner) else None
+        )
         for record in (root, *records) if root else records:
             if isinstance(record, Pod):
                 found.pods.append(record)
@@ -205,12 +199,20 @@ class JobBuilder:
         """Its full size, from the outermost object that states one."""
         stated = found.top.pod_sets if found.top else ()
         if not stated and (found.top or not found.pods):
-            stated = next((record.pod_sets for record in (*tickets, *found.owners) if record.pod_sets), ())
+            stated = next(filter(None, [*(t.pod_sets for t in tickets), *(o.pod_sets for o in found.owners)]), ())
         if stated:
-            return _shared(tuple(replace(s, shape=self._complete(found.meta.namespace, s.shape)) for s in stated))
+            return shared(tuple(replace(s, shape=self._complete(found.meta.namespace, s.shape)) for s in stated))
         if parts:
             return tuple(PodSet(part.name, part.shape, part.count, part.minimum) for part in parts)
         return tuple(PodSet("", shape, count) for shape, count in Counter(pod.shape for pod in found.pods).items())
+
+
+def _tag_sets(found: _Found) -> Iterator[Labels]:
+    """Where a user may be named, nearest to the submitter first."""
+    yield from (found.meta.labels, found.meta.annotations)
+    yield from (owner.tags for owner in found.owners)
+    for record in (*found.pods[:1], *found.claims):
+        yield from (record.meta.labels, record.meta.annotations)
 
 
 def _latest(messages: Sequence[Message | None]) -> Message | None:
@@ -236,7 +238,9 @@ def _state(found: _Found, tickets: Sequence[Ticket], parts: Sequence[Part]) -> S
         return "waiting" if not placed else "partial" if placed < sum(part.count for part in parts) else "running"
     # It wants nothing at this instant: its last pods are leaving, or it is between two steps.
     held_back = (found.top and found.top.suspended) or any(ticket.queued for ticket in tickets)
-    under_way = any(pod.node for pod in found.pods) or any(t.admitted for t in tickets) or (found.top and found.top.started)
+    under_way = (
+        any(pod.node for pod in found.pods) or any(t.admitted for t in tickets) or (found.top and found.top.started)
+    )
     return "running" if under_way and not held_back else "waiting"
 
 
@@ -290,6 +294,10 @@ def _eviction(pods: Sequence[Pod], tickets: Sequence[Ticket]) -> Eviction | None
 def _scale_up(events: Sequence[Event], unplaced: Sequence[Pod]) -> Message | None:
     """The autoscaler's last word on a pod that still waits, if that word is that a node is coming."""
     waiting = {pod.meta.uid for pod in unplaced}
-    said = [e for e in events if e.meta.owner and e.meta.owner.uid in waiting and (e.reason in SCALE_UP or "ScaleUp" in e.reason)]
+    said = [
+        e
+        for e in events
+        if e.meta.owner and e.meta.owner.uid in waiting and (e.reason in SCALE_UP or "ScaleUp" in e.reason)
+    ]
     last = max(said, key=lambda event: event.time, default=None)
     return Message("The autoscaler", last.text, last.time) if last and last.reason in SCALE_UP else None

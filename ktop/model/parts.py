@@ -88,7 +88,9 @@ class PartFinder:
         # A LeaderWorkerSet's workers hang under its leader pods.
         nearby = [*children, *(below for pod in pods for below in self._graph.children(pod.meta.uid).values())]
         inner = sorted((child for child in nearby if isinstance(child, Owner)), key=lambda child: child.meta.name)
-        if not (isinstance(owner, Owner) and isinstance(kind, OwnerKind) and owner.pod_sets) or (kind.delegates and inner):
+        if not (isinstance(owner, Owner) and isinstance(kind, OwnerKind) and owner.pod_sets) or (
+            kind.delegates and inner
+        ):
             parts = loose_parts(pods)
         elif owner.ending:
             return []

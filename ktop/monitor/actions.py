@@ -25,7 +25,11 @@ def _plain_actions(job: Job) -> Iterator[Action]:
         if job.suspended:
             yield Action("resume", "Its pods are created afresh, as soon as there is room.", lambda _: writes)
         else:
-            yield Action("suspend", "Its running pods are deleted and their unsaved work is lost. It can be resumed.", lambda _: writes)
+            yield Action(
+                "suspend",
+                "Its running pods are deleted and their unsaved work is lost. It can be resumed.",
+                lambda _: writes,
+            )
     if subjects:
         consequence = "It is removed for good, with its pods and their logs. Running work is lost."
         yield Action("delete", consequence, lambda _: [Write("delete", subject) for subject in subjects])

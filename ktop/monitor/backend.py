@@ -1,4 +1,4 @@
-"""All that the screen may ask of the monitor, which runs on its own thread so that a stalled terminal cannot stop it."""
+"""All that the screen may ask of the monitor, which has its own thread so that a stalled terminal cannot stop it."""
 
 import asyncio
 import contextlib
@@ -94,7 +94,9 @@ class Backend:
     @property
     def player(self) -> FileSession | None:
         """To read only. Changes go through `play`."""
-        return self._session if isinstance(self._session, FileSession) and self.picture.origin.mode == "replay" else None
+        return (
+            self._session if isinstance(self._session, FileSession) and self.picture.origin.mode == "replay" else None
+        )
 
     async def play(self, control: str) -> None:
         async def act() -> None:
@@ -128,7 +130,9 @@ class Backend:
     async def events(self, address: Address) -> list[EventObject]:
         return await self._call(self._api.events(address))
 
-    async def follow_logs(self, pod: Address, container: str, previous: bool, tail: int, take: Callable[[list[str]], None]) -> None:
+    async def follow_logs(
+        self, pod: Address, container: str, previous: bool, tail: int, take: Callable[[list[str]], None]
+    ) -> None:
         """Until the log ends or the caller is cancelled. `take` is called on the monitor's thread."""
         api = self._api
 

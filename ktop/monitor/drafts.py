@@ -80,7 +80,9 @@ class Trial:
         for uid in uids:
             self._submit(uid, "")
         picture = self._monitor.snapshot(self._now)
-        return picture, [Fit(d, picture.jobs.get(uid), self._elsewhere(uid)) for d, uid in zip(drafts, uids, strict=True)]
+        return picture, [
+            Fit(d, picture.jobs.get(uid), self._elsewhere(uid)) for d, uid in zip(drafts, uids, strict=True)
+        ]
 
     def _add(self, draft: Draft, uid: str) -> str:
         kind, record = draft.kind, draft.record
@@ -119,4 +121,8 @@ class Trial:
 
 
 def starts_now(view: JobView) -> bool:
-    return view.finding is not None and view.finding.verdict == "starts" and view.finding.cause in ("starting", "preempting")
+    return (
+        view.finding is not None
+        and view.finding.verdict == "starts"
+        and view.finding.cause in ("starting", "preempting")
+    )

@@ -34,7 +34,9 @@ class Durations:
     @cached_property
     def _usual_variance(self) -> float:
         spreads = [self._spread(past) for past in self._families.values() if len(past.runs) > 1]
-        return (_UNKNOWN_SCATTER**2 / 2 + sum(squares for _, squares, _ in spreads)) / (0.5 + sum(n - 1 for *_, n in spreads))
+        return (_UNKNOWN_SCATTER**2 / 2 + sum(squares for _, squares, _ in spreads)) / (
+            0.5 + sum(n - 1 for *_, n in spreads)
+        )
 
     def _fit(self, family: Family) -> tuple[float, float, int] | None:
         if family not in self._fitted:
@@ -70,13 +72,17 @@ class Durations:
         passed = _NORMAL.cdf((math.log(elapsed) - mean) / scatter) if elapsed > 0 else 0
         if passed > _OVERDUE:
             return _overdue(elapsed - math.exp(mean), random)
-        return math.exp(mean + scatter * _NORMAL.inv_cdf(passed + (1 - passed) * random.uniform(0.001, 0.999))) - elapsed
+        return (
+            math.exp(mean + scatter * _NORMAL.inv_cdf(passed + (1 - passed) * random.uniform(0.001, 0.999))) - elapsed
+        )
 
     def _by_progress(self, job: Job, done: int, runs: int, random: Random) -> float:
         at_once = max(1, job.pod_sets[0].count)
         last = max((pod.finished for pod in job.members.pods if pod.phase == "Succeeded"), default=0) or self._now
         wave = (last - job.started) / math.ceil(done / at_once)
-        left = wave * math.ceil((runs - done) / at_once) * random.lognormvariate(0, _UNKNOWN_SCATTER / math.sqrt(done + 1))
+        left = (
+            wave * math.ceil((runs - done) / at_once) * random.lognormvariate(0, _UNKNOWN_SCATTER / math.sqrt(done + 1))
+        )
         late = self._now - last - left
         return -late if late < 0 else _overdue(late, random)
 
@@ -85,7 +91,7 @@ class Durations:
         past = self._families.get(family)
         times = [time for time, *_ in past.arrivals] if past else []
         gaps = [later - earlier for earlier, later in pairwise(times)]
-        if len(gaps) < 2 or not 0 < (mean := fmean(gaps)) or (quiet := self._now - times[-1]) > 3 * mean:
+        if len(gaps) < 2 or not (mean := fmean(gaps)) > 0 or (quiet := self._now - times[-1]) > 3 * mean:
             return
         longer = [gap for gap in gaps if gap > quiet]
         time = times[-1] + random.choice(longer) if longer else self._now + random.uniform(0, mean / 2)

@@ -55,7 +55,7 @@ class Estimator:
                 self._refreshed.pop(scope, None)
             if estimates:
                 self._due.setdefault(scope, now + _LATEST_REFRESH)
-            if estimates or self._by_scope.pop(scope, None):
+            if estimates or self._by_scope.pop(scope, {}):
                 self._by_scope |= {scope: estimates} if estimates else {}
                 self.estimates = {uid: e for found in self._by_scope.values() for uid, e in found.items()}
 
@@ -76,11 +76,18 @@ class _Forecast:
         self._waiting = {
             uid: view.finding
             for uid, own in judgement.findings.items()
-            if (view := views.get(uid)) and view.finding and view.finding.verdict == "starts" and view.finding.gate == own.gate
+            if (view := views.get(uid))
+            and view.finding
+            and view.finding.verdict == "starts"
+            and view.finding.gate == own.gate
         }
         uids = {*judgement.seats, *judgement.findings, *(play(Random(0)).holders() if self._waiting else ())}
         self._jobs = {uid: jobs[uid] for uid in sorted(uids) if uid in jobs and jobs[uid].state != "finished"}
-        self._ending = {uid for uid, job in self._jobs.items() if not job.stays(uid in views and views[uid].idle and views[uid].needs_a_person)}
+        self._ending = {
+            uid
+            for uid, job in self._jobs.items()
+            if not job.stays(uid in views and views[uid].idle and views[uid].needs_a_person)
+        }
 
     def fill(self, estimates: dict[str, Estimate]) -> Iterator[None]:
         bases = {uid: self._durations.basis(self._jobs[uid]) for uid in self._ending}
@@ -110,7 +117,9 @@ class _Forecast:
             if likely < math.inf:
                 earliest = min(earliest, likely, soonest.get(uid, (math.inf,))[0])
                 basis = bases.get(after) or Basis("retry")
-                estimates[uid] = Estimate(earliest, likely, latest + _START_UP_SECONDS if latest < math.inf else None, basis)
+                estimates[uid] = Estimate(
+                    earliest, likely, latest + _START_UP_SECONDS if latest < math.inf else None, basis
+                )
 
     def _run(self, random: Random, newcomers: bool, ending_now: set[str] | None = None) -> dict[str, tuple[float, str]]:
         """When each job starts, and after whose end."""
@@ -125,12 +134,16 @@ class _Forecast:
 
         def runs(uid: str, length: Callable[[Job, Random], float]) -> None:
             if like.get(uid) in self._ending:
-                ends[uid] = now + (0 if ending_now and like[uid] in ending_now else length(self._jobs[like[uid]], random))
+                ends[uid] = now + (
+                    0 if ending_now and like[uid] in ending_now else length(self._jobs[like[uid]], random)
+                )
                 plan(ends[uid], uid)
 
         for uid in sorted(playback.holders()):
             runs(uid, self._durations.remaining)
-        for family, uid in {job.family: uid for uid, job in self._jobs.items() if newcomers and uid in self._ending}.items():
+        for family, uid in {
+            job.family: uid for uid, job in self._jobs.items() if newcomers and uid in self._ending
+        }.items():
             arrivals = self._durations.arrivals(family, random)
             plan(next(arrivals, math.inf), uid, arrivals)
         started: dict[str, tuple[float, str]] = {}

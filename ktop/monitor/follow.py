@@ -20,7 +20,9 @@ class Follower:
         self._rung = {family: rung for family, rung in self._rung.items() if family in followed}
         news = []
         for activity in picture.activity[-unheard:] if unheard > 0 and followed else ():
-            if activity.what in _NEWS and (activity.uid in followed or (activity.family in followed and self._is_first(picture, activity))):
+            if activity.what in _NEWS and (
+                activity.uid in followed or (activity.family in followed and self._is_first(picture, activity))
+            ):
                 news.append(activity)
         return news
 
@@ -28,7 +30,9 @@ class Follower:
         """A family has finished when its last job has."""
         rung = self._rung.setdefault(activity.family, set())
         if activity.what in ("succeeded", "failed"):
-            unfinished = any(v.job.family == activity.family and v.job.state != "finished" for v in picture.jobs.values())
+            unfinished = any(
+                v.job.family == activity.family and v.job.state != "finished" for v in picture.jobs.values()
+            )
             if not unfinished and "finished" not in rung:
                 self._rung[activity.family] = {"finished", "failed"}
                 return True

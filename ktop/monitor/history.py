@@ -73,11 +73,14 @@ class History:
                 self._stale.add(new.queue)
         for what, detail in _happenings(old, new) if self.is_watching else ():
             by = name_of(job.eviction.by) if what == "preempted" and job.eviction and job.eviction.by else ""
-            activity = Activity(next(self._numbers), now, what, job.uid, job.namespace, job.name, job.family, detail, by)
+            activity = Activity(
+                next(self._numbers), now, what, job.uid, job.namespace, job.name, job.family, detail, by
+            )
             self._activity.append(activity)
             self._timelines[job.uid] = (*self._timelines.get(job.uid, ()), activity)[-_TIMELINE_KEPT:]
             self._published = None
-        if not new and self._timelines.pop(job.uid, None):
+        if not new and job.uid in self._timelines:
+            del self._timelines[job.uid]
             self._published = None
 
     def sample(self, key: QueueKey, queue: Queue | None, now: float) -> None:
@@ -100,7 +103,9 @@ class History:
         if self._stale:
             queues = {key: past for key, past in self._queues.items() if key not in self._stale}
             for key in self._stale & self._samples.keys():
-                queues[key] = QueueHistory(tuple(self._samples[key]), tuple(sorted(w for *_, w in self._waits.get(key, ()))))
+                queues[key] = QueueHistory(
+                    tuple(self._samples[key]), tuple(sorted(w for *_, w in self._waits.get(key, ())))
+                )
             self._queues, self._stale = queues, set()
         return self._queues
 
@@ -133,7 +138,12 @@ def _happenings(old: JobView | None, new: JobView | None) -> Iterator[tuple[Happ
     if not before:
         yield "submitted", ""
     was_running = before is not None and before.state != "finished" and (before.state != "waiting" or not before.queued)
-    if job.eviction and before and was_running and (not before.eviction or before.eviction.text != job.eviction.text or (job.queued and not before.queued)):
+    if (
+        job.eviction
+        and before
+        and was_running
+        and (not before.eviction or before.eviction.text != job.eviction.text or (job.queued and not before.queued))
+    ):
         yield "preempted" if job.eviction.preempted else "evicted", job.eviction.text
     if job.tickets and not job.queued and not job.suspended and before and before.queued:
         yield "admitted", ""
@@ -147,6 +157,9 @@ def _happenings(old: JobView | None, new: JobView | None) -> Iterator[tuple[Happ
     if not finding or (earlier and earlier.cause == "loading"):
         return
     if finding.verdict in NEEDS_A_PERSON and not (earlier and earlier.verdict == finding.verdict):
-        yield "never" if finding.verdict == "never" else "stuck" if finding.verdict == "stuck" else "blocked", finding.cause
+        yield (
+            "never" if finding.verdict == "never" else "stuck" if finding.verdict == "stuck" else "blocked",
+            finding.cause,
+        )
     elif finding.cause in ("quota", "nodes") and not (earlier and earlier.cause in ("quota", "nodes", "behind")):
         yield "refused", finding.cause

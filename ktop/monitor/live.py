@@ -65,7 +65,9 @@ class LiveSession(Session):
             raise
         name = self.api.username
         # Such as oidc:ana@example.org or system:serviceaccount:ci:builder.
-        me = tuple(dict.fromkeys(filter(None, [name, name.rpartition(":")[2], name.rpartition(":")[2].partition("@")[0]])))
+        me = tuple(
+            dict.fromkeys(filter(None, [name, name.rpartition(":")[2], name.rpartition(":")[2].partition("@")[0]]))
+        )
         origin = self.monitor.origin = self.monitor.origin._replace(me=me)
         if self.recorder:
             self.recorder.begin(self.now(), origin.label, origin.namespace, me)
@@ -83,7 +85,9 @@ class LiveSession(Session):
 
     async def read_only_for(self, names: Sequence[str], namespace: str, subjects: Subjects) -> None:
         kinds = [kind for kind in self.monitor.store.kinds if kind.role == "part" and kind is not EVENTS]
-        found = {namespace} if namespace else set().union(*[await self.api.namespaces_with(name, kinds) for name in names])
+        found = (
+            {namespace} if namespace else set().union(*[await self.api.namespaces_with(name, kinds) for name in names])
+        )
         if 0 < len(found) <= _MOST_NAMESPACES:
             self._reach = found
             self.cluster.read_only_in(found)
@@ -95,7 +99,11 @@ class LiveSession(Session):
         if self._reach is None or not self._subjects or monitor.loading:
             return False
         monitor.assemble(self.now())
-        wanted = [system.neighbours(monitor.store, job) for job in self._subjects(monitor.jobs.values()) for system in monitor.systems]
+        wanted = [
+            system.neighbours(monitor.store, job)
+            for job in self._subjects(monitor.jobs.values())
+            for system in monitor.systems
+        ]
         reach = self._reach.union(*(found or () for found in wanted))
         if None not in wanted and reach == self._reach:
             return False
@@ -106,7 +114,9 @@ class LiveSession(Session):
     def _waiting_queues(self) -> set[QueueKey]:
         monitor = self.monitor
         jobs = self._subjects(monitor.jobs.values()) if self._subjects else monitor.jobs.values()
-        return {queue for job in jobs if job.queued and job.uid in monitor.views and (queue := monitor.views[job.uid].queue)}
+        return {
+            queue for job in jobs if job.queued and job.uid in monitor.views and (queue := monitor.views[job.uid].queue)
+        }
 
     async def once(self) -> Picture:
         async with asyncio.TaskGroup() as tasks:
@@ -168,7 +178,12 @@ class LiveSession(Session):
             self._refocused.set()
 
     def _position_polls(self, queues: Iterable[QueueKey]) -> set[Poll]:
-        return {poll for queue in queues for system in self.monitor.systems for poll in system.polls(self.monitor.store, queue)}
+        return {
+            poll
+            for queue in queues
+            for system in self.monitor.systems
+            for poll in system.polls(self.monitor.store, queue)
+        }
 
     async def _keep_polling(self) -> None:
         await self.cluster.settled()
@@ -180,7 +195,12 @@ class LiveSession(Session):
             if len(namespaces) <= _MOST_NAMESPACES:
                 polls |= {Poll(POD_METRICS, "pods", namespace) for namespace in namespaces}
             # An answer that is no longer refreshed must not pass for a current one.
-            self._apply([Delete(p.kind, p.namespace, p.name) if p.name else Prune(p.kind, p.namespace, set()) for p in self._polled - polls])
+            self._apply(
+                [
+                    Delete(p.kind, p.namespace, p.name) if p.name else Prune(p.kind, p.namespace, set())
+                    for p in self._polled - polls
+                ]
+            )
             self._polled = polls
             await self._poll(polls)
             with contextlib.suppress(TimeoutError):

@@ -29,8 +29,13 @@ def merge(job: Job, findings: Sequence[Finding]) -> tuple[Finding, list[str]]:
     elif job.gates and not job.queued:
         kept.append(Finding("unknown", "unmodelled", None, lacking=f"the scheduling gate {job.gates[0]}"))
     chosen = worst(kept) or Finding("starts", "starting", None)
-    # A gate that should have let it through long ago matters more than a wait further in.
-    return kept[0] if kept and kept[0].cause == "starting" and chosen.verdict == "starts" and not job.draft and job.queued else chosen, unchecked
+    if job.queued and not job.draft and kept and kept[0].cause == "starting" and chosen.verdict == "starts":
+        return kept[0], unchecked  # whether its queue acts matters more than a wait further in
+    if chosen.cause != "quota" and (
+        elsewhere := [short for other in kept if other is not chosen for short in other.shortfall]
+    ):
+        chosen = replace(chosen, shortfall=(*chosen.shortfall, *elsewhere))
+    return chosen, unchecked
 
 
 def clear_since(job: Job, finding: Finding) -> float:

@@ -122,7 +122,9 @@ class Monitor:
     def next_alarm(self) -> float | None:
         """When the picture changes even if the cluster does not."""
         patience = self._parts_loaded + _PATIENCE_SECONDS if self._parts_loaded and not self._has_jobs else 0
-        return min(filter(None, [patience, *self._alarms.values(), *(gate.expires for gate in self._gates)]), default=None)
+        return min(
+            filter(None, [patience, *self._alarms.values(), *(gate.expires for gate in self._gates)]), default=None
+        )
 
     def assemble(self, now: float) -> None:
         """Brings the jobs up to date, without judging them."""
@@ -220,7 +222,14 @@ class Monitor:
             self._clear.pop(uid, None)
         holds_quota = not job.queued and bool(job.tickets or (seat.queue and job.live))
         held_up = job.state == "waiting" and finding.cause != "starting" and any(uid in g.hindered for g in self._gates)
-        return JobView(job, seat.queue, seat.position, finding, tuple(sorted(unchecked)), holds_quota and (held_up or bool(job.trouble)))
+        return JobView(
+            job,
+            seat.queue,
+            seat.position,
+            finding,
+            tuple(sorted(unchecked)),
+            holds_quota and (held_up or bool(job.trouble)),
+        )
 
     def _timed(self, job: Job, finding: Finding, before: Finding | None, now: float) -> Finding:
         gate, clear = self._clear.get(job.uid, (None, 0))
@@ -268,7 +277,9 @@ class Monitor:
             using=self._using,
             states=dict(store.states),
             counts={kind: len(store.all(kind)) for kind in store.kinds},
-            malformed=sorted(f"{kind.name} {'/'.join(filter(None, key))}: {why}" for (kind, key), why in store.malformed.items()),
+            malformed=sorted(
+                f"{kind.name} {'/'.join(filter(None, key))}: {why}" for (kind, key), why in store.malformed.items()
+            ),
             titles={system.name: system.title for system in self.systems},
             history=self.history.queues(),
             activity=self.history.activity(),

@@ -44,7 +44,9 @@ class Estimate(Record):
 
     def from_now(self, now: float) -> "Estimate":
         """An estimate is never in the past, even between two refreshes."""
-        return Estimate(max(now, self.earliest), max(now, self.likely), self.latest and max(now, self.latest), self.basis)
+        return Estimate(
+            max(now, self.earliest), max(now, self.likely), self.latest and max(now, self.latest), self.basis
+        )
 
 
 class Activity(Record):
@@ -113,4 +115,8 @@ class Picture:
     @property
     def stale(self) -> KindState | None:
         """The kind that has been out of date longest."""
-        return min((self.states[kind] for kind in self.kinds_in("stale")), key=lambda state: state.since or self.time, default=None)
+        return min(
+            (self.states[kind] for kind in self.kinds_in("stale")),
+            key=lambda state: state.since or self.time,
+            default=None,
+        )

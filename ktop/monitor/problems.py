@@ -37,8 +37,21 @@ def _root(picture: Picture, view: JobView) -> JobView:
     """Follows a stuck job to whatever is in its way, for as long as that is itself at fault."""
     path = {view.job.uid: view}
     while view.finding and view.finding.verdict == "stuck" and not view.job.trouble:
-        in_the_way = (picture.jobs.get(uid) for uid in (*view.finding.blockers, *(h.uid for h in view.finding.holders.staying)))
-        if not (cause := next((other for other in in_the_way if other and other.needs_a_person and (other.job.state == "waiting" or other.job.trouble or other.job.together)), None)):
+        in_the_way = (
+            picture.jobs.get(uid) for uid in (*view.finding.blockers, *(h.uid for h in view.finding.holders.staying))
+        )
+        if not (
+            cause := next(
+                (
+                    other
+                    for other in in_the_way
+                    if other
+                    and other.needs_a_person
+                    and (other.job.state == "waiting" or other.job.trouble or other.job.together)
+                ),
+                None,
+            )
+        ):
             break
         if cause.job.uid in path:  # they wait for each other
             return path[min(list(path)[list(path).index(cause.job.uid) :])]
@@ -54,7 +67,11 @@ def _classify(picture: Picture, root: JobView) -> tuple[Hashable, Problem, list[
         return ("stalled", finding.gate), Problem("stalled", queue=root.queue, subject=finding.gate or ""), []
     if finding.cause.startswith("queue-"):
         where = job.namespace if finding.cause == "queue-missing" and not finding.detail else ""
-        return ("queue", finding.gate, where, finding.subject), Problem("queue", queue=root.queue, subject=finding.subject), []
+        return (
+            ("queue", finding.gate, where, finding.subject),
+            Problem("queue", queue=root.queue, subject=finding.subject),
+            [],
+        )
     if finding.nodes and finding.nodes.problem == "outage":
         return "outage", Problem("outage"), []
     if finding.verdict == "stuck":
@@ -68,9 +85,17 @@ def _classify(picture: Picture, root: JobView) -> tuple[Hashable, Problem, list[
 def _outage(picture: Picture, problem: Problem) -> None:
     for room in picture.nodes:
         node = room.node
-        lost = node.when_healthy if node.outage else {r: a - node.allocatable.get(r, 0) for r, a in node.when_healthy.items()}
+        lost = (
+            node.when_healthy
+            if node.outage
+            else {r: a - node.allocatable.get(r, 0) for r, a in node.when_healthy.items()}
+        )
         # Control-plane and other CPU nodes are cordoned as a matter of routine.
-        if any(a and is_extended(r) for r, a in lost.items()) or node.outage not in ("", "cordoned") or (node.outage and problem.affected):
+        if (
+            any(a and is_extended(r) for r, a in lost.items())
+            or node.outage not in ("", "cordoned")
+            or (node.outage and problem.affected)
+        ):
             problem.nodes.append(node.meta.name)
             add_to(problem.cost, {r: a for r, a in lost.items() if a and (is_extended(r) or r == "cpu")})
 
@@ -84,13 +109,17 @@ def _overpromised(picture: Picture) -> Iterator[Problem]:
             # A name that no node offers may be a currency of the queueing system's own.
             offered = any(resource in room.node.when_healthy for room in picture.nodes)
             if is_extended(resource) and offered and amount > (have := present.get(resource, 0)):
-                yield Problem("overpromised", cost={resource: amount - have}, subject=flavor, promised=(resource, amount, have))
+                yield Problem(
+                    "overpromised", cost={resource: amount - have}, subject=flavor, promised=(resource, amount, have)
+                )
 
 
 def find_problems(picture: Picture, views: Iterable[JobView]) -> list[Problem]:
     problems: dict[Hashable, Problem] = {"outage": Problem("outage")}
     blamed: set[tuple[Hashable, str]] = set()
-    for view in sorted((view for view in views if view.needs_a_person), key=lambda view: (view.job.since, view.job.uid)):
+    for view in sorted(
+        (view for view in views if view.needs_a_person), key=lambda view: (view.job.since, view.job.uid)
+    ):
         key, fresh, culprits = _classify(picture, _root(picture, view))
         problem = problems.setdefault(key, fresh)
         for culprit in culprits:
@@ -108,6 +137,8 @@ def find_problems(picture: Picture, views: Iterable[JobView]) -> list[Problem]:
 
 def _rank(problem: Problem) -> tuple[bool, int, int, int]:
     """What hurts others or wastes hardware comes before what only hurts its own submitter."""
-    contained = problem.kind in ("never", "blocked") and not problem.bystanders and not any(v.idle for v in problem.culprits)
+    contained = (
+        problem.kind in ("never", "blocked") and not problem.bystanders and not any(v.idle for v in problem.culprits)
+    )
     accelerators = sum(amount for resource, amount in problem.cost.items() if is_extended(resource))
     return contained, -accelerators, -len(problem.affected), -problem.cost.get("cpu", 0)

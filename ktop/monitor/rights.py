@@ -44,4 +44,6 @@ async def examine(api: "Api", picture: Picture, namespace: str) -> Examination:
         answers = await asyncio.gather(*map(has, to_review))
     finally:
         await api.close()
-    return Examination(*api.identity, refused + [right for right, may in zip(to_review, answers, strict=True) if not may])
+    return Examination(
+        *api.identity, refused + [right for right, may in zip(to_review, answers, strict=True) if not may]
+    )

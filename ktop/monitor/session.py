@@ -95,7 +95,11 @@ class Session:
                     estimating, is_idle = tasks.create_task(self._estimate(now)), False
                 await asyncio.sleep(max(_SHORTEST_PAUSE, min(1, _REST_PER_WORK * (time.thread_time() - began))))
                 moments = (monitor.next_alarm, monitor.next_estimate if is_idle else None)
-                waits = [wait for moment in moments if moment is not None and (wait := self._seconds_until(moment)) is not None]
+                waits = [
+                    wait
+                    for moment in moments
+                    if moment is not None and (wait := self._seconds_until(moment)) is not None
+                ]
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(waits, default=None)):
                         await self._wake.wait()

@@ -13,7 +13,15 @@ from ktop.model.people import UserRule
 from ktop.model.system import System
 from ktop.sources.decode import Decoder
 
-_CORE: tuple[Kind[Any], ...] = (PODS, *OWNER_KINDS, EVENTS, LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES, POD_METRICS)
+_CORE: tuple[Kind[Any], ...] = (
+    PODS,
+    *OWNER_KINDS,
+    EVENTS,
+    LIMIT_RANGES,
+    PRIORITY_CLASSES,
+    RUNTIME_CLASSES,
+    POD_METRICS,
+)
 
 
 class Setup:

@@ -52,14 +52,21 @@ class Ledger:
             if moment.time > self._until:
                 break
             # A job must be named before its objects go.
-            forgets = any(isinstance(c, Prune) or (isinstance(c, Delete) and c.kind.role == "part" and c.kind.name != "Event") for c in moment.changes)
-            if self._monitor.is_dirty and ((forgets and self._has_strangers()) or self._clock - self._attributed > _ATTRIBUTE_EVERY):
+            forgets = any(
+                isinstance(c, Prune) or (isinstance(c, Delete) and c.kind.role == "part" and c.kind.name != "Event")
+                for c in moment.changes
+            )
+            if self._monitor.is_dirty and (
+                (forgets and self._has_strangers()) or self._clock - self._attributed > _ATTRIBUTE_EVERY
+            ):
                 self._attribute()
             self._monitor.apply(moment.changes)
         for uid in list(self._on_nodes):
             self._charge(uid)
         self._attribute()
-        self._usage.jobs = {uid: job for uid, job in self._usage.jobs.items() if job.was_active or any(job.seconds.values())}
+        self._usage.jobs = {
+            uid: job for uid, job in self._usage.jobs.items() if job.was_active or any(job.seconds.values())
+        }
         return self._usage
 
     def _pass(self, time: float, after_gap: bool) -> None:

@@ -18,7 +18,9 @@ def _whose(jobs: Sequence[Job]) -> str:
     return f"This is the work of {units.listed((name for name, _ in owners.most_common(5)), len(owners))} ({counts})."
 
 
-def confirmation(picture: Picture, action: Action, choice: str, jobs: Sequence[Job], queue: Queue | None) -> tuple[str, list[Line]]:
+def confirmation(
+    picture: Picture, action: Action, choice: str, jobs: Sequence[Job], queue: Queue | None
+) -> tuple[str, list[Line]]:
     if queue:
         subject = f"{queue.key.kind} {queue.key.title}"
         jobs = [job for uid in queue.line.jobs if (job := picture.jobs[uid].job).state != "finished"]

@@ -64,13 +64,17 @@ def borrowing(meter: Meter) -> int:
     return max(0, meter.used - meter.scale) if meter.used is not None and meter.scale is not None else 0
 
 
-def resampled(samples: Sequence[Sample], value: Callable[[Sample], float | None], start: float, end: float, width: int) -> list[float | None]:
+def resampled(
+    samples: Sequence[Sample], value: Callable[[Sample], float | None], start: float, end: float, width: int
+) -> list[float | None]:
     """The peak in each of `width` steps. None is before anything was seen."""
     times = [sample.time for sample in samples]
     points = []
     for step in range(width):
         first, last = (bisect_right(times, start + (end - start) * edge / width) for edge in (step, step + 1))
-        points.append(max((v for sample in samples[max(0, first - 1) : last] if (v := value(sample)) is not None), default=None))
+        points.append(
+            max((v for sample in samples[max(0, first - 1) : last] if (v := value(sample)) is not None), default=None)
+        )
     return points
 
 

@@ -7,7 +7,7 @@ import yaml
 
 from ktop.monitor.rights import Examination, Right
 from ktop.report.health import access
-from ktop.report.sheet import Scene
+from ktop.report.sheet import Page, Scene
 from ktop.report.text import Line
 
 _RBAC = "rbac.authorization.k8s.io"
@@ -20,7 +20,10 @@ def _rules(rights: Sequence[Right]) -> list[dict[str, list[str]]]:
     resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for (group, resource), needed in sorted(verbs.items()):
         resources.setdefault((group, tuple(sorted(needed))), []).append(resource)
-    return [{"apiGroups": [group], "resources": names, "verbs": list(needed)} for (group, needed), names in resources.items()]
+    return [
+        {"apiGroups": [group], "resources": names, "verbs": list(needed)}
+        for (group, needed), names in resources.items()
+    ]
 
 
 def manifests(examination: Examination) -> Iterator[dict[str, Any]]:
@@ -35,15 +38,28 @@ def manifests(examination: Examination) -> Iterator[dict[str, Any]]:
         rules = _rules([right for right in examination.lacking if right.namespace == namespace])
         yield {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": meta, "rules": rules}
         role = {"apiGroup": _RBAC, "kind": kind, "name": name}
-        yield {"apiVersion": f"{_RBAC}/v1", "kind": f"{kind}Binding", "metadata": dict(meta), "roleRef": role, "subjects": [subject]}
+        yield {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": f"{kind}Binding",
+            "metadata": dict(meta),
+            "roleRef": role,
+            "subjects": [subject],
+        }
 
 
-def diagnosis(scene: Scene, examination: Examination | None) -> Iterator[Line]:
-    yield [(scene.picture.origin.label, "strong"), (f" at {examination.server}, as {examination.username or 'an unnamed user'}" if examination else "", "")]
-    yield from ([(f"The aggregated API {name} does not answer; ktop skips it.", "warn")] for name in (examination.broken if examination else ()))
-    yield []
-    yield from access(scene, advise=False).lines()
+def diagnosis(scene: Scene, examination: Examination | None) -> list[Line]:
+    page = Page(scene.width)
+    where = f" at {examination.server}, as {examination.username or 'an unnamed user'}" if examination else ""
+    page.row([(scene.picture.origin.label, "strong"), (where, "")])
+    for name in examination.broken if examination else ():
+        page.say(f"The aggregated API {name} does not answer; ktop skips it.", "warn")
+    for line in [[], *access(scene, advise=False).lines()]:
+        page.row(line)
     if examination and examination.lacking:
-        yield from [[], [("An admin can give you the rest, read-only, by applying this. Listing pods shows their environment values.", "strong")]]
-        text = yaml.safe_dump_all(manifests(examination), explicit_start=True, sort_keys=False, default_flow_style=None, width=200)
-        yield from ([(line, "")] for line in text.splitlines())
+        page.heading("An admin can give you the rest, read-only, by applying this")
+        page.say("Whoever may list pods or jobs can also read their environment values.", "dim")
+        roles = manifests(examination)
+        text = yaml.safe_dump_all(roles, explicit_start=True, sort_keys=False, default_flow_style=None, width=200)
+        for row in text.splitlines():
+            page.row([(row, "")])
+    return page.sheet("").lines()

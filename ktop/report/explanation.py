@@ -48,12 +48,16 @@ def message_of(view: JobView) -> Message | None:
     job, gate = view.job, view.finding.gate if view.finding else None
     if not job.waits:
         return None
-    said = {"nodes": job.scale_up or job.unschedulable, "resourcequota": job.refusal} | {t.system: t.message for t in job.tickets}
+    said = {"nodes": job.scale_up or job.unschedulable, "resourcequota": job.refusal} | {
+        t.system: t.message for t in job.tickets
+    }
     return said.get(gate or "") or max(filter(None, said.values()), key=lambda message: message.time, default=None)
 
 
 def gate_title(picture: Picture, gate: str | None) -> str:
-    return {"nodes": "the scheduler", "resourcequota": "its controller", None: "its controller"}.get(gate) or picture.titles.get(gate or "", "")
+    return {"nodes": "the scheduler", "resourcequota": "its controller", None: "its controller"}.get(
+        gate
+    ) or picture.titles.get(gate or "", "")
 
 
 def describe_hold(picture: Picture, hold: Hold, now: float) -> list[str]:
@@ -65,7 +69,10 @@ def describe_hold(picture: Picture, hold: Hold, now: float) -> list[str]:
         if job.ends is False:
             notes.append("a service")
         elif job.trouble or job.state in ("waiting", "finished"):
-            notes.append(job.trouble or ("finished" if job.state == "finished" else "cannot run" if hold.stays else "not running yet"))
+            notes.append(
+                job.trouble
+                or ("finished" if job.state == "finished" else "cannot run" if hold.stays else "not running yet")
+            )
         else:
             notes.append(f"{units.age(now - job.since)} so far")
     return notes
@@ -73,9 +80,14 @@ def describe_hold(picture: Picture, hold: Hold, now: float) -> list[str]:
 
 def _held_by(picture: Picture, job: Job, finding: Finding, now: float) -> Iterator[str]:
     holders = finding.holders
-    names = [f"{name_of(picture, h.uid, job)} ({', '.join(describe_hold(picture, h, now))})" for h in holders.largest[:2]]
+    names = [
+        f"{name_of(picture, h.uid, job)} ({', '.join(describe_hold(picture, h, now))})" for h in holders.largest[:2]
+    ]
     if names:
-        yield f"Held by {units.listed(names, holders.count)}{', and by work that you cannot see' if holders.unseen else ''}."
+        yield (
+            f"Held by {units.listed(names, holders.count)}"
+            f"{', and by work that you cannot see' if holders.unseen else ''}."
+        )
     elif holders.unseen and finding.evidence == "computed":
         yield "Held by work that you cannot see, which may end."
 
@@ -85,13 +97,20 @@ def _fate(picture: Picture, job: Job, finding: Finding) -> Iterator[str]:
     if finding.verdict == "starts":
         unsure = [h.uid for h in holders.largest if (view := picture.jobs.get(h.uid)) and view.job.ends is None]
         if unsure:
-            yield f"Its start may rest on {units.listed((name_of(picture, uid, job) for uid in unsure[:2]), len(unsure))}, which need not end."
+            yield (
+                "Its start may rest on "
+                f"{units.listed((name_of(picture, uid, job) for uid in unsure[:2]), len(unsure))}, "
+                "which need not end."
+            )
     elif finding.verdict == "stuck":
         if staying := [hold.uid for hold in holders.staying]:
             names = units.listed((name_of(picture, uid, job) for uid in staying[:2]), min(len(staying), 3))
             yield f"That will not change by itself: {names.replace('1 more', 'others')} will never give the room back."
         elif finding.blockers:
-            yield f"That will not change by itself: {name_of(picture, finding.blockers[0], job)} gets the room first, and keeps it."
+            yield (
+                f"That will not change by itself: {name_of(picture, finding.blockers[0], job)} "
+                "gets the room first, and keeps it."
+            )
         else:
             yield "That will not change by itself: its own pods fill the room."
 
@@ -104,7 +123,11 @@ def _need(shorts: list[Short]) -> str:
     need = units.amount(first.resource, first.need)
     if len(shorts) > 1:
         return f"Needs {need}; available: {', '.join(f'{n}{in_flavor(s)}' for n, s in zip(free, shorts, strict=True))}."
-    left = "none is" if first.need == first.amount else f"{free[0]} {'are' if free[0].isdecimal() and free[0] != '1' else 'is'}"
+    left = (
+        "none is"
+        if first.need == first.amount
+        else f"{free[0]} {'are' if free[0].isdecimal() and free[0] != '1' else 'is'}"
+    )
     return f"Needs {need}{in_flavor(first)}; {left} available{f' in {first.where}' if first.where else ''}."
 
 
@@ -118,13 +141,23 @@ def _shortage(picture: Picture, view: JobView, finding: Finding) -> Iterator[str
     if others := [units.amount(shorts[0].resource, shorts[0].amount) for shorts in by_resource[1:]]:
         yield f"It is also {units.listed(others)} short."
     short, queue = by_resource[0][0], picture.queues.get(view.queue) if view.queue else None
-    meter = next((m for m in queue.meters if (m.resource, m.flavor) == (short.resource, short.flavor)), None) if queue else None
+    meter = (
+        next((m for m in queue.meters if (m.resource, m.flavor) == (short.resource, short.flavor)), None)
+        if queue
+        else None
+    )
     if queue and queue.parent and short.flavor and meter and meter.used is not None and meter.quota is not None:
         own, name = units.number(short.resource, meter.quota), queue.key.name
         if meter.used > meter.quota:
-            yield f"{name} uses its own {own} and borrows {units.number(short.resource, meter.used - meter.quota)} from {queue.parent.name}."
+            yield (
+                f"{name} uses its own {own} and borrows "
+                f"{units.number(short.resource, meter.used - meter.quota)} from {queue.parent.name}."
+            )
         elif meter.quota - meter.used > (meter.available or 0):
-            yield f"{name} uses {units.number(short.resource, meter.used)} of its own {own}; the rest is lent within {queue.parent.name}."
+            yield (
+                f"{name} uses {units.number(short.resource, meter.used)} of its own "
+                f"{own}; the rest is lent within {queue.parent.name}."
+            )
 
 
 def _nodes(facts: NodeFacts) -> str:
@@ -132,13 +165,19 @@ def _nodes(facts: NodeFacts) -> str:
     out = units.listed(f"{reason} ({units.counted(count, 'node')})" for reason, count in facts.ruled_out)
     others = f" Other nodes are ruled out by {out}." if out else ""
     most, nodes = units.number(resource, facts.most), units.counted(facts.eligible, "node")
-    pods = f"each pod needs {units.number(resource, facts.need)}" + (f", and {facts.pods} must start together" if facts.pods > 1 else "")
+    pods = f"each pod needs {units.number(resource, facts.need)}" + (
+        f", and {facts.pods} must start together" if facts.pods > 1 else ""
+    )
     return {
         "ruled-out": f"No node accepts its pods: they are ruled out by {out}.",
         "too-big": f"Each pod needs {need}, and the largest node it may use has {most}.{others}",
-        "too-few": f"It needs {facts.pods} pods of {need} together; the {nodes} it may use hold {facts.fitting}.{others}",
+        "too-few": (
+            f"It needs {facts.pods} pods of {need} together; the {nodes} it may use hold {facts.fitting}.{others}"
+        ),
         "outage": f"The nodes that could take it are out of service: {out}.",
-        "full": f"The nodes are full: {units.amount(resource, facts.total)} free on the {nodes} it may use; {pods}.{others}",
+        "full": (
+            f"The nodes are full: {units.amount(resource, facts.total)} free on the {nodes} it may use; {pods}.{others}"
+        ),
         "fragmented": f"{units.amount(resource, facts.total)} free, but at most {most} on one node; {pods}.{others}",
     }[facts.problem]
 
@@ -146,10 +185,16 @@ def _nodes(facts: NodeFacts) -> str:
 def _violation(violation: Violation) -> str:
     resource, per = violation.resource, violation.per.lower()
     if violation.rule == "ratio":
-        return f"A {per}'s {units.label(resource)} limit may be at most {violation.allowed / ONE:g} times its request here, and both must be set."
+        return (
+            f"A {per}'s {units.label(resource)} limit may be at most {violation.allowed / ONE:g} "
+            "times its request here, and both must be set."
+        )
     asked = "states none" if violation.asked is None else f"asks {units.number(resource, violation.asked)}"
     if violation.rule == "limit":
-        return f"A container {asked} {units.label(resource)}, above its limit of {units.number(resource, violation.allowed)}, so its pods are rejected."
+        return (
+            f"A container {asked} {units.label(resource)}, above its limit of "
+            f"{units.number(resource, violation.allowed)}, so its pods are rejected."
+        )
     bound = "at most" if violation.rule == "max" else "at least"
     return f"This namespace allows {bound} {units.amount(resource, violation.allowed)} per {per}, and it {asked}."
 
@@ -161,13 +206,18 @@ def _excess(finding: Finding) -> str:
     need = short.need or 0
     most = units.number(short.resource, need - short.amount)
     aside = f" ({finding.detail})" if finding.detail else ""
-    return f"Asks {units.amount(short.resource, need)}{in_flavor(short)}; {short.where or finding.subject} can reach at most {most}, even when empty{aside}."
+    return (
+        f"Asks {units.amount(short.resource, need)}{in_flavor(short)}; {short.where or finding.subject} "
+        f"can reach at most {most}, even when empty{aside}."
+    )
 
 
 def _behind(picture: Picture, view: JobView, finding: Finding) -> str:
     if finding.detail:
         return f"It waits for {finding.detail}."
-    if finding.verdict == "starts" or not (ahead := picture.jobs.get(finding.blockers[0]) if finding.blockers else None):
+    if finding.verdict == "starts" or not (
+        ahead := picture.jobs.get(finding.blockers[0]) if finding.blockers else None
+    ):
         return "Jobs ahead of it get the room first."
     name = name_of(picture, ahead.job.uid, view.job)
     if ahead.finding and ahead.finding.verdict == "starts":
@@ -193,16 +243,27 @@ def _cause(picture: Picture, view: JobView, finding: Finding, now: float) -> str
         case "invalid-request" if finding.gate == "resourcequota" and subject:
             return f"Quota {subject} rejects its pods: every container must state {detail}."
         case "queue-missing":
-            hint = f"; did you mean `{finding.suggestion}`?" if finding.suggestion else f", though {detail} leads to it." if detail else "."
+            hint = (
+                f"; did you mean `{finding.suggestion}`?"
+                if finding.suggestion
+                else f", though {detail} leads to it."
+                if detail
+                else "."
+            )
             return f"Queue `{subject}` does not exist{hint}"
         case "preempting":
-            victims = units.listed((name_of(picture, uid, view.job) for uid in finding.blockers[:2]), len(finding.blockers))
+            victims = units.listed(
+                (name_of(picture, uid, view.job) for uid in finding.blockers[:2]), len(finding.blockers)
+            )
             return f"It takes the room of {victims or 'other jobs'}, and starts once that is free."
         case "backoff":
             until = f" It may try again in {units.duration(finding.until - now)}." if finding.until > now else ""
             return f"It is backing off: {detail or 'it was evicted'}.{until}"
         case "stalled":
-            return f"Nothing has been in its way for {units.duration(now - finding.clear_since)}, yet {gate} has not acted{f' ({detail})' if detail else ''}. It may be down."
+            return (
+                f"Nothing has been in its way for {units.duration(now - finding.clear_since)}, yet "
+                f"{gate} has not acted{f' ({detail})' if detail else ''}. It may be down."
+            )
     return {
         "namespace-not-allowed": f"{subject} does not accept jobs from namespace {view.job.namespace}.",
         "no-flavor": f"No kind of node in {subject} suits it ({detail}).",
@@ -231,14 +292,23 @@ def arithmetic(picture: Picture, view: JobView, now: float) -> list[str]:
     if job.outcome:
         return [f"It failed: {trouble_in_words(job.trouble)}." if job.trouble else f"It {job.outcome}."]
     if job.trouble:
-        sentences.append(f"It holds {units.amounts(requests_of(job.live), 1) or 'room'} and is not working: {trouble_in_words(job.trouble)}.")
+        sentences.append(
+            f"It holds {units.amounts(requests_of(job.live), 1) or 'room'} "
+            f"and is not working: {trouble_in_words(job.trouble)}."
+        )
     if job.state == "partial":
-        sentences.append(f"{sum(p.placed for p in job.parts)} of its {sum(p.count for p in job.parts)} pods are placed.")
+        sentences.append(
+            f"{sum(p.placed for p in job.parts)} of its {sum(p.count for p in job.parts)} pods are placed."
+        )
     if not finding:
         return sentences
     if view.idle and job.tickets and not job.trouble:
-        sentences.append(f"{gate_title(picture, job.tickets[0].system)} admitted it, so it holds quota while running nothing.")
-    sentences += _shortage(picture, view, finding) if finding.cause == "quota" else [_cause(picture, view, finding, now)]
+        sentences.append(
+            f"{gate_title(picture, job.tickets[0].system)} admitted it, so it holds quota while running nothing."
+        )
+    sentences += (
+        _shortage(picture, view, finding) if finding.cause == "quota" else [_cause(picture, view, finding, now)]
+    )
     if finding.cause == "quota" or (finding.nodes and finding.nodes.problem != "outage"):
         sentences += _fate(picture, job, finding)
     sentences += [_caveat(finding)] if finding.lacking else []
@@ -251,7 +321,10 @@ def remedy(view: JobView) -> str:
         return ""
     if finding.smaller:
         fits, pods = finding.smaller
-        return f"It {'could fit' if finding.verdict == 'never' else 'fits now'} with {units.counted(fits, 'pod')} instead of {pods}."
+        return (
+            f"It {'could fit' if finding.verdict == 'never' else 'fits now'} "
+            f"with {units.counted(fits, 'pod')} instead of {pods}."
+        )
     return ""
 
 
@@ -271,11 +344,19 @@ def timing(picture: Picture, view: JobView, now: float) -> str:
         return ""
     if not (found := picture.estimates.get(view.job.uid)):
         waits_for = [name_of(picture, hold.uid, view.job) for hold in finding.holders.largest if not hold.stays]
-        return f"No estimate: nothing tells when {units.listed(waits_for[:2], len(waits_for))} will end." if waits_for else ""
+        return (
+            f"No estimate: nothing tells when {units.listed(waits_for[:2], len(waits_for))} will end."
+            if waits_for
+            else ""
+        )
     estimate = found.from_now(now)
     soonest = "now" if estimate.earliest - now < 5 else units.age(estimate.earliest - now)
     latest = estimate.latest and estimate.latest - now
-    spread = f"{soonest} to {units.age(latest + 59 if latest > 60 else max(5, latest))}" if latest is not None else f"{soonest} at the soonest, with no upper bound"
+    spread = (
+        f"{soonest} to {units.age(latest + 59 if latest > 60 else max(5, latest))}"
+        if latest is not None
+        else f"{soonest} at the soonest, with no upper bound"
+    )
     return f"Should start {when(found, now)} ({spread}), going by {basis_in_words(estimate)}."
 
 

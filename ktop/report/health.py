@@ -23,8 +23,17 @@ _TOTALS: tuple[tuple[str, str, Role], ...] = (
 def totals(counts: Counter[str], roomy: bool) -> Line:
     shown = ((counts[key], word, role) for key, word, role in _TOTALS if counts[key] or key in ("running", "waiting"))
     if roomy:
-        return joined(((f"{n:,} {word}{(' fits' if n == 1 else ' fit') if word == 'never' else ''}", role) for n, word, role in shown), "  ")
-    return joined(((f"{n} {word.removesuffix('ning').removesuffix('ing').removeprefix('in ')}", role) for n, word, role in shown), " ")
+        return joined(
+            (
+                (f"{n:,} {word}{(' fits' if n == 1 else ' fit') if word == 'never' else ''}", role)
+                for n, word, role in shown
+            ),
+            "  ",
+        )
+    return joined(
+        ((f"{n} {word.removesuffix('ning').removesuffix('ing').removeprefix('in ')}", role) for n, word, role in shown),
+        " ",
+    )
 
 
 def unseen(picture: Picture) -> list[tuple[Kind[Any], str]]:
@@ -39,7 +48,11 @@ def unseen(picture: Picture) -> list[tuple[Kind[Any], str]]:
 
 
 def visible_namespaces(picture: Picture) -> str:
-    reach = [state.namespaces for kind, state in picture.states.items() if kind.bulky and state.has_data and state.phase != "absent"]
+    reach = [
+        state.namespaces
+        for kind, state in picture.states.items()
+        if kind.bulky and state.has_data and state.phase != "absent"
+    ]
     if not reach or None in reach:
         return "all namespaces"
     names = sorted({name for namespaces in reach for name in namespaces or ()})
@@ -73,9 +86,16 @@ def warnings(picture: Picture, now: float) -> list[Span]:
 
 def loading(scene: Scene) -> Sheet:
     page, picture = Page(scene.width), scene.picture
-    states = sorted(((k, s) for k, s in picture.states.items() if s.phase != "absent" and k.access == "watch"), key=lambda pair: (pair[1].phase != "loading", -picture.counts.get(pair[0], 0)))
+    states = sorted(
+        ((k, s) for k, s in picture.states.items() if s.phase != "absent" and k.access == "watch"),
+        key=lambda pair: (pair[1].phase != "loading", -picture.counts.get(pair[0], 0)),
+    )
     rows: list[list[Line]] = [
-        [[(kind.key, "")], [(f"{picture.counts.get(kind, 0):,}", "")], [("loading…", "accent") if state.phase == "loading" else (state.reason or "done", "dim")]]
+        [
+            [(kind.key, "")],
+            [(f"{picture.counts.get(kind, 0):,}", "")],
+            [("loading…", "accent") if state.phase == "loading" else (state.reason or "done", "dim")],
+        ]
         for kind, state in states
     ]
     page.table(["", ">", ""], rows)
@@ -97,17 +117,37 @@ def access(scene: Scene, advise: bool = True) -> Sheet:
     page.heading("What ktop cannot see, and what that costs" if gaps else "ktop can read all that it needs")
     for kind, reason in gaps:
         page.paragraph([(kind.key, "warn"), (f" ({reason}): ", "dim"), (kind.gives, "")], indent=2)
-    page.say("`ktop doctor` prints the read-only rights that would give the rest." if advise and gaps and picture.origin.mode == "live" else "", "dim")
+    page.say(
+        "`ktop doctor` prints the read-only rights that would give the rest."
+        if advise and gaps and picture.origin.mode == "live"
+        else "",
+        "dim",
+    )
     if picture.malformed:
         page.heading("Skipped as malformed")
         for fault in picture.malformed[:50]:
             page.paragraph([(fault, "")], indent=2)
     page.heading("Read")
-    read = [(kind, state) for kind, state in picture.states.items() if kind.access == "watch" and state.has_data and state.phase != "absent"]
-    page.table(["KIND", ">OBJECTS", "STATE"], [
-        [[(kind.key, "")], [(f"{picture.counts.get(kind, 0):,}", "")], [(f"stale: {s.reason}", "bad") if s.phase == "stale" else ("polled: it may be listed, not watched" if s.polled else "current", "dim")]]
-        for kind, s in read
-    ])  # fmt: skip
+    read = [
+        (kind, state)
+        for kind, state in picture.states.items()
+        if kind.access == "watch" and state.has_data and state.phase != "absent"
+    ]
+    page.table(
+        ["KIND", ">OBJECTS", "STATE"],
+        [
+            [
+                [(kind.key, "")],
+                [(f"{picture.counts.get(kind, 0):,}", "")],
+                [
+                    (f"stale: {s.reason}", "bad")
+                    if s.phase == "stale"
+                    else ("polled: it may be listed, not watched" if s.polled else "current", "dim")
+                ],
+            ]
+            for kind, s in read
+        ],
+    )
     if absent := [kind.resource for kind in picture.kinds_in("absent") if not kind.home]:
         page.heading("Not installed")
         page.say(", ".join(absent), "dim")

@@ -33,7 +33,12 @@ def link_of(row: JobView | Fold) -> Link:
 
 
 def using(picture: Picture, jobs: Sequence[Job]) -> Amounts | None:
-    measured = [found for job in jobs for pod in job.members.pods if pod.live and (found := picture.using.get((job.namespace, pod.meta.name)))]
+    measured = [
+        found
+        for job in jobs
+        for pod in job.members.pods
+        if pod.live and (found := picture.using.get((job.namespace, pod.meta.name)))
+    ]
     return total((amounts, 1) for amounts in measured) if measured else None
 
 
@@ -45,7 +50,9 @@ def _fold_outlook(picture: Picture, fold: Fold, lead: JobView, now: float) -> Sp
     return text.replace("in ~", "next ~"), role
 
 
-def _columns(scene: Scene, rows: Sequence[JobView | Fold], key: QueueKey | None, wide: bool, on_screen: bool) -> list[Column]:
+def _columns(
+    scene: Scene, rows: Sequence[JobView | Fold], key: QueueKey | None, wide: bool, on_screen: bool
+) -> list[Column]:
     width = scene.width
     views = [row.views[0] if isinstance(row, Fold) else row for row in rows]
 
@@ -53,7 +60,15 @@ def _columns(scene: Scene, rows: Sequence[JobView | Fold], key: QueueKey | None,
         found = max([least, *map(len, set(map(texts, views)))])
         return min(found, most) if on_screen else found
 
-    name = max([8, *(len(row.family.name) + len(str(len(row.views))) + 4 if isinstance(row, Fold) else len(row.job.name) for row in rows)])
+    name = max(
+        [
+            8,
+            *(
+                len(row.family.name) + len(str(len(row.views))) + 4 if isinstance(row, Fold) else len(row.job.name)
+                for row in rows
+            ),
+        ]
+    )
     name += 2 * bool(scene.lens.followed or scene.lens.toggled)
     spans_namespaces = len({view.job.namespace for view in views}) > 1
     wanted = [
@@ -62,7 +77,10 @@ def _columns(scene: Scene, rows: Sequence[JobView | Fold], key: QueueKey | None,
         (Column("JOB", min(name, max(14, width * 2 // 9)) if on_screen else name), True),
         (Column("KIND", longest(lambda view: view.job.ref.kind, 4, 12)), wide),
         (Column("QUEUE", longest(lambda view: view.queue.title if view.queue else "", 5, 16)), wide and key is None),
-        (Column("USER", longest(lambda view: view.job.user, 4, 12 if width >= 100 else 7)), width >= 60 and any(v.job.user for v in views)),
+        (
+            Column("USER", longest(lambda view: view.job.user, 4, 12 if width >= 100 else 7)),
+            width >= 60 and any(v.job.user for v in views),
+        ),
         (Column("ASKS", 14 if width >= 100 else 10, True), width >= 70),
         (Column("USING", 22, True), width >= 130 and bool(scene.picture.using)),
         (Column("FOR", 4, True), True),
@@ -102,7 +120,9 @@ def _cells(scene: Scene, row: JobView | Fold, name_width: int, wants_use: bool) 
 
 def filters_in_words(lens: Lens) -> str:
     order = f"by {lens.sort}{' reversed' * lens.reverse}" if lens.sort != "position" or lens.reverse else ""
-    return " · ".join(filter(None, ["mine" * lens.mine, "needs a person" * lens.attention, lens.text and f"/{lens.text}", order]))
+    return " · ".join(
+        filter(None, ["mine" * lens.mine, "needs a person" * lens.attention, lens.text and f"/{lens.text}", order])
+    )
 
 
 class _Layout:

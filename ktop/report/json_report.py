@@ -29,7 +29,14 @@ def stamp(time: float | None) -> str | None:
 
 
 def identity(job: Job) -> Json:
-    return {"namespace": job.namespace, "group": job.ref.group, "kind": job.ref.kind, "name": job.name, "uid": job.uid, "user": job.user or None}
+    return {
+        "namespace": job.namespace,
+        "group": job.ref.group,
+        "kind": job.ref.kind,
+        "name": job.name,
+        "uid": job.uid,
+        "user": job.user or None,
+    }
 
 
 def _queue(queue: Queue) -> Json:
@@ -61,8 +68,17 @@ def _estimate(estimate: Estimate) -> Json:
 def job_entry(picture: Picture, view: JobView) -> Json:
     job, finding, message = view.job, view.finding, message_of(view)
     estimate = picture.estimates.get(job.uid) if finding and finding.verdict == "starts" else None
-    measured = finding if finding and (finding.shortfall or (finding.evidence == "computed" and finding.cause not in ("unreadable", "loading"))) else None
-    holders = (picture.jobs[h.uid].job for h in finding.holders.largest[:MAX_HOLDERS] if h.uid in picture.jobs) if finding else ()
+    measured = (
+        finding
+        if finding
+        and (finding.shortfall or (finding.evidence == "computed" and finding.cause not in ("unreadable", "loading")))
+        else None
+    )
+    holders = (
+        (picture.jobs[h.uid].job for h in finding.holders.largest[:MAX_HOLDERS] if h.uid in picture.jobs)
+        if finding
+        else ()
+    )
     return identity(job) | {
         "family": job.family.name,
         "system": view.queue.system if view.queue else job.tickets[0].system if job.tickets else None,
@@ -80,7 +96,8 @@ def job_entry(picture: Picture, view: JobView) -> Json:
         "evidence": finding and finding.evidence,
         "unchecked": list(view.unchecked),
         "position": view.position,
-        "shortfall": measured and [{"resource": s.resource, "flavor": s.flavor, "amount": as_number(s.amount)} for s in measured.shortfall],
+        "shortfall": measured
+        and [{"resource": s.resource, "flavor": s.flavor, "amount": as_number(s.amount)} for s in measured.shortfall],
         "holders": finding and [identity(holder) | {"ends": holder.ends} for holder in holders],
         "holder_count": finding and finding.holders.count,
         "start_estimate": estimate and _estimate(estimate.from_now(picture.time)),
@@ -91,10 +108,18 @@ def job_entry(picture: Picture, view: JobView) -> Json:
 
 def envelope(picture: Picture, **content: Any) -> Json:
     unreadable = [{"resource": kind.key, "reason": reason} for kind, reason in unseen(picture)]
-    return {"version": VERSION, "time": stamp(picture.time), **content, "unreadable": unreadable, "malformed": len(picture.malformed)}
+    return {
+        "version": VERSION,
+        "time": stamp(picture.time),
+        **content,
+        "unreadable": unreadable,
+        "malformed": len(picture.malformed),
+    }
 
 
 def status(picture: Picture, selection: Selection) -> Json:
     queues = sorted(selection.queues.values(), key=lambda queue: (queue.key.namespace, queue.key.kind, queue.key.name))
-    views = sorted(selection.shown.values(), key=lambda view: (view.job.namespace, view.job.ref.kind, view.job.name, view.job.uid))
+    views = sorted(
+        selection.shown.values(), key=lambda view: (view.job.namespace, view.job.ref.kind, view.job.name, view.job.uid)
+    )
     return envelope(picture, queues=list(map(_queue, queues)), jobs=[job_entry(picture, view) for view in views])

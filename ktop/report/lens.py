@@ -78,7 +78,10 @@ class Fold(NamedTuple):
     @property
     def counts(self) -> Counter[str]:
         jobs = (view.job for view in self.views)
-        return Counter(job.outcome or ("trouble" if job.trouble else "waiting" if job.state == "waiting" else "running") for job in jobs)
+        return Counter(
+            job.outcome or ("trouble" if job.trouble else "waiting" if job.state == "waiting" else "running")
+            for job in jobs
+        )
 
 
 class QueueRow(NamedTuple):
@@ -127,7 +130,14 @@ class Selection:
         totals = Counter(view.job.state for view in self.in_scope)
         found = Counter(view.finding.verdict for view in self.in_scope if view.finding)
         troubled = sum(1 for view in self.in_scope if view.job.trouble and view.job.state != "finished")
-        return Counter({"running": totals["running"] + totals["partial"], "waiting": totals["waiting"], "trouble": troubled, **{str(k): n for k, n in found.items()}})
+        return Counter(
+            {
+                "running": totals["running"] + totals["partial"],
+                "waiting": totals["waiting"],
+                "trouble": troubled,
+                **{str(k): n for k, n in found.items()},
+            }
+        )
 
     def views_in(self, key: QueueKey | None) -> list[JobView]:
         if key is None:
@@ -177,14 +187,18 @@ class Selection:
     def queue_rows(self) -> list[QueueRow]:
         queues, order = self.queues, list(self.picture.titles)
         children: dict[QueueKey | None, list[Queue]] = {}
-        for queue in sorted(queues.values(), key=lambda queue: (order.index(queue.key.system), queue.key.title, queue.key.kind)):
+        for queue in sorted(
+            queues.values(), key=lambda queue: (order.index(queue.key.system), queue.key.title, queue.key.kind)
+        ):
             parent = queues.get(queue.parent) if queue.parent else None
             if not queue.is_whole_cluster or queue.state:
                 children.setdefault(parent.key if parent and not parent.is_whole_cluster else None, []).append(queue)
 
         def rows(queue: Queue, stem: str, beneath: str) -> Iterator[QueueRow]:
             below = children.get(queue.key, [])
-            starts_open = not all(child.is_entrance and not child.state for child in below) or bool(self.lens.queue_text)
+            starts_open = not all(child.is_entrance and not child.state for child in below) or bool(
+                self.lens.queue_text
+            )
             is_open = starts_open != (queue.key in self.lens.toggled)
             yield QueueRow(queue.key, stem, is_open if below and (is_open or starts_open) else None)
             for child in below if is_open else ():
@@ -204,4 +218,6 @@ class Selection:
 def _haystack(view: JobView) -> str:
     job, finding = view.job, view.finding
     words = job.namespace + "/" + job.name, job.ref.kind, job.user, job.state, job.outcome or "", job.trouble
-    return " ".join((*words, view.queue.title if view.queue else "", *((finding.verdict, finding.cause) if finding else ()))).lower()
+    return " ".join(
+        (*words, view.queue.title if view.queue else "", *((finding.verdict, finding.cause) if finding else ()))
+    ).lower()

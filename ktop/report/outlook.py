@@ -42,7 +42,11 @@ def when(estimate: Estimate, now: float) -> str:
     left = estimate.likely - now
     if estimate.basis.source == "deadline":
         return f"within {units.age(left + 59 if left > 60 else left)}"
-    return "any moment" if left < 5 else f"in ~{units.roughly(left, (estimate.latest or 2 * estimate.likely) - estimate.earliest)}"
+    return (
+        "any moment"
+        if left < 5
+        else f"in ~{units.roughly(left, (estimate.latest or 2 * estimate.likely) - estimate.earliest)}"
+    )
 
 
 def outlook(picture: Picture, view: JobView, now: float) -> Span:
@@ -79,7 +83,9 @@ def _nodes(facts: NodeFacts) -> str:
         "too-few": f"nodes hold {facts.fitting} of its {facts.pods} pods",
         "outage": f"its nodes are {facts.ruled_out[0][0] if facts.ruled_out else 'down'}",
         "full": f"nodes are full ({units.label(facts.resource)})",
-        "fragmented": f"no node has {need} free" if not facts.fitting else f"room for {facts.fitting} of {facts.pods} pods",
+        "fragmented": f"no node has {need} free"
+        if not facts.fitting
+        else f"room for {facts.fitting} of {facts.pods} pods",
     }[facts.problem]
 
 
@@ -109,7 +115,9 @@ def _reason(picture: Picture, view: JobView, finding: Finding) -> str:
         "namespace-not-allowed": f"{subject} excludes this namespace",
         "no-flavor": "no flavor matches",
         "resource-not-covered": f"{subject} has no {units.label(detail)}",
-        "invalid-request": f"must state {detail}" if subject and finding.gate == "resourcequota" else "its request is rejected",
+        "invalid-request": f"must state {detail}"
+        if subject and finding.gate == "resourcequota"
+        else "its request is rejected",
         "queue-stopped": f"{subject} is {detail or 'stopped'}",
         "queue-inactive": f"{subject} is inactive",
         "deactivated": "suspended",

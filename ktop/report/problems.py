@@ -51,36 +51,75 @@ def _words(picture: Picture, problem: Problem, now: float) -> tuple[str, str, st
         case "blocked":
             return f"{_who(culprits)} is suspended{blocks}", facts, "Resume it, or delete it."
         case "trouble":
-            job, held = culprits[0].job, units.amounts(requests_of(b for v in culprits for b in v.job.live), 1) or "room"
+            job, held = (
+                culprits[0].job,
+                units.amounts(requests_of(b for v in culprits for b in v.job.live), 1) or "room",
+            )
             headline = f"{_who(culprits)} has held {held} for {units.age(now - job.since)} in {job.trouble}{blocks}"
-            return headline, f"It does no work: {trouble_in_words(job.trouble)}.", "Fix that and resubmit it, or delete it."
+            return (
+                headline,
+                f"It does no work: {trouble_in_words(job.trouble)}.",
+                "Fix that and resubmit it, or delete it.",
+            )
         case "queue":
-            state = {"queue-missing": "does not exist", "queue-stopped": "is stopped"}.get(finding.cause if finding else "", "is inactive")
-            fix = {"does not exist": "Create it, or resubmit to a queue that exists.", "is stopped": "Resume or open it."}
-            return f"queue {problem.subject} {state} and blocks {units.counted(len(affected), 'job')}", facts, fix.get(state, "Fix its configuration.")
+            state = {"queue-missing": "does not exist", "queue-stopped": "is stopped"}.get(
+                finding.cause if finding else "", "is inactive"
+            )
+            fixes = {
+                "does not exist": "Create it, or resubmit to a queue that exists.",
+                "is stopped": "Resume or open it.",
+            }
+            return (
+                f"queue {problem.subject} {state} and blocks {units.counted(len(affected), 'job')}",
+                facts,
+                fixes.get(state, "Fix its configuration."),
+            )
         case "stalled":
-            fitting = [view.finding.clear_since for view in affected if view.finding and view.finding.cause == "stalled"]
+            fitting = [
+                view.finding.clear_since for view in affected if view.finding and view.finding.cause == "stalled"
+            ]
             gate, count = gate_title(picture, problem.subject or None), len(fitting)
             verb = "admitted" if problem.subject not in ("nodes", "resourcequota", "") else "started"
-            headline = f"nothing has been {verb} for {units.age(now - min(fitting, default=now))} although {units.counted(count, 'job')} fit{'s' * (count == 1)}"
+            headline = (
+                f"nothing has been {verb} for {units.age(now - min(fitting, default=now))} "
+                f"although {units.counted(count, 'job')} fit{'s' * (count == 1)}"
+            )
             return headline, facts, f"Check that {gate.replace('its', 'their')} is running, and read its log."
         case "stuck":
             names = units.listed((_who([view]) for view in culprits[:2]), len(culprits)) or "their own pods"
-            return f"{_jobs_in_queues(affected)} stuck: {names} will never free the room", facts, "Stop or shrink what holds it, or raise the limit."
+            return (
+                f"{_jobs_in_queues(affected)} stuck: {names} will never free the room",
+                facts,
+                "Stop or shrink what holds it, or raise the limit.",
+            )
         case "outage":
             devices = {resource: amount for resource, amount in problem.cost.items() if is_extended(resource)}
             stranded = f", which strands {_jobs_in_queues(affected)}" if affected else ""
-            headline = f"{units.amounts(devices or problem.cost, 2)} are on cordoned, NotReady or unhealthy nodes{stranded}"
-            return headline, f"Out of service: {units.listed(problem.nodes[:5], len(problem.nodes))}.", "Repair or uncordon them."
+            headline = (
+                f"{units.amounts(devices or problem.cost, 2)} are on cordoned, NotReady or unhealthy nodes{stranded}"
+            )
+            return (
+                headline,
+                f"Out of service: {units.listed(problem.nodes[:5], len(problem.nodes))}.",
+                "Repair or uncordon them.",
+            )
     resource, promised, present = problem.promised or ("", 0, 0)
-    headline = f"the {problem.subject} quotas promise {units.amount(resource, promised)}; the nodes have {units.number(resource, present)}"
+    headline = (
+        f"the {problem.subject} quotas promise {units.amount(resource, promised)}; "
+        f"the nodes have {units.number(resource, present)}"
+    )
     return headline, "Jobs can be admitted and then find no node.", "Lower the quotas, or add nodes."
 
 
 def _link(problem: Problem) -> Link:
     if problem.kind in ("outage", "overpromised"):
         return Link("nodes")
-    if problem.kind == "queue" and problem.queue and problem.affected[0].finding and problem.affected[0].finding.cause != "queue-missing":
+    if (
+        problem.kind == "queue"
+        and problem.queue
+        and problem.affected[0].finding
+        and problem.affected[0].finding.cause != "queue-missing"
+    ):
         return Link("queue", problem.queue)
     return Link("job", (problem.culprits or problem.affected)[0].job.uid)
 
@@ -102,7 +141,9 @@ def problems_page(scene: Scene) -> Sheet:
         page.paragraph([(f"{number:>2} ", "dim"), (headline, "strong")], _link(problem), indent=3)
         page.paragraph([("   ", ""), (facts, "dim")], indent=3)
         page.paragraph([("   ", ""), (fix, "accent")], indent=3)
-    page.say(f"And {len(problems) - 200} more; `ktop problems -o json` lists them all." if len(problems) > 200 else "", "dim")
+    page.say(
+        f"And {len(problems) - 200} more; `ktop problems -o json` lists them all." if len(problems) > 200 else "", "dim"
+    )
     if not problems:
         unjudged = scene.selection.totals["unknown"]
         caveat = f" ktop cannot judge {units.counted(unjudged, 'waiting job')}." if unjudged else ""

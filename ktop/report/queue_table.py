@@ -15,7 +15,9 @@ _TREND_SECONDS = 30 * 60
 
 
 def _notes(queue: Queue, resources: Sequence[str]) -> Line:
-    unshown = sorted({units.label(resource) for resource in queue.refusing if units.column_of(resource) not in resources})
+    unshown = sorted(
+        {units.label(resource) for resource in queue.refusing if units.column_of(resource) not in resources}
+    )
     return [(f" {note}", "warn") for note in filter(None, [queue.state, *(f"{name}!" for name in unshown)])]
 
 
@@ -27,9 +29,19 @@ def _gauge(meters: Sequence[Meter], width: int, text_width: int) -> Line:
     if not (meter := charts.tightest(meters)):
         return []
     text = charts.figures(meter)
-    several = len({(m.flavor, m.resource) for m in meters}) > 1 or units.label(meter.resource) not in ("GPU", "CPU", "memory")
-    which = meter.flavor or ("limit" if meter.resource.startswith("limits.") else "") or (units.label(meter.resource) if "/" in meter.resource else "")
-    extras: Line = [(f" +{units.number(meter.resource, over)}", "borrowed")] if (over := charts.borrowing(meter)) else []
+    several = len({(m.flavor, m.resource) for m in meters}) > 1 or units.label(meter.resource) not in (
+        "GPU",
+        "CPU",
+        "memory",
+    )
+    which = (
+        meter.flavor
+        or ("limit" if meter.resource.startswith("limits.") else "")
+        or (units.label(meter.resource) if "/" in meter.resource else "")
+    )
+    extras: Line = (
+        [(f" +{units.number(meter.resource, over)}", "borrowed")] if (over := charts.borrowing(meter)) else []
+    )
     for extra in extras + ([(f" {which}", "dim")] if several and which else []):
         text += [extra] if width_of([*text, extra]) <= text_width else []
     bar_width = width - max(text_width, width_of(text)) - 1
@@ -53,12 +65,28 @@ def _count(value: int | None) -> Line:
 def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
     picture, selection, now, width = scene
     rows, queues = selection.queue_rows, selection.queues
-    present = {units.column_of(resource) for resource in {m.resource for queue in queues.values() for m in queue.meters}}
+    present = {
+        units.column_of(resource) for resource in {m.resource for queue in queues.values() for m in queue.meters}
+    }
     resources = [resource for resource in scene.lens.resources if resource in present]
     resources = resources[: max(1, (width - 26) // 15)]
-    longest = max([10, *(len(_marker(row)) + len(row.key.title) + (width_of(_notes(q, resources)) if (q := queues[row.key]).state or q.refusing else 0) for row in rows)])
+    longest = max(
+        [
+            10,
+            *(
+                len(_marker(row))
+                + len(row.key.title)
+                + (width_of(_notes(q, resources)) if (q := queues[row.key]).state or q.refusing else 0)
+                for row in rows
+            ),
+        ]
+    )
     gap = 2 if width >= 100 else 1
-    columns = [Column("QUEUE", min(longest, max(14, width // 4)) if on_screen else longest), Column("RUN", 4, True), Column("WAIT", 4, True)]
+    columns = [
+        Column("QUEUE", min(longest, max(14, width // 4)) if on_screen else longest),
+        Column("RUN", 4, True),
+        Column("WAIT", 4, True),
+    ]
     has_oldest, has_trends = width >= 90, on_screen and width >= 140 and picture.origin.mode != "dump"
     columns += [Column("OLDEST", 6, True)] if has_oldest else []
     spare = width - sum(column.width + gap for column in columns) - has_trends * 2 * (_TREND_WIDTH + gap)
@@ -76,11 +104,19 @@ def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
         queue = picture.queues.get(row.key) or queues[row.key]
         marker, notes = _marker(row), _notes(queue, resources)
         name = shortened(row.key.title, max(6, columns[0].width - len(marker) - width_of(notes)))
-        cells = [[(marker, "dim"), (name, ""), *notes], _count(queue.line.running), _count(queue.line.waiting)]
+        cells: list[Line] = [
+            [(marker, "dim"), (name, ""), *notes],
+            _count(queue.line.running),
+            _count(queue.line.waiting),
+        ]
         cells += [[(units.age(now - queue.line.oldest), "")] if queue.line.oldest else []] if has_oldest else []
-        cells += [_gauge([m for m in queue.meters if units.column_of(m.resource) == r], each, text_width) for r in resources]
+        cells += [
+            _gauge([m for m in queue.meters if units.column_of(m.resource) == r], each, text_width) for r in resources
+        ]
         return table_row(columns, cells + (_trends(picture, queue, now) if has_trends else []), gap)
 
     links = [*([ALL_JOBS] if on_screen else []), *(Link("queue", row.key) for row in rows)]
     note = f"/{scene.lens.queue_text}" if scene.lens.queue_text else ""
-    return Sheet("Queues", links, draw, fit(table_header(columns, gap), width) if on_screen else table_header(columns, gap), note)
+    return Sheet(
+        "Queues", links, draw, fit(table_header(columns, gap), width) if on_screen else table_header(columns, gap), note
+    )

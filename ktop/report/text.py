@@ -58,7 +58,9 @@ def wrap(line: Sequence[Span], width: int, indent: int = 0) -> Iterator[Line]:
     used, margin = 0, min(indent, width // 2)
     for text, role in line:
         for word in re.findall(r"\S+ *| +", safe(text)):
-            for piece in chop_cells(word, max(1, width - margin)) if cell_len(word.rstrip()) > width - margin else (word,):
+            for piece in (
+                chop_cells(word, max(1, width - margin)) if cell_len(word.rstrip()) > width - margin else (word,)
+            ):
                 if used + cell_len(piece.rstrip()) > width and used > margin:
                     yield row
                     row, used = [(" " * margin, "")], margin
@@ -69,7 +71,15 @@ def wrap(line: Sequence[Span], width: int, indent: int = 0) -> Iterator[Line]:
 
 def highlighted(line: Sequence[Span], search: str) -> Line:
     pattern = re.compile(f"({re.escape(search)})", re.IGNORECASE)
-    return [(piece, "match" if number % 2 else role) for text, role in line for number, piece in enumerate(pattern.split(text))]
+    return [
+        (piece, "match" if number % 2 else role)
+        for text, role in line
+        for number, piece in enumerate(pattern.split(text))
+    ]
+
+
+def styled(texts: Iterable[str], role: Role = "") -> Line:
+    return [(text, role) for text in texts]
 
 
 def joined(parts: Iterable[Span], separator: str = ", ") -> Line:
@@ -99,8 +109,13 @@ def table_header(columns: Sequence[Column], gap: int = 2) -> Line:
 
 def aligned(titles: Sequence[str], rows: Sequence[Sequence[Line]], widest: int = 60) -> list[Line]:
     """A small table sized to its contents, header first. A title that starts with > is set to the right."""
-    widths = [min(widest, max([len(title.lstrip(">")), *(width_of(row[n]) for row in rows)])) for n, title in enumerate(titles)]
-    columns = [Column(title.lstrip(">"), width, title.startswith(">")) for title, width in zip(titles, widths, strict=True)]
+    widths = [
+        min(widest, max([len(title.lstrip(">")), *(width_of(row[n]) for row in rows)]))
+        for n, title in enumerate(titles)
+    ]
+    columns = [
+        Column(title.lstrip(">"), width, title.startswith(">")) for title, width in zip(titles, widths, strict=True)
+    ]
     if not columns[-1].right:
         columns[-1] = Column(columns[-1].title, 0)
     return [table_header(columns), *(table_row(columns, row) for row in rows)]

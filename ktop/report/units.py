@@ -10,7 +10,9 @@ from ktop.kube.quantity import MILLI, ONE, Amounts, is_extended
 
 ACCELERATOR = "accelerator"
 _BYTE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
-_NOT_ACCELERATORS = re.compile(r"rdma|efa|sriov|hostdev|storageclass|network|fuse|vgpu-(?:memory|cores)|gpumem|gpucores")
+_NOT_ACCELERATORS = re.compile(
+    r"rdma|efa|sriov|hostdev|storageclass|network|fuse|vgpu-(?:memory|cores)|gpumem|gpucores"
+)
 
 
 def base_resource(key: str) -> str:

@@ -8,7 +8,7 @@ from statistics import median
 from ktop.monitor.usage import JobUsage, Usage
 from ktop.report import units
 from ktop.report.json_report import VERSION, Json, stamp
-from ktop.report.text import Line, aligned, safe
+from ktop.report.text import Line, aligned, safe, styled
 
 CAVEAT = "This is what pods reserved on nodes. ktop cannot see whether a GPU was busy."
 _FIELDS = ("gpu_hours", "core_hours", "jobs", "failures", "median_wait_seconds", "p90_wait_seconds")
@@ -39,7 +39,9 @@ def usage_json(usage: Usage, jobs: Iterable[JobUsage], by: str) -> Json:
     groups: dict[str, list[JobUsage]] = {}
     for job in jobs:
         groups.setdefault(getattr(job, by), []).append(job)
-    rows = sorted((_row(*group) for group in groups.items()), key=lambda r: (-r["gpu_hours"], -r["core_hours"], r["name"] or ""))
+    rows = sorted(
+        (_row(*group) for group in groups.items()), key=lambda r: (-r["gpu_hours"], -r["core_hours"], r["name"] or "")
+    )
     gaps = [{"from": stamp(start), "to": stamp(end), "seconds": round(end - start, 3)} for start, end in usage.gaps]
     period = {"from": stamp(usage.start), "to": stamp(usage.end), "covered_seconds": round(usage.covered, 3)}
     return {"version": VERSION, "by": by, **period, "gaps": gaps, "note": CAVEAT, "rows": rows}
@@ -49,7 +51,10 @@ def period_notes(report: Json) -> list[str]:
     gaps = [gap for gap in report["gaps"] if gap["seconds"] >= 1]
     period = f"From {report['from']} to {report['to']}" if report["from"] else "Nothing was recorded in that period"
     return [
-        f"{period}{', with these gaps, which are not counted:' if gaps else ', with no gaps.' if report['from'] else '.'}",
+        (
+            f"{period}"
+            f"{', with these gaps, which are not counted:' if gaps else ', with no gaps.' if report['from'] else '.'}"
+        ),
         *(f"  {gap['from']} to {gap['to']} ({units.duration(gap['seconds'])})" for gap in gaps),
         CAVEAT,
     ]
@@ -58,11 +63,22 @@ def period_notes(report: Json) -> list[str]:
 def usage_table(report: Json) -> list[Line]:
     def cells(row: Json) -> list[Line]:
         waits = ("-" if row[field] is None else units.age(row[field]) for field in _FIELDS[4:])
-        texts = row["name"] or "(none)", f"{row['gpu_hours']:,.2f}", f"{row['core_hours']:,.2f}", str(row["jobs"]), str(row["failures"]), *waits
+        texts = (
+            row["name"] or "(none)",
+            f"{row['gpu_hours']:,.2f}",
+            f"{row['core_hours']:,.2f}",
+            str(row["jobs"]),
+            str(row["failures"]),
+            *waits,
+        )
         return [[(text, "")] for text in texts]
 
     titles = [report["by"].upper(), ">GPU-HOURS", ">CORE-HOURS", ">JOBS", ">FAILED", ">MEDIAN WAIT", ">P90 WAIT"]
-    return [*aligned(titles, [cells(row) for row in report["rows"]], 300), [], *([(note, "dim")] for note in period_notes(report))]
+    return [
+        *aligned(titles, [cells(row) for row in report["rows"]], 300),
+        [],
+        *([note] for note in styled(period_notes(report), "dim")),
+    ]
 
 
 def _as_cell_text(name: str) -> str:
@@ -76,5 +92,7 @@ def usage_csv(report: Json) -> str:
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow([report["by"], *_FIELDS])
     for row in report["rows"]:
-        writer.writerow([_as_cell_text(row["name"] or ""), *(row[f] if row[f] is None else round(row[f], 4) for f in _FIELDS)])
+        writer.writerow(
+            [_as_cell_text(row["name"] or ""), *(row[f] if row[f] is None else round(row[f], 4) for f in _FIELDS)]
+        )
     return out.getvalue()

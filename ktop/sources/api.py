@@ -65,14 +65,24 @@ class Api:
             self.username = str(status.get("userInfo", {}).get("username", ""))
 
     async def may(self, verb: str, address: Address, subresource: str = "") -> bool:
-        attributes = {"verb": verb, "group": address.group, "resource": address.plural, "subresource": subresource,
-                      "namespace": address.namespace, "name": address.name}  # fmt: skip
-        status = await self._review("authorization.k8s.io", "SelfSubjectAccessReview", {"resourceAttributes": attributes})
+        attributes = {
+            "verb": verb,
+            "group": address.group,
+            "resource": address.plural,
+            "subresource": subresource,
+            "namespace": address.namespace,
+            "name": address.name,
+        }
+        status = await self._review(
+            "authorization.k8s.io", "SelfSubjectAccessReview", {"resourceAttributes": attributes}
+        )
         return bool(status.get("allowed"))
 
     async def _names(self, path: str, **query: str | int) -> list[Identified] | None:
         with contextlib.suppress(KtopError, msgspec.DecodeError):
-            return decode(await self._connection.read(path, query, headers=_METADATA_ONLY), Page[Identified]).items or []
+            return (
+                decode(await self._connection.read(path, query, headers=_METADATA_ONLY), Page[Identified]).items or []
+            )
         return None
 
     async def readable_namespaces(self) -> list[str]:
@@ -113,8 +123,14 @@ class Api:
         return decode(msgspec.json.encode(reply), Page[EventObject]).items or []
 
     async def logs(self, pod: Address, container: str, previous: bool, tail: int) -> AsyncIterator[list[str]]:
-        query: dict[str, str | int] = {"container": container, "tailLines": tail, "previous" if previous else "follow": "true"}
-        async with self._connection.open(f"{self._path(pod)}/log", query, headers={"Accept": "*/*"}, silence=0) as response:
+        query: dict[str, str | int] = {
+            "container": container,
+            "tailLines": tail,
+            "previous" if previous else "follow": "true",
+        }
+        async with self._connection.open(
+            f"{self._path(pod)}/log", query, headers={"Accept": "*/*"}, silence=0
+        ) as response:
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")

@@ -48,7 +48,9 @@ class Cluster:
             await self.api.learn_username()
         except ApiError as error:
             advice = "Log in again" if error.status in (401, 403) else "Check the network and the kubeconfig"
-            raise KtopError(f"Cannot read {self.connection.url} (context {self.profile.context}): {error}. {advice}.") from None
+            raise KtopError(
+                f"Cannot read {self.connection.url} (context {self.profile.context}): {error}. {advice}."
+            ) from None
         finally:
             self.connection.credentials.may_prompt = False
 
@@ -120,7 +122,11 @@ class Cluster:
         return [None, *sorted(self._own | (self._probed or set()) | (self._narrowed or set()))] if confined else [None]
 
     def _reconcile(self, tasks: asyncio.TaskGroup, sink: Sink, follow: bool) -> None:
-        wanted = {(kind, namespace): self.discovery.path(kind, namespace) for kind in self._kinds for namespace in self._wanted(kind)}
+        wanted = {
+            (kind, namespace): self.discovery.path(kind, namespace)
+            for kind in self._kinds
+            for namespace in self._wanted(kind)
+        }
         for key, (feed, task) in list(self._feeds.items()):
             if wanted.get(key) != feed.path:
                 task.cancel()
@@ -141,7 +147,9 @@ class Cluster:
         readable = {namespace: state for namespace, state in states.items() if namespace and state.phase != "forbidden"}
         if not readable:
             return KindState("forbidden", "forbidden")
-        worst = min(readable.values(), key=lambda s: (s.phase != "loading", s.has_data, s.phase != "stale", not s.polled))
+        worst = min(
+            readable.values(), key=lambda s: (s.phase != "loading", s.has_data, s.phase != "stale", not s.polled)
+        )
         return KindState(worst.phase, worst.reason, worst.since, tuple(readable), worst.polled)
 
     def _report(self, sink: Sink) -> None:

@@ -183,7 +183,9 @@ class Connection:
                         rejected = credential
                         continue
                     if response.status >= 300 and response.status != 304:
-                        raise status_error(await response.read(), response.status, response.headers.get("Retry-After", ""))
+                        raise status_error(
+                            await response.read(), response.status, response.headers.get("Retry-After", "")
+                        )
                     _keep_alive(response)
                     yield response
                     return

@@ -91,7 +91,9 @@ class Credentials:
         key = material(user.client_key_data, user.client_key, "client-key")
         token = material("", user.token_file, "token file").decode("latin-1") or user.token
         if user.auth_provider:
-            token = token or user.auth_provider.config.get("id-token") or user.auth_provider.config.get("access-token", "")
+            token = (
+                token or user.auth_provider.config.get("id-token") or user.auth_provider.config.get("access-token", "")
+            )
         if user.exec and not token:
             status = await self._run(user.exec)
             expires = seconds(status.expiration_timestamp)
@@ -128,7 +130,9 @@ class Credentials:
         try:
             output, _ = await asyncio.wait_for(process.communicate(), None if prompting else self._deadline)
         except TimeoutError:
-            raise KtopError(f"The login plugin {name} did not answer. Log in with kubectl in another terminal.") from None
+            raise KtopError(
+                f"The login plugin {name} did not answer. Log in with kubectl in another terminal."
+            ) from None
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):

@@ -1,9 +1,9 @@
 """Bytes into records. One malformed object never takes down its neighbours."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 
@@ -49,7 +49,7 @@ def _without_nulls(value: Any) -> Any:
 def decode(raw: bytes | msgspec.Raw, wire: type[T]) -> T:
     """As in Kubernetes, a null field is an absent one."""
     try:
-        decoded: T = _decoder(wire).decode(raw)
+        decoded: T = _decoder(cast(Hashable, wire)).decode(raw)
     except msgspec.ValidationError:
         return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), wire)
     return decoded

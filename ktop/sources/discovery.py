@@ -98,4 +98,6 @@ class Discovery:
         if not root or (kind.only_with and not self.serves(kind.only_with)):
             return None
         namespace = kind.home or namespace
-        return f"{root}/namespaces/{namespace}/{kind.plural}" if namespace and kind.namespaced else f"{root}/{kind.plural}"
+        return (
+            f"{root}/namespaces/{namespace}/{kind.plural}" if namespace and kind.namespaced else f"{root}/{kind.plural}"
+        )

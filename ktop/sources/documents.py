@@ -119,7 +119,9 @@ def documents(file: InputFile) -> Iterator[Document]:
 
 def objects_in(raw: msgspec.Raw, api_version: str = "", kind: str = "") -> Iterator[Document]:
     """The items of a typed list carry no kind of their own, so they inherit one."""
-    envelope = Envelope(kind="List", items=raw) if memoryview(raw)[:1] == b"[" else msgspec.json.decode(raw, type=Envelope)
+    envelope = (
+        Envelope(kind="List", items=raw) if memoryview(raw)[0] == ord("[") else msgspec.json.decode(raw, type=Envelope)
+    )
     api_version, kind = envelope.api_version or api_version, envelope.kind or kind
     if kind.endswith("List"):
         for item in msgspec.json.decode(envelope.items, type=list[msgspec.Raw] | None) or ():

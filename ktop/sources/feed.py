@@ -102,7 +102,11 @@ class Feed:
         return max(backoff * random.uniform(0.5, 1), error.retry_after if isinstance(error, ApiError) else 0)
 
     def _request_page(self, token: str) -> "asyncio.Task[bytes]":
-        query: dict[str, str | int] = {"limit": PAGE_SIZE, "continue": token, "fieldSelector": self._kind.field_selector}
+        query: dict[str, str | int] = {
+            "limit": PAGE_SIZE,
+            "continue": token,
+            "fieldSelector": self._kind.field_selector,
+        }
         return asyncio.create_task(self._connection.read(self.path, query))
 
     async def _list(self) -> None:

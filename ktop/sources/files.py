@@ -108,5 +108,7 @@ class Files:
         try:
             found = [d._replace(deleted=line.type == "DELETED") for d in objects_in(line.object)]
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
-            raise KtopError(f"{file.name}, at {line.time}: not a Kubernetes object ({error}). Remove that line.") from None
+            raise KtopError(
+                f"{file.name}, at {line.time}: not a Kubernetes object ({error}). Remove that line."
+            ) from None
         return [change for document in found for change in self._changes(document)]

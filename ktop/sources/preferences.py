@@ -23,7 +23,11 @@ def _path() -> Path:
 
 def _stored() -> dict[str, Any]:
     try:
-        stored = msgspec.json.decode(InputFile(str(_path())).read().strip() or "{}", type=dict[str, Any]) if _path().exists() else {}
+        stored = (
+            msgspec.json.decode(InputFile(str(_path())).read().strip() or "{}", type=dict[str, Any])
+            if _path().exists()
+            else {}
+        )
         msgspec.convert(stored, Preferences)
     except (msgspec.DecodeError, OSError) as error:
         raise KtopError(f"Ignoring {_path()}: {error}. Fix or delete it.") from None

@@ -54,8 +54,10 @@ def first_line(file: InputFile) -> Line | None:
     except (msgspec.DecodeError, RecursionError):
         return None
     if line.version > FORMAT_VERSION:
-        raise KtopError(f"{file.name} is a version {line.version} recording; this ktop reads up to version "
-                        f"{FORMAT_VERSION}. Upgrade ktop.")  # fmt: skip
+        raise KtopError(
+            f"{file.name} is a version {line.version} recording; this ktop reads up to version "
+            f"{FORMAT_VERSION}. Upgrade ktop."
+        )
     return line
 
 
@@ -63,7 +65,9 @@ def lines(file: InputFile) -> Iterator[Line]:
     with file.open() as text:
         for number, line in enumerate(_whole_lines(text), 1):
             if len(line) >= MAX_LINE:
-                raise KtopError(f"{file.name}, line {number}: longer than the limit of {MAX_LINE >> 20} MiB. Remove it.")
+                raise KtopError(
+                    f"{file.name}, line {number}: longer than the limit of {MAX_LINE >> 20} MiB. Remove it."
+                )
             try:
                 if line.strip():
                     yield _decode_line(line)
@@ -92,8 +96,17 @@ class Recorder:
 
     def begin(self, time: float, context: str, namespace: str, me: tuple[str, ...]) -> None:
         kinds = [kind.key for kind in self._decoder.kinds if kind.access != "manifest"]
-        self._add(time, "HEADER", format="ktop-recording", version=FORMAT_VERSION, ktop=__version__,
-                  context=context, namespace=namespace, me=me, kinds=kinds)  # fmt: skip
+        self._add(
+            time,
+            "HEADER",
+            format="ktop-recording",
+            version=FORMAT_VERSION,
+            ktop=__version__,
+            context=context,
+            namespace=namespace,
+            me=me,
+            kinds=kinds,
+        )
 
     def add(self, time: float, change: Change, is_new: bool) -> None:
         self.changes += 1
@@ -102,12 +115,17 @@ class Recorder:
         elif isinstance(change, Put | Delete):
             kind = change.kind
             # Readers go by the group, and read every version's spelling of a field.
-            body: dict[str, Any] = {"apiVersion": f"{kind.group}/{(*kind.versions, 'v1')[0]}".lstrip("/"), "kind": kind.name}
+            body: dict[str, Any] = {
+                "apiVersion": f"{kind.group}/{(*kind.versions, 'v1')[0]}".lstrip("/"),
+                "kind": kind.name,
+            }
             if isinstance(change, Put):
                 body |= self._scrubbed(msgspec.to_builtins(change.wire))
                 self._add(time, "ADDED" if is_new else "MODIFIED", object=body)
             else:
-                self._add(time, "DELETED", object=body | {"metadata": {"name": change.name, "namespace": change.namespace}})
+                self._add(
+                    time, "DELETED", object=body | {"metadata": {"name": change.name, "namespace": change.namespace}}
+                )
 
     def _scrubbed(self, value: Any) -> Any:
         """Pod templates carry annotations too, and any annotation may hold a secret."""
@@ -122,7 +140,9 @@ class Recorder:
     def _add(self, time: float, type: str, **fields: Any) -> None:
         if not self.fault:
             self._last_line = time
-            self._pending.append(msgspec.json.encode({"time": rfc3339(time, "milliseconds"), "type": type, **fields}) + b"\n")
+            self._pending.append(
+                msgspec.json.encode({"time": rfc3339(time, "milliseconds"), "type": type, **fields}) + b"\n"
+            )
 
     def flush(self, time: float) -> None:
         if self._last_line and time - self._last_line >= TICK_SECONDS:

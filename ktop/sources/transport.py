@@ -56,14 +56,20 @@ def open_session(server: Server, credential: Credential, socks_proxy: str | None
     authority = material(server.certificate_authority_data, server.certificate_authority, "certificate-authority")
     # The ssl module reads keys only from files. These exist for as long as that takes.
     with tempfile.TemporaryDirectory(prefix="ktop-") as folder:
-        for name, pem in (("ssl_ca_cert", authority), ("cert_file", credential.certificate), ("key_file", credential.key)):
+        for name, pem in (
+            ("ssl_ca_cert", authority),
+            ("cert_file", credential.certificate),
+            ("key_file", credential.key),
+        ):
             if pem:
                 Path(folder, name).write_bytes(pem)
                 setattr(configuration, name, str(Path(folder, name)))
         try:
             session: aiohttp.ClientSession = _client_module("rest").RESTClientObject(configuration).pool_manager
         except ssl.SSLError as error:
-            raise KtopError(f"The kubeconfig's certificate or key is unusable ({error.reason}). Get a fresh one.") from None
+            raise KtopError(
+                f"The kubeconfig's certificate or key is unusable ({error.reason}). Get a fresh one."
+            ) from None
     if socks_proxy:
         from aiohttp_socks import ProxyConnector
 

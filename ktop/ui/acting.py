@@ -30,7 +30,9 @@ async def act_on(app: "KtopApp", link: Link) -> None:
         return None
     action, affected = offers[name]
     choice = await app.push_screen_wait(Picker(name.capitalize(), action.choices)) if action.choices else ""
-    if choice is None or not await app.push_screen_wait(Confirmation(*confirmation(picture, action, choice, affected, queue))):
+    if choice is None or not await app.push_screen_wait(
+        Confirmation(*confirmation(picture, action, choice, affected, queue))
+    ):
         return None
     writes = action.writes(choice)
     if refusals := await app.backend.perform(writes):

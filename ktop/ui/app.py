@@ -29,8 +29,19 @@ from ktop.ui.pages import LogView, PageView, TextView
 from ktop.ui.pickers import PICKERS
 from ktop.ui.view import View
 
-_THEME = Theme("ktop", primary="#4c9be8", secondary="#b07ce8", accent="#c9c45a", success="#3fae6f", warning="#e8963c",
-               error="#ee5566", foreground="#d8dee9", background="#11151c", surface="#171c26", panel="#232a38")  # fmt: skip
+_THEME = Theme(
+    "ktop",
+    primary="#4c9be8",
+    secondary="#b07ce8",
+    accent="#c9c45a",
+    success="#3fae6f",
+    warning="#e8963c",
+    error="#ee5566",
+    foreground="#d8dee9",
+    background="#11151c",
+    surface="#171c26",
+    panel="#232a38",
+)
 _FLASH_SECONDS = 6
 _AGES_EVERY = 5
 # However fast pictures come, most of the time is left for keys.
@@ -49,7 +60,14 @@ class KtopApp(App[None]):
         Binding("ctrl+z", "suspend_process", "suspend to the shell", show=False, priority=True),
     ]
 
-    def __init__(self, backend: Backend, lens: Lens, theme: str = "", ascii_only: bool = False, save: Callable[..., None] = lambda **_: None) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        lens: Lens,
+        theme: str = "",
+        ascii_only: bool = False,
+        save: Callable[..., None] = lambda **_: None,
+    ) -> None:
         super().__init__()
         self.backend = backend
         self.lens = lens
@@ -67,7 +85,9 @@ class KtopApp(App[None]):
         self._focus: object = None
         self.animation_level = "none"
         self.register_theme(_THEME)
-        self.theme = theme if theme in self.available_themes else "ansi-dark" if terminal.has_few_colours() else _THEME.name
+        self.theme = (
+            theme if theme in self.available_themes else "ansi-dark" if terminal.has_few_colours() else _THEME.name
+        )
         self.set_class(ascii_only, "ascii")
 
     def get_default_screen(self) -> Overview:
@@ -141,7 +161,11 @@ class KtopApp(App[None]):
 
     def scene(self, width: int) -> Scene:
         known = self._selection
-        if known.picture.revision != self.picture.revision or known.lens is not self.lens or known.picture.origin != self.picture.origin:
+        if (
+            known.picture.revision != self.picture.revision
+            or known.lens is not self.lens
+            or known.picture.origin != self.picture.origin
+        ):
             self._selection = Selection(self.picture, self.lens)
         return Scene(self.picture, self._selection, self.backend.now(), width)
 
@@ -166,7 +190,13 @@ class KtopApp(App[None]):
             views, queue = self.picture.jobs, self.picture.queues.get(key) if key else None
             selected = views.get(str(link.id)) if link and link.view == "job" else None
             namespaces = {views[uid].job.namespace for uid in (queue.line.jobs if queue else ()) if uid in views}
-            namespaces |= {selected.job.namespace} if selected else {link.id.namespace} if link and isinstance(link.id, Family) else set()
+            namespaces |= (
+                {selected.job.namespace}
+                if selected
+                else {link.id.namespace}
+                if link and isinstance(link.id, Family)
+                else set()
+            )
             self.backend.focus(key or (selected and selected.queue) or None, frozenset(namespaces))
 
     def open(self, link: Link) -> None:
@@ -211,7 +241,11 @@ class KtopApp(App[None]):
         if link and (jobs := jobs_behind(self.picture, link)):
             self.look(followed=self.lens.followed ^ {link.id})
             name = jobs[0].name if link.view == "job" else f"{jobs[0].family.name} ({units.counted(len(jobs), 'job')})"
-            self.flash(f"Following {name}: ktop rings when it starts, ends or gets stuck." if link.id in self.lens.followed else f"No longer following {name}.")
+            self.flash(
+                f"Following {name}: ktop rings when it starts, ends or gets stuck."
+                if link.id in self.lens.followed
+                else f"No longer following {name}."
+            )
 
     def act_on(self, link: Link | None) -> None:
         if link:

@@ -10,7 +10,16 @@ from ktop.report import charts, health, units
 from ktop.report.sheet import Page, Scene, Sheet
 from ktop.report.text import Line, fit, joined, width_of
 
-_KEY_NAMES = {"enter": "enter", "escape": "esc", "pagedown": "pgdn", "pageup": "pgup", "up": "up", "down": "down", "left": "left", "right": "right"}
+_KEY_NAMES = {
+    "enter": "enter",
+    "escape": "esc",
+    "pagedown": "pgdn",
+    "pageup": "pgup",
+    "up": "up",
+    "down": "down",
+    "left": "left",
+    "right": "right",
+}
 _OUTLOOKS = (
     ("in ~12m", "It starts once running work ends; this is the estimate."),
     ("will start", "The same, with nothing to base an estimate on."),
@@ -27,7 +36,12 @@ def header(scene: Scene, player: FileSession | None) -> Line:
     if player:
         pace = "ended" if now >= player.end else "paused" if player.paused else f"{player.speed:g}×"
         done = (now - player.start) / max(1, player.end - player.start)
-        mode: Line = [("replay ", "warn"), (units.clock(now), ""), (f" {pace}", "warn"), (f" {done:.0%}" * (width >= 100), "dim")]
+        mode: Line = [
+            ("replay ", "warn"),
+            (units.clock(now), ""),
+            (f" {pace}", "warn"),
+            (f" {done:.0%}" * (width >= 100), "dim"),
+        ]
     elif picture.origin.mode == "dump":
         mode = [("dump of ", "warn"), (units.clock(now), "")]
     elif picture.stale:
@@ -36,7 +50,12 @@ def header(scene: Scene, player: FileSession | None) -> Line:
         mode = [("live ", "good") if picture.has_jobs else ("loading ", "accent"), (units.clock(now, now), "")]
     label, scope = (picture.origin.label, "strong"), (scene.lens.namespace or health.visible_namespaces(picture), "")
     counts = [health.totals(scene.selection.totals, roomy) if picture.has_jobs else [] for roomy in (True, False)]
-    for where, right in (([label, scope], counts[0]), ([label, scope], counts[1]), ([label], counts[1]), ([], counts[1])):
+    for where, right in (
+        ([label, scope], counts[0]),
+        ([label, scope], counts[1]),
+        ([label], counts[1]),
+        ([], counts[1]),
+    ):
         left: Line = [(" ktop ", "accent"), *joined(where, " · "), (" · " * bool(where), "dim"), *mode]  # type: ignore[arg-type]
         if (spare := width - width_of(left) - width_of(right) - 1) >= 1:
             break
@@ -58,7 +77,9 @@ def _by_action(active: Mapping[str, ActiveBinding]) -> Iterable[list[Binding]]:
 def hints(active: Mapping[str, ActiveBinding], width: int) -> Line:
     """As many as fit, and always the way to the help."""
     shown = [bindings[0] for bindings in _by_action(active) if bindings[0].show]
-    parts: dict[str, Line] = {b.action: [(f" {key_name(b.key)} ", "accent"), (f"{b.description} ", "dim")] for b in shown}
+    parts: dict[str, Line] = {
+        b.action: [(f" {key_name(b.key)} ", "accent"), (f"{b.description} ", "dim")] for b in shown
+    }
     last = [span for action in ("help", "leave") for span in parts.pop(action, [])]
     line: Line = []
     for part in parts.values():
@@ -69,7 +90,10 @@ def hints(active: Mapping[str, ActiveBinding], width: int) -> Line:
 def help_sheet(active: Mapping[str, ActiveBinding], width: int) -> Sheet:
     page = Page(width)
     entries: list[Line] = [
-        [(f"{' '.join(key_name(b.key) for b in bindings):<12} ", "accent"), (bindings[0].tooltip or bindings[0].description, "")]
+        [
+            (f"{' '.join(key_name(b.key) for b in bindings):<12} ", "accent"),
+            (bindings[0].tooltip or bindings[0].description, ""),
+        ]
         for bindings in _by_action(active)
     ]
     columns = max(1, width // 38)
@@ -78,7 +102,13 @@ def help_sheet(active: Mapping[str, ActiveBinding], width: int) -> Sheet:
         page.row([span for entry in entries[row::height] for span in fit(entry, width // columns)])
     page.heading("Bars")
     page.paragraph(joined(((f"{glyph} {meaning}", "") for glyph, meaning in charts.LEGEND), "   "))
-    page.say("A bar shows the tightest flavor. 22/16 +6 is 22 used of a quota of 16, 6 borrowed. `pods!` names another resource that is refusing jobs. USE and LINE chart the last half hour.", "dim")
+    page.say(
+        (
+            "A bar shows the tightest flavor. 22/16 +6 is 22 used of a quota of 16, 6 borrowed. `pods!` names "
+            "another resource that is refusing jobs. USE and LINE chart the last half hour."
+        ),
+        "dim",
+    )
     page.heading("Outlooks")
     for word, meaning in _OUTLOOKS:
         page.paragraph([(f"{word:<13}", "accent"), (meaning, "")], indent=13)

@@ -46,9 +46,19 @@ class Picker(Dialog):
         typed = self._prompt.value.strip()
         words = typed.lower().split()
         matching = [choice for choice in self._choices if all(word in choice.lower() for word in words)]
-        matching.sort(key=lambda choice: (bool(words) and choice != typed, bool(words) and not choice.lower().startswith(words[0])))
+        matching.sort(
+            key=lambda choice: (
+                bool(words) and choice != typed,
+                bool(words) and not choice.lower().startswith(words[0]),
+            )
+        )
         matching += [typed] if self._free_text and typed and typed not in matching else []
-        return Sheet(self._title, [Link("choice", choice) for choice in matching], lambda index: [(matching[index], "")], header=[])
+        return Sheet(
+            self._title,
+            [Link("choice", choice) for choice in matching],
+            lambda index: [(matching[index], "")],
+            header=[],
+        )
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.value:

@@ -89,7 +89,9 @@ class Overview(View):
         selection = self.app.scene(0).selection
         key, mine = selection.opening()
         rows = selection.job_rows(key) if mine else []
-        row = next((r for r in rows if r is mine or (isinstance(r, Fold) and mine and r.family == mine.job.family)), None)
+        row = next(
+            (r for r in rows if r is mine or (isinstance(r, Fold) and mine and r.family == mine.job.family)), None
+        )
         self.select_queue(key, link_of(row) if row else None, focus_jobs=bool(mine or selection.totals["waiting"]))
 
     def forget_cursor(self) -> None:
@@ -122,10 +124,14 @@ class Overview(View):
         if room < 16:
             details = 5 if room >= 12 and self.focused is not self.details else 0
             active = self.details if self.focused is self.details else self._leading
-            heights = tuple(room - details if pane is active else details * (pane is self.details) for pane in self._panes)
+            heights = tuple(
+                room - details if pane is active else details * (pane is self.details) for pane in self._panes
+            )
         else:
             details = room // 2 if self.focused is self.details else min(12, max(6, room * 3 // 10))
-            share = (room - details) * (3 if self._leading is self.queues and room < 30 else 2) // (5 if room < 30 else 4)
+            share = (
+                (room - details) * (3 if self._leading is self.queues and room < 30 else 2) // (5 if room < 30 else 4)
+            )
             queues = min(len(self.queues.sheet.links) + 1 + _BORDERS, max(4, share))
             heights = queues, room - queues - details, details
         if heights != self._heights:
@@ -176,7 +182,11 @@ class Overview(View):
 
     def _is_open(self, link: Link) -> bool:
         rows = self.app.scene(0).selection.queue_rows
-        return link.id in self.app.lens.toggled if link.view == "family" else any(r.key == link.id and r.is_open for r in rows)
+        return (
+            link.id in self.app.lens.toggled
+            if link.view == "family"
+            else any(r.key == link.id and r.is_open for r in rows)
+        )
 
     def action_right(self) -> None:
         if (link := self.subject) and link.view == "job":

@@ -49,9 +49,15 @@ class PageView(View):
 
     def _searched(self, sheet: Sheet) -> Sheet:
         search = self._search
-        found = [(link, line) for link, line in zip(sheet.links, sheet.lines(), strict=True) if search.lower() in as_text(line).lower()]
+        found = [
+            (link, line)
+            for link, line in zip(sheet.links, sheet.lines(), strict=True)
+            if search.lower() in as_text(line).lower()
+        ]
         note = f"/{search}: {len(found)} of {len(sheet.links)} lines"
-        return replace(sheet, links=[link for link, _ in found], draw=lambda index: highlighted(found[index][1], search), note=note)
+        return replace(
+            sheet, links=[link for link, _ in found], draw=lambda index: highlighted(found[index][1], search), note=note
+        )
 
     def reload(self) -> None:
         self.page.reload()
@@ -74,7 +80,13 @@ class PageView(View):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         view = self.link.view if self.link else ""
-        applies = {"logs": view in ("job", "pod"), "history": view == "queue", "describe": False, "open": bool(view), "follow": view not in ("", "pod", "queue")}
+        applies = {
+            "logs": view in ("job", "pod"),
+            "history": view == "queue",
+            "describe": False,
+            "open": bool(view),
+            "follow": view not in ("", "pod", "queue"),
+        }
         return applies.get(action, True) and super().check_action(action, parameters)
 
     def action_open(self) -> None:
@@ -176,7 +188,10 @@ class LogView(TextView):
         if fresh:
             follows = self.page.is_at_end
             # A progress bar rewrites its line with carriage returns; only the last version counts.
-            lines = [*self.lines, *(_COLOUR_CODES.sub("", line).rstrip("\r").rpartition("\r")[2].expandtabs() for line in fresh)]
+            lines = [
+                *self.lines,
+                *(_COLOUR_CODES.sub("", line).rstrip("\r").rpartition("\r")[2].expandtabs() for line in fresh),
+            ]
             self.lines = lines[-MAX_LOG_LINES:]
             self.page.top = len(lines) if follows else self.page.top - (len(lines) - len(self.lines))
             self.reload()

@@ -70,7 +70,9 @@ class SheetView(Lines, can_focus=True):
         self.top = max(0, min(self.top, len(links) - self.rows_visible))
         visible = range(self.top, min(len(links), self.top + self.rows_visible))
         candidates = (index for index in visible if links[index])
-        nearest = min(candidates, key=lambda index: (abs(index - self._cursor), (self._cursor - index) * direction), default=None)
+        nearest = min(
+            candidates, key=lambda index: (abs(index - self._cursor), (self._cursor - index) * direction), default=None
+        )
         self._cursor, self.link = (self._cursor, None) if nearest is None else (nearest, links[nearest])
         self.redraw()
 
@@ -84,8 +86,17 @@ class SheetView(Lines, can_focus=True):
             rows.append(Painted([("›" if is_cursor else " ", "accent"), *sheet.draw(index)], backdrop))
         self.paint(rows)
         below = len(sheet.links) - self.top - self.rows_visible
-        place = f"{self._cursor + 1}/{len(sheet.links)}" if sheet.header is not None else f"{below} more" if below > 0 else ""
-        captions = f"{self.label}{sheet.title}", " · ".join(filter(None, [sheet.note, place if below > 0 or self.top else ""]))
+        place = (
+            f"{self._cursor + 1}/{len(sheet.links)}"
+            if sheet.header is not None
+            else f"{below} more"
+            if below > 0
+            else ""
+        )
+        captions = (
+            f"{self.label}{sheet.title}",
+            " · ".join(filter(None, [sheet.note, place if below > 0 or self.top else ""])),
+        )
         if captions != self._captions:
             self._captions = captions
             self.border_title, self.border_subtitle = (Content(self.glyphs(safe(caption))) for caption in captions)

@@ -35,7 +35,9 @@ def notification_sequence(text: str) -> str:
 
 
 def has_few_colours() -> bool:
-    rich = os.environ.get("COLORTERM") in ("truecolor", "24bit") or os.environ.get("TERM", "").endswith(("256color", "kitty", "direct"))
+    rich = os.environ.get("COLORTERM") in ("truecolor", "24bit") or os.environ.get("TERM", "").endswith(
+        ("256color", "kitty", "direct")
+    )
     return "NO_COLOR" in os.environ or not rich
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from textual import getters
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class View(Screen[None]):
-    app: "getters.app[KtopApp]"  # type: ignore[assignment]
+    app: "KtopApp"
     crumb = ""
 
     BINDINGS = [
@@ -109,7 +108,9 @@ class View(Screen[None]):
 
     def show_hints(self) -> None:
         flash = self.app.flashed
-        self._footer.paint([Painted([(" ", ""), flash] if flash else chrome.hints(self.active_bindings, self.app.size.width))])
+        self._footer.paint(
+            [Painted([(" ", ""), flash] if flash else chrome.hints(self.active_bindings, self.app.size.width))]
+        )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         backend = self.app.backend

@@ -117,7 +117,10 @@ class RayClusterSpec(Wire):
     def pod_sets(self) -> tuple[PodSet, ...]:
         workers = (
             pod_set(
-                g.group_name, g.template, max(g.replicas, g.min_replicas) * g.num_of_hosts, g.min_replicas * g.num_of_hosts
+                g.group_name,
+                g.template,
+                max(g.replicas, g.min_replicas) * g.num_of_hosts,
+                g.min_replicas * g.num_of_hosts,
             )
             for g in self.worker_group_specs
             if not g.suspend

@@ -43,7 +43,11 @@ def news_in_words(news: Sequence[Activity], followed: Container[Hashable]) -> st
 def activity_page(scene: Scene) -> Sheet:
     picture, lens, shown = scene.picture, scene.lens, scene.selection.shown
     narrowed = lens.mine or lens.selector or lens.text
-    feed = [a for a in reversed(picture.activity) if lens.namespace in ("", a.namespace) and (not narrowed or a.uid in shown)]
+    feed = [
+        a
+        for a in reversed(picture.activity)
+        if lens.namespace in ("", a.namespace) and (not narrowed or a.uid in shown)
+    ]
     if not feed:
         return notice("activity", "Nothing has happened since ktop started watching.", scene.width)
     name_width = min(scene.width // 3, max(len(a.namespace) + len(a.name) + 1 for a in feed))

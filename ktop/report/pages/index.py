@@ -58,10 +58,11 @@ def log_behind(picture: Picture, link: Link) -> tuple[Address, str] | None:
     """The pod and container. For a job, the pod that most likely tells what is going on."""
     if isinstance(link.id, tuple) and link.view in ("pod", "logs"):
         pod = find_pod(picture, *link.id[:2])
-        return pod and (address_of(PODS, pod.meta), link.id[2] if link.view == "logs" else main_container(pod))
-    pods = [pod for job in jobs_behind(picture, link) for pod in job.members.pods if pod.node]
-    pod = min(pods, key=lambda pod: (not pod.trouble, not pod.live, pod.meta.name), default=None)
-    return pod and (address_of(PODS, pod.meta), main_container(pod))
+    else:
+        pods = [pod for job in jobs_behind(picture, link) for pod in job.members.pods if pod.node]
+        pod = min(pods, key=lambda pod: (not pod.trouble, not pod.live, pod.meta.name), default=None)
+    named = link.id[2] if link.view == "logs" and isinstance(link.id, tuple) else ""
+    return (address_of(PODS, pod.meta), named or main_container(pod)) if pod else None
 
 
 def address_behind(picture: Picture, link: Link) -> Address | None:

@@ -16,14 +16,16 @@ from ktop.report.outlook import name_of, outlook
 from ktop.report.pages.activity import happening
 from ktop.report.pages.pod import add_events, pod_columns, pod_row
 from ktop.report.sheet import Link, Page, Scene, Sheet
-from ktop.report.text import Line, joined, table_header
+from ktop.report.text import Line, joined, styled, table_header
 
 
 def _preemption(picture: Picture, job: Job) -> str:
     if not (eviction := job.eviction) or not eviction.preempted:
         return ""
     seen = next((a.by for a in reversed(picture.timelines.get(job.uid, ())) if a.by), "")
-    owners = (uid for uid, view in picture.jobs.items() if any(claim.meta.uid == eviction.by for claim in view.job.claims))
+    owners = (
+        uid for uid, view in picture.jobs.items() if any(claim.meta.uid == eviction.by for claim in view.job.claims)
+    )
     by = eviction.by if eviction.by in picture.jobs else next(owners, "") if eviction.by and not seen else ""
     return preemption_in_words(eviction.text, name_of(picture, by, job) if by else seen)
 
@@ -48,7 +50,9 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
         reserved = {resource: amount for resource, amount in requests_of(job.live).items() if resource in use}
         page.say(f"Reserved {units.amounts(reserved) or 'nothing'}; using {units.amounts(use) or 'nothing'}.")
     if (message := message_of(view)) and not job.draft:
-        page.paragraph([(f"{message.author}, {units.age(now - message.time)} ago: ", "dim"), (message.text[:2000], "dim")])
+        page.paragraph(
+            [(f"{message.author}, {units.age(now - message.time)} ago: ", "dim"), (message.text[:2000], "dim")]
+        )
     if not finding:
         return
     holds = finding.holders.largest[:holders_shown]
@@ -57,11 +61,17 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
         word = "Preempts " if finding.cause == "preempting" else "Behind   "
         page.row([(word, "dim"), (name_of(picture, uid, job), "")], Link("job", uid))
     rows: list[list[Line]] = [
-        [[("" if number else "Held by", "dim")], [(name_of(picture, hold.uid, job), "warn" if hold.stays else "")], [(", ".join(describe_hold(picture, hold, now)), "dim")]]
+        [
+            [("" if number else "Held by", "dim")],
+            [(name_of(picture, hold.uid, job), "warn" if hold.stays else "")],
+            [(", ".join(describe_hold(picture, hold, now)), "dim")],
+        ]
         for number, hold in enumerate(holds)
     ]
     page.table(["", "", ""], rows, (Link("job", hold.uid) for hold in holds))
-    rest = [f"{finding.holders.count - len(holds)} more"] * (finding.holders.count > len(holds)) + ["work that you cannot see"] * finding.holders.unseen
+    rest = [f"{finding.holders.count - len(holds)} more"] * (finding.holders.count > len(holds)) + [
+        "work that you cannot see"
+    ] * finding.holders.unseen
     page.say(f"{'         and' if holds else 'Held by'} {' and '.join(rest)}" if rest else "", "dim")
     page.say(f"Not checked, for lack of rights or data: {', '.join(view.unchecked)}." if view.unchecked else "", "dim")
 
@@ -82,18 +92,38 @@ def family_summary(scene: Scene, family: Family) -> Sheet | None:
     subject = fold.worst if fold.worst.needs_a_person else fold.lead
     if subject.finding or subject.job.trouble:
         place = f", number {subject.position} in line" if subject.position else ""
-        page.row([("Worst: " if subject.needs_a_person else "Next: ", "dim"), (subject.job.name, "strong"), (place, "dim")], Link("job", subject.job.uid))
+        page.row(
+            [("Worst: " if subject.needs_a_person else "Next: ", "dim"), (subject.job.name, "strong"), (place, "dim")],
+            Link("job", subject.job.uid),
+        )
         explain(page, scene, subject, holders_shown=3)
     for view in sorted((v for v in views if v.job.outcome == "failed"), key=lambda v: -v.job.finished)[:10]:
-        page.row([("Failed: ", "bad"), (view.job.name, ""), (f"  {view.job.trouble}", "dim")], Link("job", view.job.uid))
-    return page.sheet(f"{'Why ' * bool(fold.lead.finding)}{family.name} ×{len(views)}{' waits' * bool(fold.lead.finding)}")
+        page.row(
+            [("Failed: ", "bad"), (view.job.name, ""), (f"  {view.job.trouble}", "dim")], Link("job", view.job.uid)
+        )
+    return page.sheet(
+        f"{'Why ' * bool(fold.lead.finding)}{family.name} ×{len(views)}{' waits' * bool(fold.lead.finding)}"
+    )
 
 
 def headline(scene: Scene, view: JobView) -> Line:
     job = view.job
-    place = f"number {view.position} in {view.queue.title}" if view.position and view.queue else view.queue.title if view.queue else ""
+    place = (
+        f"number {view.position} in {view.queue.title}"
+        if view.position and view.queue
+        else view.queue.title
+        if view.queue
+        else ""
+    )
     facts = filter(None, [job.user, place, f"{job.state} for {units.age(scene.now - job.since)}"])
-    return joined([(f"{job.ref.kind} {job.namespace}/{job.name}", "strong"), outlook(scene.picture, view, scene.now), *((fact, "") for fact in facts)], " · ")
+    return joined(
+        [
+            (f"{job.ref.kind} {job.namespace}/{job.name}", "strong"),
+            outlook(scene.picture, view, scene.now),
+            *((fact, "") for fact in facts),
+        ],
+        " · ",
+    )
 
 
 def _timeline(picture: Picture, job: Job) -> Iterator[tuple[float, Line]]:
@@ -103,13 +133,27 @@ def _timeline(picture: Picture, job: Job) -> Iterator[tuple[float, Line]]:
     eviction = job.eviction
     told = [
         ("submitted", job.created, "submitted"),
-        ("refused", next((m.time for m in (job.refusal, job.unschedulable, *(t.message for t in job.tickets)) if m), 0), "refused"),
+        (
+            "refused",
+            next((m.time for m in (job.refusal, job.unschedulable, *(t.message for t in job.tickets)) if m), 0),
+            "refused",
+        ),
         ("admitted", max((ticket.admitted for ticket in job.tickets), default=0), "admitted"),
         ("started", job.started, "started"),
         (job.outcome, job.finished, job.outcome or ""),
-        *([("preempted" if eviction.preempted else "evicted", eviction.time, _preemption(picture, job) or f"evicted: {eviction.text}")] if eviction else []),
+        *(
+            [
+                (
+                    "preempted" if eviction.preempted else "evicted",
+                    eviction.time,
+                    _preemption(picture, job) or f"evicted: {eviction.text}",
+                )
+            ]
+            if eviction
+            else []
+        ),
     ]
-    yield from ((time, [(words, "")]) for what, time, words in told if time and all(a.what != what for a in seen))
+    yield from ((time, styled([words])) for what, time, words in told if time and all(a.what != what for a in seen))
 
 
 def job_page(scene: Scene, uid: str) -> Sheet | None:
@@ -132,7 +176,10 @@ def job_page(scene: Scene, uid: str) -> Sheet | None:
     if conditions := [condition for ticket in job.tickets for condition in ticket.conditions]:
         page.heading("Conditions and admission checks")
         for c in conditions:
-            page.paragraph([(f"{c.type}={c.status}", ""), (f"  {': '.join(filter(None, [c.reason, c.message[:500]]))}", "dim")], indent=2)
+            page.paragraph(
+                [(f"{c.type}={c.status}", ""), (f"  {': '.join(filter(None, [c.reason, c.message[:500]]))}", "dim")],
+                indent=2,
+            )
     add_events(page, job.members.events, now)
     if parts := job.members.others[:20]:
         page.heading("Other objects")
@@ -145,11 +192,17 @@ def _add_pod_sets(page: Page, job: Job) -> None:
     if not job.pod_sets:
         return
     gang = sum(part.minimum for part in job.parts)
-    progress = f"gang: {min(gang, sum(part.placed for part in job.parts))} of {gang} placed" if job.together and gang else ""
+    progress = (
+        f"gang: {min(gang, sum(part.placed for part in job.parts))} of {gang} placed" if job.together and gang else ""
+    )
     done = f"{job.progress[0]} of {job.progress[1]} completions" if job.progress else ""
     page.heading(" · ".join(filter(None, ["Pod sets", progress, done])))
     rows: list[list[Line]] = [
-        [[(pods.name or "-", "")], [(str(pods.count), "")], [(units.amounts(pods.shape.requests, 5) or "no requests", "")]]
+        [
+            [(pods.name or "-", "")],
+            [(str(pods.count), "")],
+            [(units.amounts(pods.shape.requests, 5) or "no requests", "")],
+        ]
         for pods in job.pod_sets[:50]
     ]
     page.table(["NAME", ">PODS", "EACH ASKS"], rows)

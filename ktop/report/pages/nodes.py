@@ -9,7 +9,7 @@ from ktop.model.queues import Meter, NodeRoom
 from ktop.report import charts, units
 from ktop.report.outlook import name_of
 from ktop.report.sheet import Link, Page, Scene, Sheet, notice
-from ktop.report.text import Column, Line, joined, shortened, table_header, table_row
+from ktop.report.text import Column, Line, joined, shortened, styled, table_header, table_row
 
 
 def _free(room: NodeRoom) -> Amounts:
@@ -23,13 +23,20 @@ def _accelerators(amounts: Amounts) -> int:
 def _meters(rooms: Sequence[NodeRoom]) -> list[Meter]:
     have = total((room.node.allocatable, 1) for room in rooms)
     used = total((room.requested or {}, 1) for room in rooms)
-    return [Meter(r, None, None if rooms[0].requested is None else used.get(r, 0), amount) for r, amount in have.items() if amount]
+    return [
+        Meter(r, None, None if rooms[0].requested is None else used.get(r, 0), amount)
+        for r, amount in have.items()
+        if amount
+    ]
 
 
 def _gauges(rooms: Sequence[NodeRoom], resources: Sequence[str], width: int) -> list[Line]:
     meters = _meters(rooms)
     tightest = (charts.tightest(m for m in meters if units.column_of(m.resource) == resource) for resource in resources)
-    return [([*charts.bar(m, width - 10), (" ", "")] if width >= 13 else []) + charts.figures(m) if m else [] for m in tightest]
+    return [
+        ([*charts.bar(m, width - 10), (" ", "")] if width >= 13 else []) + charts.figures(m) if m else []
+        for m in tightest
+    ]
 
 
 def largest_pod(rooms: Sequence[NodeRoom]) -> str:
@@ -41,7 +48,8 @@ def largest_pod(rooms: Sequence[NodeRoom]) -> str:
 
 
 def _notes(room: NodeRoom) -> Line:
-    return joined([*([(room.node.outage, "bad")] if room.node.outage else []), *((str(taint), "dim") for taint in room.node.taints)])  # type: ignore[list-item]
+    outage: Line = [(room.node.outage, "bad")] if room.node.outage else []
+    return joined([*outage, *styled(map(str, room.node.taints), "dim")])
 
 
 def nodes_page(scene: Scene) -> Sheet:
@@ -50,20 +58,39 @@ def nodes_page(scene: Scene) -> Sheet:
         return notice("nodes", "No nodes can be seen. `i` says what ktop may read.", scene.width)
     page = Page(scene.width)
     has_accelerators = any(_accelerators(room.node.allocatable) for room in rooms)
-    resources = [r for r in (units.ACCELERATOR, "cpu", "memory") if has_accelerators or r != units.ACCELERATOR][: max(1, scene.width // 25)]
-    name_width = min(max(10, *(len(room.node.meta.name) for room in rooms), *(len(name) + 6 for name in picture.pools)), scene.width // 4)
+    resources = [r for r in (units.ACCELERATOR, "cpu", "memory") if has_accelerators or r != units.ACCELERATOR][
+        : max(1, scene.width // 25)
+    ]
+    name_width = min(
+        max(10, *(len(room.node.meta.name) for room in rooms), *(len(name) + 6 for name in picture.pools)),
+        scene.width // 4,
+    )
     each = min(28, max(9, (scene.width - name_width - 22) // len(resources) - 2))
     gauges = [Column("GPU" if r == units.ACCELERATOR else units.label(r).upper(), each) for r in resources]
     free = [Column("FREE", 4, True)] * has_accelerators
 
     def row(columns: Sequence[Column], name: str, members: Sequence[NodeRoom], last: Line) -> Line:
-        count = "?" if members[0].requested is None else units.number("", sum(_accelerators(_free(room)) for room in members))
+        count = (
+            "?"
+            if members[0].requested is None
+            else units.number("", sum(_accelerators(_free(room)) for room in members))
+        )
         has_any = any(_accelerators(room.node.allocatable) for room in members)
         spare: list[Line] = [[(count if has_any else "", "dim" if count == "0" else "good")]] * has_accelerators
-        return table_row(columns, [[(shortened(name, name_width), "")], *spare, *_gauges(members, resources, each), last])
+        return table_row(
+            columns, [[(shortened(name, name_width), "")], *spare, *_gauges(members, resources, each), last]
+        )
 
-    pools = {name: [r for r in rooms if labels.items() <= r.node.meta.labels.items()] for name, labels in sorted(picture.pools.items())}
-    page.say("" if rooms[0].requested is not None else "What is requested is unknown, because not every namespace's pods can be read.", "warn")
+    pools = {
+        name: [r for r in rooms if labels.items() <= r.node.meta.labels.items()]
+        for name, labels in sorted(picture.pools.items())
+    }
+    page.say(
+        ""
+        if rooms[0].requested is not None
+        else "What is requested is unknown, because not every namespace's pods can be read.",
+        "warn",
+    )
     page.say(f"The largest pod that fits now: {largest_pod(rooms)}.")
     page.row([])
     columns = [Column("FLAVOR", name_width), *free, *gauges, Column("LARGEST POD", 0)]
@@ -74,8 +101,12 @@ def nodes_page(scene: Scene) -> Sheet:
     page.row([])
     columns = [Column("NODE", name_width), *free, *gauges, Column("", 0)]
     page.row(table_header(columns))
-    for room in sorted(rooms, key=lambda room: (not room.node.outage, not _accelerators(room.node.allocatable), room.node.meta.name)):
-        page.row(partial(lambda r: row(columns, r.node.meta.name, [r], _notes(r)), room), Link("node", room.node.meta.name))
+    for room in sorted(
+        rooms, key=lambda room: (not room.node.outage, not _accelerators(room.node.allocatable), room.node.meta.name)
+    ):
+        page.row(
+            partial(lambda r: row(columns, r.node.meta.name, [r], _notes(r)), room), Link("node", room.node.meta.name)
+        )
     return page.sheet("nodes")
 
 
@@ -87,12 +118,29 @@ def node_page(scene: Scene, name: str) -> Sheet | None:
     page.paragraph([(f"Node {name}  ", "strong"), *_notes(room)])
     page.say(f"The largest pod that fits now: {largest_pod([room])}.")
     meters = sorted(_meters([room]), key=lambda meter: units.prominence(meter.resource))
-    page.table(["", "", ""], [[[(units.label(m.resource), "")], charts.bar(m, min(30, scene.width // 3)), charts.figures(m)] for m in meters])
-    here = {uid: pods for uid, view in picture.jobs.items() if view.job.live and (pods := [Batch(p.shape, 1) for p in view.job.members.pods if p.node == name and p.live])}
+    page.table(
+        ["", "", ""],
+        [
+            [[(units.label(m.resource), "")], charts.bar(m, min(30, scene.width // 3)), charts.figures(m)]
+            for m in meters
+        ],
+    )
+    here = {
+        uid: pods
+        for uid, view in picture.jobs.items()
+        if view.job.live and (pods := [Batch(p.shape, 1) for p in view.job.members.pods if p.node == name and p.live])
+    }
     if here:
         page.heading("Jobs here")
         uids = sorted(here, key=lambda uid: (-_accelerators(requests_of(here[uid])), name_of(picture, uid)))
-        rows: list[list[Line]] = [[[(name_of(picture, uid), "")], [(picture.jobs[uid].job.user, "")], [(units.amounts(requests_of(here[uid])), "")]] for uid in uids]
+        rows: list[list[Line]] = [
+            [
+                [(name_of(picture, uid), "")],
+                [(picture.jobs[uid].job.user, "")],
+                [(units.amounts(requests_of(here[uid])), "")],
+            ]
+            for uid in uids
+        ]
         page.table(["JOB", "USER", "HOLDS"], rows, (Link("job", uid) for uid in uids))
     page.heading("Labels")
     page.say(", ".join(f"{key}={value}" for key, value in sorted(room.node.meta.labels.items())), "dim")

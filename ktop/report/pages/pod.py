@@ -29,19 +29,28 @@ def _status(pod: Pod) -> Span:
 def pod_columns(pods: Sequence[Pod], width: int) -> list[Column]:
     name = min(max(4, *(len(pod.meta.name) for pod in pods)), max(12, width - 50))
     status = min(18, max(6, *(len(_status(pod)[0]) for pod in pods)))
-    return [Column("NAME", name), Column("STATUS", status), Column("RESTARTS", 8, True), Column("AGE", 4, True), Column("NODE", 0)]
+    return [
+        Column("NAME", name),
+        Column("STATUS", status),
+        Column("RESTARTS", 8, True),
+        Column("AGE", 4, True),
+        Column("NODE", 0),
+    ]
 
 
 def pod_row(scene: Scene, columns: Sequence[Column], pod: Pod) -> Line:
     restarts = sum(container.restarts for container in pod.containers)
     use = scene.picture.using.get((pod.meta.namespace, pod.meta.name)) if pod.live else None
-    return table_row(columns, [
-        [(shortened(pod.meta.name, columns[0].width), "")],
-        [_status(pod)],
-        [(str(restarts), "warn" if restarts else "dim")],
-        [(units.age(scene.now - pod.meta.created), "dim")],
-        [(pod.node, "dim"), (f"  using {units.amounts(use)}" if use else "", "dim")],
-    ])  # fmt: skip
+    return table_row(
+        columns,
+        [
+            [(shortened(pod.meta.name, columns[0].width), "")],
+            [_status(pod)],
+            [(str(restarts), "warn" if restarts else "dim")],
+            [(units.age(scene.now - pod.meta.created), "dim")],
+            [(pod.node, "dim"), (f"  using {units.amounts(use)}" if use else "", "dim")],
+        ],
+    )
 
 
 def add_events(page: Page, events: Iterable[Event], now: float) -> None:
@@ -51,22 +60,39 @@ def add_events(page: Page, events: Iterable[Event], now: float) -> None:
     for event in sorted(latest.values(), key=lambda event: -event.time)[:_EVENTS_SHOWN]:
         times = f" ×{event.count}" if event.count > 1 else ""
         age = f"{units.age(now - event.time):>4}  "
-        page.paragraph([(age, "dim"), (f"{event.reason}{times}  ", "warn" if event.warning else ""), (event.text[:1000], "dim")], indent=6)
+        page.paragraph(
+            [(age, "dim"), (f"{event.reason}{times}  ", "warn" if event.warning else ""), (event.text[:1000], "dim")],
+            indent=6,
+        )
 
 
 def _state(run: ContainerRun | None) -> Line:
     if not run:
         return [("not started", "dim")]
-    failed = bool(run.exit_code) or (run.state == "waiting" and run.reason not in ("", "ContainerCreating", "PodInitializing"))
+    failed = bool(run.exit_code) or (
+        run.state == "waiting" and run.reason not in ("", "ContainerCreating", "PodInitializing")
+    )
     text = (run.reason or run.state) + (f" (exit {run.exit_code})" if run.exit_code else "")
-    return [(text, "bad" if failed else "good" if run.state == "running" else "dim"), (f", last {run.previous_reason}" if run.previous_reason else "", "warn")]
+    return [
+        (text, "bad" if failed else "good" if run.state == "running" else "dim"),
+        (f", last {run.previous_reason}" if run.previous_reason else "", "warn"),
+    ]
 
 
 def pod_page(scene: Scene, uids: tuple[str, str]) -> Sheet | None:
     if not (pod := find_pod(scene.picture, *uids)):
         return None
     page, now = Page(scene.width), scene.now
-    page.paragraph(joined([(f"Pod {pod.meta.namespace}/{pod.meta.name}", "strong"), _status(pod), (f"{units.age(now - pod.meta.created)} old", "")], " · "))
+    page.paragraph(
+        joined(
+            [
+                (f"Pod {pod.meta.namespace}/{pod.meta.name}", "strong"),
+                _status(pod),
+                (f"{units.age(now - pod.meta.created)} old", ""),
+            ],
+            " · ",
+        )
+    )
     page.say(f"It {'is not working' if pod.live else 'ended'}: {trouble_in_words(pod.trouble)}." if pod.trouble else "")
     if pod.unschedulable and not pod.node:
         is_unbound = "unbound" in pod.unschedulable.text or "persistentvolumeclaim" in pod.unschedulable.text
@@ -83,7 +109,10 @@ def pod_page(scene: Scene, uids: tuple[str, str]) -> Sheet | None:
             [(c.name, ""), (" sidecar" if c.sidecar else " init" if c.init else "", "dim")],
             _state(runs.get(c.name)),
             [(str(runs[c.name].restarts if c.name in runs else 0), "")],
-            [(units.amounts(c.requests) or "no requests", ""), (f" (limit {units.amounts(c.limits)})" if c.limits else "", "dim")],
+            [
+                (units.amounts(c.requests) or "no requests", ""),
+                (f" (limit {units.amounts(c.limits)})" if c.limits else "", "dim"),
+            ],
         ]
         for c in containers
     ]

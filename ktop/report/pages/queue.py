@@ -33,10 +33,15 @@ def _shares(views: Sequence[JobView], key: Callable[[Job], str]) -> list[tuple[s
     for view in (view for view in views if view.job.state != "finished"):
         add_to(held.setdefault(name := key(view.job), {}), _holding(view))
         counts.setdefault(name, [0, 0])[view.job.state == "waiting"] += 1
-    return sorted(((n, amounts, counts[n][0], counts[n][1]) for n, amounts in held.items()), key=lambda s: (_weight(s[1]), s[0]))
+    return sorted(
+        ((n, amounts, counts[n][0], counts[n][1]) for n, amounts in held.items()), key=lambda s: (_weight(s[1]), s[0])
+    )
 
 
-_SHARES: tuple[tuple[str, Callable[[Job], str]], ...] = (("user", lambda job: job.user), ("namespace", lambda job: job.namespace))
+_SHARES: tuple[tuple[str, Callable[[Job], str]], ...] = (
+    ("user", lambda job: job.user),
+    ("namespace", lambda job: job.namespace),
+)
 
 
 def _add_shares_in_brief(page: Page, views: Sequence[JobView]) -> None:
@@ -48,17 +53,26 @@ def _add_shares_in_brief(page: Page, views: Sequence[JobView]) -> None:
 
 
 def _amount(meter: Meter, amount: int | None) -> Line:
-    return [("∞" if meter.unlimited else "?", "dim")] if amount is None else [(units.number(meter.resource, amount), "")]
+    return (
+        [("∞" if meter.unlimited else "?", "dim")] if amount is None else [(units.number(meter.resource, amount), "")]
+    )
 
 
 def _add_meters(page: Page, queue: Queue) -> None:
     meters = sorted(queue.meters, key=lambda meter: (units.prominence(meter.resource), meter.flavor or ""))
     rows: list[list[Line]] = [
         [
-            [(units.label(m.resource), "warn" if m.resource in queue.refusing else ""), (f" {m.flavor}" if m.flavor else "", "dim")],
+            [
+                (units.label(m.resource), "warn" if m.resource in queue.refusing else ""),
+                (f" {m.flavor}" if m.flavor else "", "dim"),
+            ],
             charts.bar(m, max(4, min(30, page.width - 66))),
             *(_amount(m, amount) for amount in (m.used, m.quota, m.ceiling, m.available)),
-            joined((f"{units.number(m.resource, a)} {word}", "warn") for a, word in ((charts.borrowing(m), "borrowed"), (m.idle, "idle")) if a),
+            joined(
+                (f"{units.number(m.resource, a)} {word}", "warn")
+                for a, word in ((charts.borrowing(m), "borrowed"), (m.idle, "idle"))
+                if a
+            ),
         ]
         for m in meters
     ]
@@ -74,14 +88,22 @@ def _add_real_use(page: Page, picture: Picture, views: Sequence[JobView]) -> Non
     measured = [view.job for view in views if picture.using and using(picture, [view.job])]
     if use := using(picture, measured):
         reserved = total((requests_of(job.live), 1) for job in measured)
-        page.say(f"Reserved {units.amounts({r: reserved.get(r, 0) for r in use}) or 'nothing'}; using {units.amounts(use) or 'nothing'}.")
+        page.say(
+            f"Reserved {units.amounts({r: reserved.get(r, 0) for r in use}) or 'nothing'}; "
+            f"using {units.amounts(use) or 'nothing'}."
+        )
 
 
 def overview(scene: Scene) -> Sheet:
     page, selection = Page(scene.width), scene.selection
     needy = sum(1 for view in selection.in_scope if view.needs_a_person)
     if scene.picture.has_jobs:
-        page.say(f"{units.counted(needy, 'job')} need{'s' * (needy == 1)} a person: p says why." if needy else "No job needs a person.", "warn" if needy else "good")
+        page.say(
+            f"{units.counted(needy, 'job')} need{'s' * (needy == 1)} a person: p says why."
+            if needy
+            else "No job needs a person.",
+            "warn" if needy else "good",
+        )
     _add_shares_in_brief(page, selection.in_scope)
     return page.sheet("Overview")
 
@@ -101,16 +123,30 @@ def _add_lending(page: Page, picture: Picture, queue: Queue) -> None:
     """A pool does not record who has whose, so both sides are listed for each resource that is borrowed."""
     has_children = any(other.parent == queue.key and not other.is_entrance for other in picture.queues.values())
     pool = queue.key if has_children else queue.parent
-    members = sorted((q for q in picture.queues.values() if pool and q.parent == pool and not q.is_entrance), key=lambda q: q.key)
+    members = sorted(
+        (q for q in picture.queues.values() if pool and q.parent == pool and not q.is_entrance), key=lambda q: q.key
+    )
     borrowed = {(m.resource, m.flavor) for q in members for m in q.meters if charts.borrowing(m)}
     if pool and borrowed:
         page.heading(f"Borrowing in {pool.title}")
     for resource, flavor in sorted(borrowed, key=lambda slot: (units.prominence(slot[0]), slot[1] or "")):
         meters = [(q.key.title, m) for q in members for m in q.meters if (m.resource, m.flavor) == (resource, flavor)]
-        takers = [f"{name} borrows {units.number(resource, over)}" for name, m in meters if (over := charts.borrowing(m))]
-        lenders = [f"{name} ({units.number(resource, m.scale - m.used)} unused)" for name, m in meters if m.scale and m.used is not None and m.used < m.scale]
+        takers = [
+            f"{name} borrows {units.number(resource, over)}" for name, m in meters if (over := charts.borrowing(m))
+        ]
+        lenders = [
+            f"{name} ({units.number(resource, m.scale - m.used)} unused)"
+            for name, m in meters
+            if m.scale and m.used is not None and m.used < m.scale
+        ]
         source = units.listed(lenders[:4], len(lenders)) or "quota further up"
-        page.paragraph([(f"{units.label(resource)}{f' ({flavor})' if flavor else ''}: ", "dim"), (f"{units.listed(takers[:4], len(takers))} from {source}", "")], indent=2)
+        page.paragraph(
+            [
+                (f"{units.label(resource)}{f' ({flavor})' if flavor else ''}: ", "dim"),
+                (f"{units.listed(takers[:4], len(takers))} from {source}", ""),
+            ],
+            indent=2,
+        )
 
 
 def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
@@ -120,31 +156,59 @@ def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
     if not (queue := picture.queues.get(key)):
         return None
     page, views, line = Page(scene.width), _members(picture, queue), queue.line
-    facts = [queue.parent and f"in {queue.parent.title}", queue.state, line.running is not None and f"{line.running} running, {line.waiting} waiting"]
+    facts = [
+        queue.parent and f"in {queue.parent.title}",
+        queue.state,
+        line.running is not None and f"{line.running} running, {line.waiting} waiting",
+    ]
     page.paragraph(joined([(f"{key.kind} {key.title}", "strong"), *((str(fact), "") for fact in facts if fact)], " · "))
     page.say(waits_in_words(picture, key), "dim")
     _add_real_use(page, picture, views)
     _add_meters(page, queue)
-    holders = sorted((view for view in views if _holding(view)), key=lambda view: (_weight(_holding(view)), view.job.name))[:10]
+    holders = sorted(
+        (view for view in views if _holding(view)), key=lambda view: (_weight(_holding(view)), view.job.name)
+    )[:10]
     if holders:
         page.heading("Biggest holders")
         rows: list[list[Line]] = [
-            [[(name_of(picture, v.job.uid), "")], [(v.job.user, "")], [(units.amounts(_holding(v), 2), "")], [(units.age(scene.now - v.job.since), "dim")],
-             [("service", "dim") if v.job.ends is False and not v.needs_a_person else outlook(picture, v, scene.now)]]
+            [
+                [(name_of(picture, v.job.uid), "")],
+                [(v.job.user, "")],
+                [(units.amounts(_holding(v), 2), "")],
+                [(units.age(scene.now - v.job.since), "dim")],
+                [
+                    ("service", "dim")
+                    if v.job.ends is False and not v.needs_a_person
+                    else outlook(picture, v, scene.now)
+                ],
+            ]
             for v in holders
-        ]  # fmt: skip
+        ]
         page.table(["JOB", "USER", "HOLDS", ">FOR", ""], rows, (Link("job", view.job.uid) for view in holders))
     for title, by in _SHARES:
-        if any(name for name, *_ in (shares := _shares(views, by))):
+        shares = _shares(views, by)
+        if any(name for name, *_ in shares):
             page.heading(f"Use by {title}")
-            page.table([title.upper(), ">RUN", ">WAIT", "HOLDS"], [
-                [[(text, "")] for text in (name or "-", str(running), str(waiting), units.amounts(held))] for name, held, running, waiting in shares[:30]
-            ])  # fmt: skip
+            page.table(
+                [title.upper(), ">RUN", ">WAIT", "HOLDS"],
+                [
+                    [[(text, "")] for text in (name or "-", str(running), str(waiting), units.amounts(held))]
+                    for name, held, running, waiting in shares[:30]
+                ],
+            )
     _add_lending(page, picture, queue)
     if queue.settings:
         page.heading("Settings")
     for setting in queue.settings:
         value = " ".join(filter(None, [units.amount(*setting.amount) if setting.amount else "", setting.value]))
         ignored = " (ignored by the scheduler)" * setting.ignored
-        page.paragraph([(f"{setting.field}: ", "dim"), (value, "dim" if setting.ignored else "accent"), (ignored, "warn"), (f"  {setting.meaning}", "dim" if setting.ignored else "")], indent=2)
+        page.paragraph(
+            [
+                (f"{setting.field}: ", "dim"),
+                (value, "dim" if setting.ignored else "accent"),
+                (ignored, "warn"),
+                (f"  {setting.meaning}", "dim" if setting.ignored else ""),
+            ],
+            indent=2,
+        )
     return page.sheet(key.title)

@@ -34,7 +34,10 @@ def job_actions(store: Store, job: Job) -> Iterator[Action]:
     levels = {now + 100: "", now - 100: "", 0: ""} | {c.value: c.meta.name for c in store.all(PRIORITIES)}
     yield Action(
         "change priority",
-        f"Its priority is {now}. A higher one moves it up the line and may preempt others; a lower one may get it preempted.",
+        (
+            f"Its priority is {now}. A higher one moves it up the line and "
+            "may preempt others; a lower one may get it preempted."
+        ),
         lambda choice: _patches(subjects, {"priority": int(choice.split()[0])}),
         [f"{value} {name}".strip() for value, name in sorted(levels.items(), reverse=True) if value != now],
     )

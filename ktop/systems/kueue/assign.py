@@ -41,7 +41,9 @@ class Offer(NamedTuple):
 
 
 class Assigner:
-    def __init__(self, queue: ClusterQueue, branch: Branch, usage: Usage, holders: Mapping[Branch, Mapping[Entry, None]]):
+    def __init__(
+        self, queue: ClusterQueue, branch: Branch, usage: Usage, holders: Mapping[Branch, Mapping[Entry, None]]
+    ):
         self._queue = queue
         self._branch = branch
         self._usage = usage
@@ -57,7 +59,9 @@ class Assigner:
         best, low, high = full, 1, demand.can_shrink
         while low <= high:
             dropped = (low + high) // 2
-            offer = self._offer_at(entry, demand, (dropped + 0.5) / demand.can_shrink if dropped < demand.can_shrink else 1)
+            offer = self._offer_at(
+                entry, demand, (dropped + 0.5) / demand.can_shrink if dropped < demand.can_shrink else 1
+            )
             if offer and (offer.fits or offer.victims):
                 best, high = offer, dropped - 1
             else:
@@ -69,7 +73,9 @@ class Assigner:
         policy = self._queue.preemption
         if not greedy or greedy.fits or policy.within_cluster_queue == policy.reclaim_within_cohort == "Never":
             return greedy
-        for offer in islice(self._combinations(demand, shrink, Offer({}, True, 0), 0, greedy=False), _COMBINATIONS_TRIED):
+        for offer in islice(
+            self._combinations(demand, shrink, Offer({}, True, 0), 0, greedy=False), _COMBINATIONS_TRIED
+        ):
             if not offer.fits and (victims := self._victims(entry, offer.need)):
                 return offer._replace(victims=victims)
         return greedy
@@ -83,7 +89,9 @@ class Assigner:
         avoid_borrowing = self._queue.fungibility.when_can_borrow == "TryNextFlavor"
         options.sort(key=lambda o: (not o.fits, o.borrowing if avoid_borrowing or not o.fits else 0))
         for option in options[: 1 if greedy else None]:
-            merged = Offer(so_far.need | option.need, so_far.fits and option.fits, max(so_far.borrowing, option.borrowing))
+            merged = Offer(
+                so_far.need | option.need, so_far.fits and option.fits, max(so_far.borrowing, option.borrowing)
+            )
             yield from self._combinations(demand, shrink, merged, index + 1, greedy)
 
     def _rate(self, need: Need) -> Offer | None:
@@ -116,7 +124,9 @@ class Assigner:
         policy, usage, own = self._queue.preemption, self._usage, self._branch
 
         def preemptible(holder: Entry, rule: str) -> bool:
-            newer = rule == "LowerOrNewerEqualPriority" and holder.priority == entry.priority and holder.time > entry.time
+            newer = (
+                rule == "LowerOrNewerEqualPriority" and holder.priority == entry.priority and holder.time > entry.time
+            )
             allowed = rule == "Any" or (rule != "Never" and (holder.priority < entry.priority or newer))
             return allowed and holder.demand is not None and any(slot in short and a for slot, a in holder.usage)
 
@@ -137,8 +147,12 @@ class Assigner:
             for path in (path for sibling in siblings for path in borrowers(sibling, [])):
                 for holder in self._holders.get(path[0], ()):
                     if preemptible(holder, policy.reclaim_within_cohort):
-                        outranked = holder.priority < entry.priority and (threshold is None or holder.priority <= threshold)
-                        found.append((holder, path, not lenders or (policy.borrow_within_cohort.policy != "Never" and outranked)))
+                        outranked = holder.priority < entry.priority and (
+                            threshold is None or holder.priority <= threshold
+                        )
+                        found.append(
+                            (holder, path, not lenders or (policy.borrow_within_cohort.policy != "Never" and outranked))
+                        )
         return found
 
     def _victims(self, entry: Entry, need: Need) -> list[Entry]:
@@ -148,7 +162,9 @@ class Assigner:
         candidates.sort(key=lambda c: (not c[0].stopping, c[1][0] is own, c[0].priority, -c[0].admitted, c[0].uid))
 
         def fits(borrowing: bool) -> bool:
-            return usage.fits(own, need.items()) and (borrowing or not any(usage.borrows(own, *n) for n in need.items()))
+            return usage.fits(own, need.items()) and (
+                borrowing or not any(usage.borrows(own, *n) for n in need.items())
+            )
 
         for borrowing in (True, False):
             removed: list[tuple[Entry, Branch]] = []

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from ktop.kube.admission import LIMIT_RANGES, RUNTIME_CLASSES, Violation, violations, with_defaults
+from ktop.kube.meta import Record
 from ktop.kube.quantity import MILLI, ONE, Amounts, add_to, round_up
 from ktop.kube.selectors import matches_all, untolerated
 from ktop.kube.shape import Placement
@@ -18,7 +18,7 @@ Need = dict[Slot, int]
 _SEARCH_LIMIT = 20_000
 
 
-class Choice(NamedTuple):
+class Choice(Record):
     """One pod set's share of one resource group. All of it must come from a single flavor."""
 
     each: Amounts
@@ -90,7 +90,9 @@ def demand_of(store: Store, config: Config, queue: ClusterQueue, namespace: str,
             shape = shape.changed(overhead=runtime.overhead)
         demand.violation = demand.violation or next(violations(shape, ranges), None)
         each = _per_pod(shape.requests, config) if pods.reported is None else dict(pods.reported)
-        each = {resource: amount for resource, amount in each.items() if amount} | ({"pods": ONE} if "pods" in covered else {})
+        each = {resource: amount for resource, amount in each.items() if amount} | (
+            {"pods": ONE} if "pods" in covered else {}
+        )
         if pods.reported is None and shape is not pods.shape and not store.knows(LIMIT_RANGES, namespace):
             demand.doubt = "LimitRanges"
         if not config.ignores_undeclared:
@@ -100,7 +102,9 @@ def demand_of(store: Store, config: Config, queue: ClusterQueue, namespace: str,
         for group in queue.groups:
             if share := {resource: each[resource] for resource in group.resources if resource in each}:
                 flavors = {name: store.get(FLAVORS, name) for name in group.flavors}
-                reasons = {name: _rules_out(f, shape.placement, set(f.labels)) if f else "" for name, f in flavors.items()}
+                reasons = {
+                    name: _rules_out(f, shape.placement, set(f.labels)) if f else "" for name, f in flavors.items()
+                }
                 eligible = tuple(name for name, reason in reasons.items() if not reason)
                 if not eligible:
                     demand.no_flavor = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
@@ -156,7 +160,10 @@ def fewer_pods(demand: Demand, room: Callable[[Slot], int]) -> tuple[int, int] |
     if len(covered) != len(set(covered)):
         return None
     pods = min(
-        max((min(room((flavor, r)) // amount for r, amount in choice.each.items()) for flavor in choice.flavors), default=0)
+        max(
+            (min(room((flavor, r)) // amount for r, amount in choice.each.items()) for flavor in choice.flavors),
+            default=0,
+        )
         for choice in demand.choices
     )
     return (pods, demand.choices[0].count) if 0 < pods < demand.choices[0].least else None

@@ -124,7 +124,12 @@ def _without_workload(store: Store, job: Job, queue: str) -> Finding:
 
 
 def _reported(
-    workload: Workload, lacking: str, store: Store, occupants: Occupants, context: Context, ranked: dict[object, Holders]
+    workload: Workload,
+    lacking: str,
+    store: Store,
+    occupants: Occupants,
+    context: Context,
+    ranked: dict[object, Holders],
 ) -> Finding:
     local = store.get(LOCAL_QUEUES, workload.queue, workload.meta.namespace)
     said = parse_message(workload.message.text if workload.message else "")

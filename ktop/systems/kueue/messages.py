@@ -19,7 +19,9 @@ _TOO_BIG = re.compile(
     rf"|, previously considered podsets requests \({_AMOUNT}\) \+ current podset request \((?P<own>{_AMOUNT})\)"
     rf" > maximum capacity \((?P<limit>{_AMOUNT})\))"
 )
-_INELIGIBLE = re.compile(r"untolerated taint .{0,700}? in flavor ([\w.-]*\w)|flavor ([\w.-]{1,253}) doesn't match node affinity")
+_INELIGIBLE = re.compile(
+    r"untolerated taint .{0,700}? in flavor ([\w.-]*\w)|flavor ([\w.-]{1,253}) doesn't match node affinity"
+)
 _CAUSES: tuple[tuple[re.Pattern[str], Cause], ...] = (
     (re.compile(r"Pending the (?:preemption|migration) of|\. Preempted \d+ workload"), "preempting"),
     (re.compile(rf"resource ({_NAME}) unavailable in ClusterQueue"), "resource-not-covered"),
@@ -28,10 +30,16 @@ _CAUSES: tuple[tuple[re.Pattern[str], Cause], ...] = (
     (re.compile(rf"Queue ({_NAME}) (?:doesn't exist|not found|is terminating or missing)"), "queue-missing"),
     (re.compile(rf"Queue ({_NAME}) is stopped"), "queue-stopped"),
     (re.compile(rf"Queue ({_NAME}) is inactive"), "queue-inactive"),
-    (re.compile(r"failed admission checks|^Admission is gated by: (.*)|requires preemption, but it's gated"), "admission-check"),
+    (
+        re.compile(r"failed admission checks|^Admission is gated by: (.*)|requires preemption, but it's gated"),
+        "admission-check",
+    ),
     (re.compile(r"(topology) \"|Flavor \".{1,300}Topology"), "unmodelled"),
     (re.compile(r"waiting for all admitted workloads to be in (PodsReady)"), "behind"),
-    (re.compile(r"no longer fits after processing|overlapping preemption targets|in the cohort were prioritized"), "behind"),
+    (
+        re.compile(r"no longer fits after processing|overlapping preemption targets|in the cohort were prioritized"),
+        "behind",
+    ),
 )
 
 

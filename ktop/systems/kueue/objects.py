@@ -6,7 +6,7 @@ from msgspec import field
 
 from ktop.kube.admission import PriorityClassObject, read_priority_class
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Condition, Labels, Meta, Object, Record, TrackedMeta, Wire
+from ktop.kube.meta import Condition, FrozenWire, Labels, Meta, Object, Record, TrackedMeta, Wire
 from ktop.kube.quantity import Amounts, Written, parse_amounts, parse_quantity
 from ktop.kube.selectors import LabelSelector, Requirement, Taint, Toleration
 from ktop.systems.config_map import parse_config, trimmed_config
@@ -34,18 +34,18 @@ class ResourceGroup(Wire):
     flavors: tuple[FlavorQuotas, ...] = ()
 
 
-class BorrowWithinCohort(Wire, frozen=True):
+class BorrowWithinCohort(FrozenWire):
     policy: str = "Never"
     max_priority_threshold: int | None = None
 
 
-class Preemption(Wire, frozen=True):
+class Preemption(FrozenWire):
     within_cluster_queue: str = "Never"
     reclaim_within_cohort: str = "Never"
     borrow_within_cohort: BorrowWithinCohort = BorrowWithinCohort()
 
 
-class Fungibility(Wire, frozen=True):
+class Fungibility(FrozenWire):
     when_can_borrow: str = "MayStopSearch"
     when_can_preempt: str = "TryNextFlavor"
 
@@ -167,7 +167,9 @@ def _optional(written: Written | None) -> int | None:
 
 def _quotas(spec: QueueSpec) -> dict[Slot, Quota]:
     return {
-        (flavor.name, r.name): Quota(parse_quantity(r.nominal_quota), *map(_optional, (r.borrowing_limit, r.lending_limit)))
+        (flavor.name, r.name): Quota(
+            parse_quantity(r.nominal_quota), *map(_optional, (r.borrowing_limit, r.lending_limit))
+        )
         for group in spec.resource_groups
         for flavor in group.flavors
         for r in flavor.resources
@@ -333,7 +335,9 @@ class Positions(Record):
 
 
 def _read_positions(wire: PendingObject, meta: Meta) -> Positions:
-    return Positions(meta, {(p.metadata.namespace, p.metadata.name): p.position_in_cluster_queue + 1 for p in wire.pending})
+    return Positions(
+        meta, {(p.metadata.namespace, p.metadata.name): p.position_in_cluster_queue + 1 for p in wire.pending}
+    )
 
 
 def _parent(record: Cohort | ClusterQueue | LocalQueue) -> str:

@@ -38,7 +38,10 @@ def _idle(holding: Iterable[tuple[Job, Workload]], context: Context) -> Counter[
 def queues_of(root: Root, judge: TreeJudge, occupants: Occupants, context: Context) -> list[Queue]:
     names = list(judge.tree.queues) or ([root.name] if root.kind == "ClusterQueue" else [])
     entrances = (local for name in names for local in context.store.find(LOCAL_QUEUES, "parent", name))
-    return [*_tree_rows(judge, occupants, context), *(_entrance(local, judge, occupants, context) for local in entrances)]
+    return [
+        *_tree_rows(judge, occupants, context),
+        *(_entrance(local, judge, occupants, context) for local in entrances),
+    ]
 
 
 def _tree_rows(judge: TreeJudge, occupants: Occupants, context: Context) -> Iterator[Queue]:
@@ -83,12 +86,23 @@ def _tree_rows(judge: TreeJudge, occupants: Occupants, context: Context) -> Iter
             address = address_of(CLUSTER_QUEUES, queue.meta)
             state = "held" if queue.stop_policy else "inactive" if obstacle else ""
             kind, described = "ClusterQueue", settings.of_cluster_queue(queue)
-        yield Queue(QueueKey(GATE, kind, "", branch.name), parent, meters(branch, names), line, address, state, described, refusing)
+        yield Queue(
+            QueueKey(GATE, kind, "", branch.name),
+            parent,
+            meters(branch, names),
+            line,
+            address,
+            state,
+            described,
+            refusing,
+        )
 
 
 def _entrance(local: LocalQueue, judge: TreeJudge, occupants: Occupants, context: Context) -> Queue:
     namespace, name = local.meta.namespace, local.meta.name
-    holding = (pair for pair in occupants.holding[local.parent] if (pair[0].namespace, pair[1].queue) == (namespace, name))
+    holding = (
+        pair for pair in occupants.holding[local.parent] if (pair[0].namespace, pair[1].queue) == (namespace, name)
+    )
     idle, branch = _idle(holding, context), judge.tree.branches.get(local.parent)
     sure = branch if judge.unreadable != "Cohorts" else None
     return Queue(

@@ -27,7 +27,8 @@ class Scheduler:
         self._examples: dict[str, Entry] = {}
         self._offers: dict[object, Offer | None] = {}
         self._assigners = {
-            name: Assigner(queue, tree.branches[name], self.usage, self._by_branch) for name, queue in tree.queues.items()
+            name: Assigner(queue, tree.branches[name], self.usage, self._by_branch)
+            for name, queue in tree.queues.items()
         }
         for holder in holders:
             self._hold(holder)

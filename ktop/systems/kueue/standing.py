@@ -22,7 +22,11 @@ def local_obstacle(store: Store, namespace: str, name: str) -> Finding | None:
     inactive = local.status.inactive
     if store.knows(CLUSTER_QUEUES) or (inactive and inactive.reason == "ClusterQueueDoesNotExist"):
         return Finding("blocked", "queue-missing", GATE, local.parent, f"{namespace}/{name}")
-    return Finding("blocked", "queue-inactive", GATE, local.parent, inactive.message, evidence="reported") if inactive else None
+    return (
+        Finding("blocked", "queue-inactive", GATE, local.parent, inactive.message, evidence="reported")
+        if inactive
+        else None
+    )
 
 
 def queue_obstacle(store: Store, queue: ClusterQueue, in_a_loop: bool) -> Finding | None:
@@ -32,7 +36,13 @@ def queue_obstacle(store: Store, queue: ClusterQueue, in_a_loop: bool) -> Findin
     absent = [f for group in queue.groups for f in group.flavors if not store.get(FLAVORS, f) and store.knows(FLAVORS)]
     inactive = queue.status.inactive
     if absent or in_a_loop or (inactive and inactive.reason != "Stopped"):
-        why = inactive.message if inactive else f"flavor {absent[0]} does not exist" if absent else "its cohorts form a loop"
+        why = (
+            inactive.message
+            if inactive
+            else f"flavor {absent[0]} does not exist"
+            if absent
+            else "its cohorts form a loop"
+        )
         return Finding("blocked", "queue-inactive", GATE, name, why)
     return None
 
@@ -42,7 +52,11 @@ def own_obstacle(workload: Workload, queue: str) -> Finding | None:
         why = workload.eviction.text if workload.eviction and "due to" in workload.eviction.text else ""
         return Finding("blocked", "deactivated", GATE, queue, why)
     if workload.stage == "checking":
-        checks = [c.type.removeprefix("check ") for c in workload.conditions if c.type.startswith("check ") and c.status != "Ready"]
+        checks = [
+            c.type.removeprefix("check ")
+            for c in workload.conditions
+            if c.type.startswith("check ") and c.status != "Ready"
+        ]
         return Finding("unknown", "admission-check", GATE, queue, ", ".join(checks))
     if workload.stage == "held":
         return Finding("unknown", "admission-check", GATE, queue, parse_message(_text(workload)).detail)
@@ -58,7 +72,9 @@ def _text(workload: Workload) -> str:
 def _refuses_every_flavor(said: Reported, workload: Workload, local: LocalQueue | None) -> bool:
     """A message may leave flavors out, and quotes the full size of a job that can shrink."""
     sets = workload.pod_sets
-    exact = all(pods.least == pods.count for pods in sets) and (len(sets) == 1 or "previously considered" in _text(workload))
+    exact = all(pods.least == pods.count for pods in sets) and (
+        len(sets) == 1 or "previously considered" in _text(workload)
+    )
     refused = said.ineligible | (said.too_small if exact else frozenset())
     by_resource: dict[str, set[str]] = {}
     for flavor, resource in (local.status.reserved or ()) if local else ():
@@ -71,8 +87,21 @@ def reported_finding(workload: Workload, local: LocalQueue | None, lacking: str,
     subject = local.parent if local else workload.queue
     if not said.cause:
         return Finding("unknown", "unreadable", GATE, subject, lacking=lacking, holders=holders)
-    if said.cause in _FOR_GOOD or (said.cause in ("exceeds-quota", "no-flavor") and _refuses_every_flavor(said, workload, local)):
+    if said.cause in _FOR_GOOD or (
+        said.cause in ("exceeds-quota", "no-flavor") and _refuses_every_flavor(said, workload, local)
+    ):
         detail = said.detail or ", ".join(sorted(said.ineligible))
         return Finding("never", said.cause, GATE, subject, detail, excess=said.excess, evidence="reported")
     cause: Cause = "unreadable" if said.cause in ("exceeds-quota", "no-flavor") else said.cause
-    return Finding("unknown", cause, GATE, subject, said.detail, said.shortfall, said.excess, holders, evidence="reported", lacking=lacking)
+    return Finding(
+        "unknown",
+        cause,
+        GATE,
+        subject,
+        said.detail,
+        said.shortfall,
+        said.excess,
+        holders,
+        evidence="reported",
+        lacking=lacking,
+    )

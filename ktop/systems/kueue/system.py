@@ -17,7 +17,16 @@ from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Action, Applicant, Context, Judgement, Scope, System
 from ktop.systems.kueue import actions
 from ktop.systems.kueue.judge import judge_tree, workloads_of
-from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, CONFIGS, FLAVORS, GROUP, LOCAL_QUEUES, POSITIONS, PRIORITIES
+from ktop.systems.kueue.objects import (
+    CLUSTER_QUEUES,
+    COHORTS,
+    CONFIGS,
+    FLAVORS,
+    GROUP,
+    LOCAL_QUEUES,
+    POSITIONS,
+    PRIORITIES,
+)
 from ktop.systems.kueue.standing import GATE
 from ktop.systems.kueue.tree import Root, cluster_queue_of, cohort_root, find_tree, queue_root
 from ktop.systems.kueue.workload import WORKLOADS, PodGroup, Workload
@@ -45,7 +54,6 @@ class Kueue(System):
         current = [workload for workload in workloads if workload.stage != "finished"]
         waiting = [workload for workload in current if workload.stage != "admitted"]
         first = (waiting or current or workloads[-1:])[0]
-        finished = None if current else first.condition("Finished")
         is_group = first.meta.tag(_IS_GROUP) and not applicant.pods and not applicant.owner
         return Ticket(
             GATE,
@@ -54,9 +62,11 @@ class Kueue(System):
             admitted=max(workload.admitted for workload in workloads),
             message=first.message,
             eviction=first.eviction,
-            ending=finished and Ending("failed" if finished.reason.startswith("Failed") else "succeeded", finished.time),
+            ending=None if current else _ending(first),
             deadline=first.time_left,
-            pod_sets=() if applicant.owner and applicant.owner.pod_sets else tuple(PodSet(s.name, s.shape, s.count) for s in first.pod_sets),
+            pod_sets=()
+            if applicant.owner and applicant.owner.pod_sets
+            else tuple(PodSet(s.name, s.shape, s.count) for s in first.pod_sets),
             tolerations=_flavor_tolerations(store) if waiting else (),
             conditions=first.conditions,
             alias=Ref(applicant.meta.uid, GROUP, "PodGroup", first.meta.name) if is_group else None,
@@ -92,7 +102,9 @@ class Kueue(System):
             return (queue_root(store, local.parent if local else meta.name),)
         if kind in (NAMESPACES, LIMIT_RANGES):
             meta = (new or old).meta
-            return {queue_root(store, q.parent) for q in store.find(LOCAL_QUEUES, "namespace", meta.namespace or meta.name)}
+            return {
+                queue_root(store, q.parent) for q in store.find(LOCAL_QUEUES, "namespace", meta.namespace or meta.name)
+            }
         return (EVERY_SCOPE,) if kind in (FLAVORS, CONFIGS, RUNTIME_CLASSES) else ()
 
     def all_scopes(self, store: Store) -> Iterable[Scope]:
@@ -128,14 +140,20 @@ class Kueue(System):
         if not owner or store.states[WORKLOADS].phase == "absent":
             return
         tags = {**owner.tags, **owner.meta.annotations, **owner.meta.labels}
-        if not (queue := queue or tags.get(QUEUE_NAME) or ("default" if store.get(LOCAL_QUEUES, "default", job.namespace) else "")):
+        if not (
+            queue := queue
+            or tags.get(QUEUE_NAME)
+            or ("default" if store.get(LOCAL_QUEUES, "default", job.namespace) else "")
+        ):
             return
         classed = store.get(PRIORITIES, tags.get(f"{GROUP}/priority-class", ""))
         classed = classed or store.get(PRIORITY_CLASSES, job.pod_sets[0].shape.priority_class)
         minimum = int(least) if (least := tags.get(_MIN_PARALLELISM, "")).isdecimal() else None
         # Each pod of a Deployment is a workload of its own, and the first is enough to start.
         counts = [1 if job.ref.kind == "Deployment" else pods.count for pods in owner.pod_sets]
-        sets = tuple(PodGroup(s.name, s.shape, n, min(n, minimum or n)) for s, n in zip(owner.pod_sets, counts, strict=True))
+        sets = tuple(
+            PodGroup(s.name, s.shape, n, min(n, minimum or n)) for s, n in zip(owner.pod_sets, counts, strict=True)
+        )
         meta = Meta(job.namespace, job.uid, f"{job.uid}/workload", job.created, owner=job.ref)
         yield WORKLOADS, Workload(meta, queue, classed.value if classed else 0, sets)
 
@@ -151,8 +169,17 @@ class Kueue(System):
         return actions.queue_actions(queue)
 
 
+def _ending(workload: Workload) -> Ending | None:
+    finished = workload.condition("Finished")
+    return (
+        Ending("failed" if finished.reason.startswith("Failed") else "succeeded", finished.time) if finished else None
+    )
+
+
 def _flavor_tolerations(store: Store) -> tuple[Toleration, ...]:
     if not store.knows(FLAVORS):
         return TOLERATE_ALL
-    flavors = sorted((flavor for flavor in store.all(FLAVORS) if flavor.tolerations), key=lambda flavor: flavor.meta.name)
+    flavors = sorted(
+        (flavor for flavor in store.all(FLAVORS) if flavor.tolerations), key=lambda flavor: flavor.meta.name
+    )
     return tuple(toleration for flavor in flavors for toleration in flavor.tolerations)

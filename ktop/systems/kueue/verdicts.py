@@ -63,10 +63,23 @@ class TreeJudge:
         if self._context.stays(job):
             self._staying.add(job.uid)
         time, eviction = workload.meta.created, workload.eviction
-        if eviction and (eviction.reason == "AdmissionCheck" or (eviction.reason == "PodsReadyTimeout" and not self._config.requeues_by_creation)):
+        if eviction and (
+            eviction.reason == "AdmissionCheck"
+            or (eviction.reason == "PodsReadyTimeout" and not self._config.requeues_by_creation)
+        ):
             time = eviction.time
         usage = workload.usage if workload.holds else ()
-        return Entry(job.uid, name, workload.priority, time, workload.meta.uid, demand, usage, workload.admitted, workload.stage == "stopping")
+        return Entry(
+            job.uid,
+            name,
+            workload.priority,
+            time,
+            workload.meta.uid,
+            demand,
+            usage,
+            workload.admitted,
+            workload.stage == "stopping",
+        )
 
     def _admits(self, queue: ClusterQueue, name: str) -> bool | None:
         if queue.namespaces is None:
@@ -146,8 +159,15 @@ class TreeJudge:
         elif could_ever_fit(demand, ceiling):
             return None
         else:
-            shortfall = lacking(demand, self._room(name))
-            finding = Finding("never", "exceeds-quota", GATE, name, "", shortfall, lacking(demand, ceiling), smaller=fewer_pods(demand, ceiling))
+            finding = Finding(
+                "never",
+                "exceeds-quota",
+                GATE,
+                name,
+                excess=lacking(demand, ceiling),
+                smaller=fewer_pods(demand, ceiling),
+            )
+        finding = replace(finding, shortfall=lacking(demand, self._room(name)))
         return unsure(finding, demand.doubt) if demand.doubt else finding
 
     def _room(self, name: str) -> Callable[[Slot], int]:
@@ -188,7 +208,18 @@ class TreeJudge:
         if shortfall and (holders.count or holders.unseen) and (starts or not has_room_later):
             smaller = fewer_pods(entry.demand, self._room(name)) if entry.demand else None
             blockers = () if starts or holders.staying else self._newcomers[:3]
-            return Finding("starts" if starts else "stuck", "quota", GATE, name, "", shortfall, (), holders, blockers, smaller=smaller)
+            return Finding(
+                "starts" if starts else "stuck",
+                "quota",
+                GATE,
+                name,
+                "",
+                shortfall,
+                (),
+                holders,
+                blockers,
+                smaller=smaller,
+            )
         if starts:
             return Finding("starts", "behind", GATE, name, shortfall=shortfall, holders=holders)
         head = self._heads[name]
@@ -232,7 +263,9 @@ class TreeJudge:
                 for slot, amount in holder.usage
                 if slot in wanted
             ]
-            holds = (Hold(h.job, slot[1], amount, h.job in self._staying) for h, slot, amount in used if h.job != UNSEEN)
+            holds = (
+                Hold(h.job, slot[1], amount, h.job in self._staying) for h, slot, amount in used if h.job != UNSEEN
+            )
             self._ranked[key] = rank_holders(holds, any(holder.job == UNSEEN for holder, _, _ in used))
         return self._ranked[key]
 

@@ -1,13 +1,12 @@
 """Workloads: what a job asks Kueue for, and where that request stands."""
 
 import re
-from functools import lru_cache
 from typing import Literal
 
 from msgspec import field
 
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared_text
+from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
 from ktop.kube.quantity import Written, parse_quantity
 from ktop.kube.shape import PodSpec, Shape, shape_of
 from ktop.model.job import Eviction
@@ -126,16 +125,6 @@ class Workload(Record):
         return next((condition for condition in self.conditions if condition.type == type), None)
 
 
-@lru_cache(maxsize=1024)
-def _shared_sets(sets: tuple[PodGroup, ...]) -> tuple[PodGroup, ...]:
-    return sets
-
-
-@lru_cache(maxsize=1024)
-def _shared_usage(usage: tuple[tuple[Slot, int], ...]) -> tuple[tuple[Slot, int], ...]:
-    return usage
-
-
 def _stage(wire: WorkloadObject, conditions: dict[str, Condition], reservation: Condition | None) -> Stage:
     true = {type for type, condition in conditions.items() if condition.status == "True"}
     reserved = wire.status.admission and reservation and reservation.status == "True"
@@ -166,8 +155,8 @@ def _eviction(conditions: dict[str, Condition]) -> Eviction | None:
 def _read(wire: WorkloadObject, meta: Meta) -> Workload:
     spec, status = wire.spec, wire.status
     for condition in status.conditions:
-        condition.type, condition.status = shared_text(condition.type), shared_text(condition.status)
-        condition.reason, condition.message = shared_text(condition.reason), shared_text(condition.message)
+        condition.type, condition.status = shared(condition.type), shared(condition.status)
+        condition.reason, condition.message = shared(condition.reason), shared(condition.message)
     conditions = {condition.type: condition for condition in status.conditions}
     reservation = conditions.get("QuotaReserved") or conditions.get("Admitted")
     reclaimable = {pods.name: pods.count for pods in status.reclaimable_pods}
@@ -175,7 +164,11 @@ def _read(wire: WorkloadObject, meta: Meta) -> Workload:
     sets = {}
     for pods in spec.pod_sets:
         count, totals = max(0, pods.count - reclaimable.get(pods.name, 0)), reported.get(pods.name)
-        each = tuple((r, parse_quantity(a) // count) for r, a in totals.items() if r != "pods") if totals and count else None
+        each = (
+            tuple((r, parse_quantity(a) // count) for r, a in totals.items() if r != "pods")
+            if totals and count
+            else None
+        )
         topology = pods.topology_request
         required = bool(topology and (topology.required or topology.pod_set_slice_required_topology))
         least = count if pods.min_count is None else min(count, pods.min_count)
@@ -191,18 +184,19 @@ def _read(wire: WorkloadObject, meta: Meta) -> Workload:
     past = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds
     return Workload(
         meta,
-        shared_text(spec.queue_name),
+        shared(spec.queue_name),
         spec.priority,
-        _shared_sets(tuple(sets.values())),
+        shared(tuple(sets.values())),
         _stage(wire, conditions, reservation),
-        shared_text(status.admission.cluster_queue) if status.admission else "",
-        _shared_usage(tuple(usage.items())),
+        shared(status.admission.cluster_queue) if status.admission else "",
+        shared(tuple(usage.items())),
         reservation.time if reservation and reservation.status == "True" else 0,
         seconds(status.requeue_state.requeue_at) if status.requeue_state else 0,
         spec.maximum_execution_time_seconds and max(1, spec.maximum_execution_time_seconds - past),
         Message("Kueue", refused.message, refused.time) if refused else None,
         _eviction(conditions),
-        status.conditions + tuple(Condition(f"check {c.name}", c.state, "", c.message) for c in status.admission_checks),
+        status.conditions
+        + tuple(Condition(f"check {c.name}", c.state, "", c.message) for c in status.admission_checks),
     )
 
 

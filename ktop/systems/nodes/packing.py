@@ -52,7 +52,9 @@ def pack(batches: Sequence[tuple[Batch, Sequence[str]]], room: Room) -> list[tup
     """First fit, the most demanding pods first. Each batch comes with its eligible nodes."""
     changed: dict[str, Amounts] = {}
     placed = []
-    for (shape, left), nodes in sorted(batches, key=lambda b: (-len(b[0].shape.requests), -b[0].shape.requests.get("cpu", 0))):
+    for (shape, left), nodes in sorted(
+        batches, key=lambda b: (-len(b[0].shape.requests), -b[0].shape.requests.get("cpu", 0))
+    ):
         for name in nodes:
             free = changed.get(name) or room[name]
             if pods := min(left, pods_fitting(shape, free)):

@@ -10,13 +10,17 @@ from ktop.systems.nodes.packing import Room, pack, taking
 
 
 class Scheduler:
-    def __init__(self, room: Room, eligible: Callable[[Shape], Sequence[str]], jobs: Iterable[Job], waiting: Iterable[Job]) -> None:
+    def __init__(
+        self, room: Room, eligible: Callable[[Shape], Sequence[str]], jobs: Iterable[Job], waiting: Iterable[Job]
+    ) -> None:
         self._room = dict(room)
         self._eligible = eligible
         self._held = {
             job.uid: placed
             for job in jobs
-            if (placed := [(pod.node, Batch(pod.shape, 1)) for pod in job.members.pods if pod.live and pod.node in room])
+            if (
+                placed := [(pod.node, Batch(pod.shape, 1)) for pod in job.members.pods if pod.live and pod.node in room]
+            )
         }
         self._line: WaitingLine[tuple[str, tuple[Batch, ...]]] = WaitingLine()
         for job in waiting:

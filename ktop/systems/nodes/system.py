@@ -32,7 +32,9 @@ class Nodes(System):
         judge = NodeJudge(jobs, context)
         findings = {job.uid: finding for job in jobs if job.waits and (finding := judge.finding(job))}
         waiting = [
-            context.all_jobs[uid] for uid, finding in findings.items() if (finding.verdict, finding.cause) == ("starts", "nodes")
+            context.all_jobs[uid]
+            for uid, finding in findings.items()
+            if (finding.verdict, finding.cause) == ("starts", "nodes")
         ]
 
         def play(_: object) -> Scheduler:
@@ -43,7 +45,10 @@ class Nodes(System):
             findings=findings,
             unchecked=() if judge.sees_use else (GATE,),
             play=play if waiting else None,
-            nodes=[NodeRoom(node, requested_on(context.store, name) if judge.sees_use else None) for name, node in judge.nodes.items()],
+            nodes=[
+                NodeRoom(node, requested_on(context.store, name) if judge.sees_use else None)
+                for name, node in judge.nodes.items()
+            ],
         )
 
     def neighbours(self, store: Store, job: Job) -> Collection[str] | None:

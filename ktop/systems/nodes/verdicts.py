@@ -18,8 +18,15 @@ from ktop.systems.nodes.packing import Room, count_fitting, pack, pods_fitting, 
 
 GATE = "nodes"
 # Words in the scheduler's message that name a rule which ktop does not evaluate.
-_UNMODELLED = {"olume": "volumes", "ersistent": "volumes", "pod affinity": "pod affinity", "anti-affinity": "pod affinity",
-               "topology spread": "topology spread", "free ports": "host ports", "claim": "dynamic resource allocation"}  # fmt: skip
+_UNMODELLED = {
+    "olume": "volumes",
+    "ersistent": "volumes",
+    "pod affinity": "pod affinity",
+    "anti-affinity": "pod affinity",
+    "topology spread": "topology spread",
+    "free ports": "host ports",
+    "claim": "dynamic resource allocation",
+}
 
 
 class _FreeNow(dict[str, Amounts]):
@@ -37,7 +44,9 @@ class _FreeNow(dict[str, Amounts]):
 class NodeJudge:
     def __init__(self, jobs: Sequence[Job], context: Context) -> None:
         store = context.store
-        self.nodes: dict[str, Node] = {node.meta.name: node for node in sorted(store.all(NODES), key=lambda n: n.meta.name)}
+        self.nodes: dict[str, Node] = {
+            node.meta.name: node for node in sorted(store.all(NODES), key=lambda n: n.meta.name)
+        }
         self.free: Room = _FreeNow(self, context)
         self.sees_nodes = bool(self.nodes) and store.knows(NODES)
         self.sees_use = self.sees_nodes and store.knows(PODS)
@@ -76,7 +85,9 @@ class NodeJudge:
             growth = may_gain_nodes(self._context.store, job)
             if growth and (finding.verdict == "never" or growth == AUTOSCALER):
                 finding = unsure(finding, growth)
-            if any(r.startswith("volcano.sh/") or part.shape.uses_dra for part in job.parts for r in part.shape.requests):
+            if any(
+                r.startswith("volcano.sh/") or part.shape.uses_dra for part in job.parts for r in part.shape.requests
+            ):
                 finding = unsure(finding, "shared or dynamically allocated devices")
         elif is_here:
             finding = self._at_the_door(job, finding)
@@ -92,7 +103,9 @@ class NodeJudge:
             return None if job.draft else Finding("unknown", "unreadable", GATE, lacking=lacking, blind=True)
         shapes = [part.shape for part in job.parts if part.placed < part.count]
         said = job.unschedulable.text if job.unschedulable else ""
-        rules = [rule for shape in shapes for rule in shape.unmodelled] + [rule for word, rule in _UNMODELLED.items() if word in said]
+        rules = [rule for shape in shapes for rule in shape.unmodelled] + [
+            rule for word, rule in _UNMODELLED.items() if word in said
+        ]
         rules += [f"the scheduler {shape.scheduler}" for shape in shapes if shape.scheduler and not job.tickets]
         finding = finding or Finding("starts", "starting", GATE, clear_since=self._last_movement)
         # A pod that nothing has refused yet is simply about to be placed.
@@ -119,11 +132,19 @@ class NodeJudge:
         facts = self._facts("full", batch, nodes, self.free)
         if facts.total >= facts.need * batch.pods:
             facts = replace(facts, problem="fragmented")
-        return Finding("stuck" if stuck else "starts", "nodes", GATE, nodes=facts, holders=self._holders(batch.shape, facts.resource))
+        return Finding(
+            "stuck" if stuck else "starts",
+            "nodes",
+            GATE,
+            nodes=facts,
+            holders=self._holders(batch.shape, facts.resource),
+        )
 
     @cached_property
     def _sizes(self) -> tuple[Room, Room]:
-        return {n: node.when_healthy for n, node in self.nodes.items()}, {n: node.allocatable for n, node in self.nodes.items()}
+        return {n: node.when_healthy for n, node in self.nodes.items()}, {
+            n: node.allocatable for n, node in self.nodes.items()
+        }
 
     def _too_big(self, step: Step) -> Finding | None:
         """Each shape is tried alone, so this errs only towards "it fits"."""
@@ -131,13 +152,21 @@ class NodeJudge:
         for batch in step.whole:
             accepted = self._match(batch.shape.placement)[0]
             if (fitting := count_fitting(batch, accepted, when_healthy)) < batch.pods:
-                facts = self._facts("too-few" if fitting else "too-big" if accepted else "ruled-out", batch, accepted, when_healthy)
+                facts = self._facts(
+                    "too-few" if fitting else "too-big" if accepted else "ruled-out", batch, accepted, when_healthy
+                )
                 return Finding("never", "nodes", GATE, nodes=facts, smaller=(fitting, batch.pods) if fitting else None)
         for batch in step.whole:
             accepted, serving, _ = self._match(batch.shape.placement)
             if count_fitting(batch, serving, allocatable) < batch.pods:
-                down = Counter(self.nodes[n].outage or "unhealthy devices" for n in accepted if pods_fitting(batch.shape, when_healthy[n]))
-                facts = replace(self._facts("outage", batch, serving, allocatable), ruled_out=tuple(down.most_common(3)))
+                down = Counter(
+                    self.nodes[n].outage or "unhealthy devices"
+                    for n in accepted
+                    if pods_fitting(batch.shape, when_healthy[n])
+                )
+                facts = replace(
+                    self._facts("outage", batch, serving, allocatable), ruled_out=tuple(down.most_common(3))
+                )
                 return Finding("stuck", "nodes", GATE, nodes=facts)
         return None
 
@@ -145,7 +174,10 @@ class NodeJudge:
         asks = {**batch.shape.requests, "pods": ONE}
 
         def fitting(resource: str) -> tuple[int, bool]:
-            pods = sum(max(0, room[name].get(resource, 0 if resource != "pods" else ONE * batch.pods)) // asks[resource] for name in nodes)
+            pods = sum(
+                max(0, room[name].get(resource, 0 if resource != "pods" else ONE * batch.pods)) // asks[resource]
+                for name in nodes
+            )
             return min(pods, batch.pods), not is_extended(resource)
 
         tightest = min(asks, key=fitting)
@@ -183,6 +215,13 @@ class NodeJudge:
             self._ranked[key] = rank_holders(
                 Hold(job.uid, resource, amount, job.stays(False))
                 for job in self._context.all_jobs.values()
-                if job.live and (amount := sum(p.shape.requests.get(resource, ONE * (resource == "pods")) for p in self._placed(job) if p.node in nodes))
+                if job.live
+                and (
+                    amount := sum(
+                        p.shape.requests.get(resource, ONE * (resource == "pods"))
+                        for p in self._placed(job)
+                        if p.node in nodes
+                    )
+                )
             )
         return self._ranked[key]

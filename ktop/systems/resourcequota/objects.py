@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import field
 
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Meta, Object, Record, TrackedMeta, Wire
+from ktop.kube.meta import FrozenWire, Meta, Object, Record, TrackedMeta, Wire
 from ktop.kube.quantity import ONE, Amounts, Written, is_extended, parse_amounts, total
 from ktop.kube.selectors import Requirement
 from ktop.kube.shape import Batch, Shape
@@ -15,7 +15,7 @@ GATE = "resourcequota"
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 
 
-class ScopeRule(Wire, frozen=True):
+class ScopeRule(FrozenWire):
     scope_name: str = ""
     operator: str = "Exists"
     values: tuple[str, ...] = ()
@@ -102,8 +102,17 @@ def _read(wire: QuotaObject, meta: Meta) -> Quota:
     return Quota(meta, hard, parse_amounts(wire.status.used), announced, scopes, wire.metadata.changed)
 
 
+def _counts_pods(quota: Quota) -> bool:
+    return any(used for key, used in quota.used.items() if key.endswith(("cpu", "memory", "pods", "gpu")))
+
+
 QUOTAS = Kind(
-    "", "ResourceQuota", "resourcequotas", QuotaObject, _read, gives="namespace quotas, and verdicts on refused jobs",
+    "",
+    "ResourceQuota",
+    "resourcequotas",
+    QuotaObject,
+    _read,
+    gives="namespace quotas, and verdicts on refused jobs",
     indexes={"namespace": lambda quota: quota.meta.namespace},
-    refers_to=lambda quota: ("pods",) if any(used for key, used in quota.used.items() if key.endswith(("cpu", "memory", "pods", "gpu"))) else (),
-)  # fmt: skip
+    refers_to=lambda quota: ("pods",) if _counts_pods(quota) else (),
+)

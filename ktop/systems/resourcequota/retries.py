@@ -27,7 +27,9 @@ class Retrier:
 
 
 class Retries:
-    def __init__(self, room: Charges, held: Mapping[str, Charges], waiters: Collection[Retrier], random: Random) -> None:
+    def __init__(
+        self, room: Charges, held: Mapping[str, Charges], waiters: Collection[Retrier], random: Random
+    ) -> None:
         self._room = dict(room)
         self._held = dict(held)
         self._waiting = {w.uid: replace(w, last_try=w.last_try + random.uniform(-1, 2)) for w in waiters}
@@ -49,7 +51,7 @@ class Retries:
 
     def step(self, now: float) -> Moves:
         tries = [(waiter.next_try(now - 0.01), uid) for uid, waiter in self._waiting.items() if self._fits(waiter)]
-        started = []
+        started: list[str] = []
         for time, uid in sorted(tries):
             if self._fits(waiter := self._waiting[uid]):
                 if time > now:

@@ -54,7 +54,11 @@ class ResourceQuotas(System):
                 if job.uid not in seats or (job.uid in findings and findings[job.uid].subject == name):
                     seats[job.uid] = Seat(key)
             queues.append(_queue(key, quota, members, findings, judge, context))
-        retrying = [job for job in jobs if job.uid in findings and findings[job.uid].verdict == "starts" and not (job.queued or job.suspended)]
+        retrying = [
+            job
+            for job in jobs
+            if job.uid in findings and findings[job.uid].verdict == "starts" and not (job.queued or job.suspended)
+        ]
         return Judgement(
             queues,
             findings,
@@ -64,7 +68,14 @@ class ResourceQuotas(System):
         )
 
 
-def _queue(key: QueueKey, quota: Quota, jobs: Sequence[Job], findings: Mapping[str, Finding], judge: NamespaceJudge, context: Context) -> Queue:
+def _queue(
+    key: QueueKey,
+    quota: Quota,
+    jobs: Sequence[Job],
+    findings: Mapping[str, Finding],
+    judge: NamespaceJudge,
+    context: Context,
+) -> Queue:
     idlers = [judge.held.get(job.uid, {}) for job in jobs if context.idles(job)]
     meters = []
     for name, hard in quota.hard.items():
@@ -74,12 +85,19 @@ def _queue(key: QueueKey, quota: Quota, jobs: Sequence[Job], findings: Mapping[s
     meters += [Meter(name, None, None) for name in quota.announced if name not in quota.hard]
     shorts = (short for job in jobs if job.uid in findings for short in findings[job.uid].shortfall)
     refusing = frozenset(short.resource for short in shorts if short.where == key.name)
-    return Queue(key, None, tuple(meters), line_of(jobs), address_of(QUOTAS, quota.meta), "", tuple(_settings(quota)), refusing)
+    return Queue(
+        key, None, tuple(meters), line_of(jobs), address_of(QUOTAS, quota.meta), "", tuple(_settings(quota)), refusing
+    )
 
 
 def _settings(quota: Quota) -> Iterator[Setting]:
     for scope in quota.scopes:
-        value = " ".join([scope.scope_name, *([scope.operator, ",".join(scope.values)] if scope.scope_name.endswith("Class") else [])])
+        value = " ".join(
+            [
+                scope.scope_name,
+                *([scope.operator, ",".join(scope.values)] if scope.scope_name.endswith("Class") else []),
+            ]
+        )
         yield Setting("scope", value.strip(), f"It counts only {_SCOPES.get(scope.scope_name, 'what this matches')}.")
     for amount in quota.announced.items():
         yield Setting("hard", "", "In the spec, and not yet in force.", True, amount)

@@ -27,7 +27,11 @@ def reported_finding(refusal: Refusal, lacking: str) -> Finding:
         return Finding("unknown", "unmodelled", GATE, refusal.quota, evidence="reported", lacking=lacking)
 
     def over(room: dict[str, int]) -> tuple[Short, ...]:
-        return tuple(Short(key, None, need - room[key], need, refusal.quota) for key, need in refusal.requested.items() if need > room.get(key, need))
+        return tuple(
+            Short(key, None, need - room[key], need, refusal.quota)
+            for key, need in refusal.requested.items()
+            if need > room.get(key, need)
+        )
 
     shortfall = over({key: max(0, hard - refusal.used.get(key, 0)) for key, hard in refusal.limited.items()})
     if excess := over(dict(refusal.limited)):
@@ -51,7 +55,9 @@ class NamespaceJudge:
 
     def charges(self, pods: tuple[Batch, ...]) -> Charges:
         if pods not in self._charges:
-            self._charges[pods] = {(n, key): a for n, quota in self.quotas.items() for key, a in quota.charge(pods).items()}
+            self._charges[pods] = {
+                (n, key): a for n, quota in self.quotas.items() for key, a in quota.charge(pods).items()
+            }
         return self._charges[pods]
 
     @cached_property
@@ -77,10 +83,14 @@ class NamespaceJudge:
     @cached_property
     def _deadlocked(self) -> set[str]:
         """Gangs that hold some of their pods, and never get the rest even when all that ends has ended."""
-        halves = {j.uid: j for j in self._jobs if j.together and j.lacks_pods and j.uid in self.held and not j.time_limit}
+        halves = {
+            j.uid: j for j in self._jobs if j.together and j.lacks_pods and j.uid in self.held and not j.time_limit
+        }
         room = dict(self._hard)
         for job in self._jobs:
-            for key, amount in self.held.get(job.uid, {}).items() if job.uid in halves or self._context.stays(job) else ():
+            for key, amount in (
+                self.held.get(job.uid, {}).items() if job.uid in halves or self._context.stays(job) else ()
+            ):
                 room[key] -= amount
         while freed := [
             job
@@ -116,7 +126,12 @@ class NamespaceJudge:
         if not finding or (finding.cause == "starting" and job.queued):
             return None
         if finding.cause == "starting":
-            return Finding("starts", "starting", GATE if self.quotas else None, clear_since=max(self._last_movement, job.refusal.time if job.refusal else 0))
+            return Finding(
+                "starts",
+                "starting",
+                GATE if self.quotas else None,
+                clear_since=max(self._last_movement, job.refusal.time if job.refusal else 0),
+            )
         return finding.apart_from(job.uid) if job.uid in self.held else finding
 
     def _out_of_reach(self, job: Job, refusal: Refusal) -> str:
@@ -128,10 +143,22 @@ class NamespaceJudge:
         if refusal.kind in ("unsized", "rejected"):
             shapes = [part.shape for part in job.parts if not part.guessed]
             # Bounds on a volume claim and the API server's own rules are in no LimitRange that ktop reads.
-            own = "usage per Container" in refusal.detail or "usage per Pod" in refusal.detail or "per Container" in refusal.detail
-            recomputable = shapes and self._store.knows(LIMIT_RANGES, self._namespace) and (refusal.kind == "unsized" or (own and self._ranges))
+            own = (
+                "usage per Container" in refusal.detail
+                or "usage per Pod" in refusal.detail
+                or "per Container" in refusal.detail
+            )
+            recomputable = (
+                shapes
+                and self._store.knows(LIMIT_RANGES, self._namespace)
+                and (refusal.kind == "unsized" or (own and self._ranges))
+            )
             return "" if recomputable else "LimitRanges"
-        unsized_keys = (key for key in refusal.requested if key.endswith(("storage", "persistentvolumeclaims")) and "ephemeral" not in key)
+        unsized_keys = (
+            key
+            for key in refusal.requested
+            if key.endswith(("storage", "persistentvolumeclaims")) and "ephemeral" not in key
+        )
         is_object_count = any(key.startswith("count/") and key != "count/pods" for key in refusal.requested)
         return "what holds that quota" if is_object_count or next(unsized_keys, None) else ""
 
@@ -158,7 +185,9 @@ class NamespaceJudge:
             for name, quota in self.quotas.items():
                 if keys := quota.unspecified(shape):
                     finding = Finding("never", "invalid-request", GATE, name, ", ".join(keys))
-                    return finding if self._store.knows(LIMIT_RANGES, self._namespace) else unsure(finding, "LimitRanges")
+                    return (
+                        finding if self._store.knows(LIMIT_RANGES, self._namespace) else unsure(finding, "LimitRanges")
+                    )
         return None
 
     def _arithmetic(self, step: Step, need: Charges, whole: Charges, own: str, refused: bool) -> Finding:
@@ -170,15 +199,28 @@ class NamespaceJudge:
             if scoped and classless and not self._store.knows(PRIORITY_CLASSES):
                 return unsure(finding, "PriorityClasses")
             by_scope = any(s.scope_name == "BestEffort" for short in excess for s in self.quotas[short.where].scopes)
-            return unsure(finding, "LimitRanges") if by_scope and not refused and not self._store.knows(LIMIT_RANGES, self._namespace) else finding
+            return (
+                unsure(finding, "LimitRanges")
+                if by_scope and not refused and not self._store.knows(LIMIT_RANGES, self._namespace)
+                else finding
+            )
         if uncounted := next((name for name, key in need if key not in self.quotas[name].used), None):
             return Finding("unknown", "unreadable", GATE, uncounted, lacking="what the quota's use is")
         if not shortfall:
             return Finding("starts", "starting", GATE)
         # A gang keeps its own pods while it waits, so all of it must fit beside what stays.
-        lasting = tuple(_over(whole if own and own not in self._deadlocked and not self._context.stays(self._context.all_jobs[own]) else need, self._lasting_room))
+        lasting = tuple(
+            _over(
+                whole
+                if own and own not in self._deadlocked and not self._context.stays(self._context.all_jobs[own])
+                else need,
+                self._lasting_room,
+            )
+        )
         holders = self._holders((short.where, short.resource) for short in shortfall)
-        return Finding("stuck" if lasting else "starts", "quota", GATE, (lasting or shortfall)[0].where, "", shortfall, (), holders)
+        return Finding(
+            "stuck" if lasting else "starts", "quota", GATE, (lasting or shortfall)[0].where, "", shortfall, (), holders
+        )
 
     def _holders(self, keys: Iterable[Key]) -> Holders:
         wanted = tuple(keys)
@@ -203,7 +245,13 @@ class NamespaceJudge:
 
     def retries(self, waiting: Iterable[Job], random: Random) -> Retries:
         waiters = [
-            Retrier(job.uid, self.charges(job.steps("created")[0].need), job.since, job.refusal.time if job.refusal else job.since, _LONGEST_PAUSE.get(job.ref.kind, 60))
+            Retrier(
+                job.uid,
+                self.charges(job.steps("created")[0].need),
+                job.since,
+                job.refusal.time if job.refusal else job.since,
+                _LONGEST_PAUSE.get(job.ref.kind, 60),
+            )
             for job in waiting
         ]
         return Retries(self._room, {**self.held, **({UNSEEN: self._unseen} if self._unseen else {})}, waiters, random)

@@ -9,7 +9,17 @@ from ktop.systems.config_map import parse_config, trimmed_config
 from ktop.systems.volcano.objects import GROUP, QUEUES, ROOT
 
 _STOCK_OVERCOMMIT = 1.2
-_MODELLED = {"priority", "gang", "conformance", "drf", "predicates", "overcommit", "proportion", "capacity", "resourcequota"}
+_MODELLED = {
+    "priority",
+    "gang",
+    "conformance",
+    "drf",
+    "predicates",
+    "overcommit",
+    "proportion",
+    "capacity",
+    "resourcequota",
+}
 # These score nodes or choose victims, or act only on jobs that ask for them.
 _HARMLESS = {"nodeorder", "binpack", "task-topology", "resource-strategy-fit", "pdb", "cdp", "rescheduling",
              "nodegroup", "deviceshare", "network-topology-aware"}  # fmt: skip
@@ -75,7 +85,9 @@ def _read(wire: ConfigMapObject, meta: Meta) -> Config | None:
         sharing=next((name for name in ("capacity", "proportion") if name in plugins), ""),
         hierarchical="capacity" in plugins and plugins["capacity"].enable_hierarchy,
         enqueues="enqueue" in actions,
-        overcommit=(factor if 1 <= factor < 1e6 else _STOCK_OVERCOMMIT) if overcommit and overcommit.enable_job_enqueued else None,
+        overcommit=(factor if 1 <= factor < 1e6 else _STOCK_OVERCOMMIT)
+        if overcommit and overcommit.enable_job_enqueued
+        else None,
         evicts=any(action.endswith(("preempt", "reclaim")) for action in actions),
         plugins=frozenset(plugins),
     )
@@ -92,5 +104,7 @@ def policies(store: Store) -> list[Policy]:
     """The one in force, or each that might be."""
     if found := {config.policy: None for config in store.all(CONFIGS)}:
         return sorted(found, key=repr)
-    nested = any(queue.parent not in ("", ROOT) or (not queue.parent and queue.capability) for queue in store.all(QUEUES))
+    nested = any(
+        queue.parent not in ("", ROOT) or (not queue.parent and queue.capability) for queue in store.all(QUEUES)
+    )
     return [Policy("proportion"), Policy("capacity"), *([Policy("capacity", hierarchical=True)] if nested else [])]

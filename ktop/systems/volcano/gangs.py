@@ -55,15 +55,18 @@ def gangs_of(job: Job, context: Context) -> Iterator[tuple[PodGroup, Gang]]:
         if not (bound or parts):
             continue
         together = group.min_member > 1
-        yield group, Gang(
-            job.uid,
-            group.queue,
-            (-priority_of(context.store, group), group.meta.created, f"{group.meta.namespace}/{group.meta.name}"),
-            group.min_resources,
-            _split(parts, together, placed=False),
-            *_split(parts, together, placed=True),
-            held={"pods": 0, **requests_of(bound)} if bound else {},
-            admitted=group.phase != "Pending",
-            has_pods=any(part.created for part in parts),
-            cannot_run=context.cannot_run(job),
+        yield (
+            group,
+            Gang(
+                job.uid,
+                group.queue,
+                (-priority_of(context.store, group), group.meta.created, f"{group.meta.namespace}/{group.meta.name}"),
+                group.min_resources,
+                _split(parts, together, placed=False),
+                *_split(parts, together, placed=True),
+                held={"pods": 0, **requests_of(bound)} if bound else {},
+                admitted=group.phase != "Pending",
+                has_pods=any(part.created for part in parts),
+                cannot_run=context.cannot_run(job),
+            ),
         )

@@ -32,7 +32,9 @@ def judge_volcano(jobs: Sequence[Job], context: Context) -> Judgement:
     gangs = [gang for _, _, gang in groups if store.get(QUEUES, gang.queue)]
     possible = [Limits(store.all(QUEUES), size, policy) for policy in policies(store)]
     gangs += _unseen(possible[0], gangs)
-    others = beyond(total((requested_on(store, node.meta.name), 1) for node in nodes), total((g.held, 1) for g in gangs))
+    others = beyond(
+        total((requested_on(store, node.meta.name), 1) for node in nodes), total((g.held, 1) for g in gangs)
+    )
     staying = {job.uid for job in jobs if context.stays(job)}
     judges = [PolicyJudge(limits, gangs, others, staying, context.now) for limits in possible]
     moved = max([*(max(job.finished, job.started) for job in jobs), *(queue.changed for queue in store.all(QUEUES)), 0])

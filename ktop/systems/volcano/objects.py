@@ -90,7 +90,9 @@ def _read_queue(wire: QueueObject, meta: Meta) -> VolcanoQueue:
     parent = "" if meta.name == ROOT else spec.parent or ROOT
     amounts = map(parse_amounts, (spec.deserved, spec.guarantee.resource, wire.status.allocated))
     deserved, guarantee, allocated = amounts
-    return VolcanoQueue(meta, spec, wire.status, parent, capability, deserved, guarantee, allocated, wire.metadata.changed)
+    return VolcanoQueue(
+        meta, spec, wire.status, parent, capability, deserved, guarantee, allocated, wire.metadata.changed
+    )
 
 
 class Topology(Wire):
@@ -131,7 +133,9 @@ class PodGroup(Record):
 
 def counted(amounts: Amounts) -> dict[str, int]:
     """Generated minResources repeat each amount under its ResourceQuota keys."""
-    return {r: a for r, a in amounts.items() if a and r != "pods" and not r.startswith(("requests.", "limits.", "count/"))}
+    return {
+        r: a for r, a in amounts.items() if a and r != "pods" and not r.startswith(("requests.", "limits.", "count/"))
+    }
 
 
 def _read_pod_group(wire: PodGroupObject, meta: Meta) -> PodGroup:
@@ -181,7 +185,13 @@ class JobObject(Object):
     status: JobStatus = field(default_factory=JobStatus)
 
 
-_ENDS: dict[str, Outcome] = {"Completed": "succeeded", "Completing": "succeeded", "Failed": "failed", "Terminated": "failed", "Terminating": "failed"}
+_ENDS: dict[str, Outcome] = {
+    "Completed": "succeeded",
+    "Completing": "succeeded",
+    "Failed": "failed",
+    "Terminated": "failed",
+    "Terminating": "failed",
+}
 
 
 def _read_job(wire: JobObject, meta: Meta) -> Owner:
@@ -190,7 +200,10 @@ def _read_job(wire: JobObject, meta: Meta) -> Owner:
     outcome = _ENDS.get(state.phase)
     return Owner(
         meta,
-        tuple(pod_set(task.name or f"default{n}", task.template, task.replicas, runs=task.replicas) for n, task in enumerate(spec.tasks)),
+        tuple(
+            pod_set(task.name or f"default{n}", task.template, task.replicas, runs=task.replicas)
+            for n, task in enumerate(spec.tasks)
+        ),
         tags_of(task.template for task in spec.tasks),
         suspended=state.phase in ("Aborting", "Aborted"),
         ending=Ending(outcome, seconds(state.last_transition_time), state.reason) if outcome else None,
@@ -203,7 +216,15 @@ def _read_job(wire: JobObject, meta: Meta) -> Owner:
     )
 
 
-QUEUES = Kind(GROUP, "Queue", "queues", QueueObject, _read_queue, namespaced=False, gives="Volcano's quotas, and so computed verdicts")
+QUEUES = Kind(
+    GROUP,
+    "Queue",
+    "queues",
+    QueueObject,
+    _read_queue,
+    namespaced=False,
+    gives="Volcano's quotas, and so computed verdicts",
+)
 POD_GROUPS = Kind(
     GROUP, "PodGroup", "podgroups", PodGroupObject, _read_pod_group, role="part", bulky=True,
     gives="who waits in Volcano and who holds its quota",

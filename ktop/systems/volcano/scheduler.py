@@ -82,7 +82,11 @@ class Scheduler:
 
     def _account(self, gang: Gang, sign: int) -> None:
         # An admitted gang counts for its minimum: less is reserved up to it, and more is elastic.
-        committed = (gang.minimum or {}) if gang.admitted else {r: min(a, (gang.minimum or {}).get(r, 0)) for r, a in gang.held.items()}
+        committed = (
+            (gang.minimum or {})
+            if gang.admitted
+            else {r: min(a, (gang.minimum or {}).get(r, 0)) for r, a in gang.held.items()}
+        )
         for level in self.limits.levels(gang.queue):
             book = self.books[level]
             book.gangs += sign
@@ -112,7 +116,9 @@ class Scheduler:
     def deserved(self, name: str, resource: str, more: int = 0) -> int:
         """Under proportion. `more` is request that the queue does not make yet."""
         if more or resource not in self._shares:
-            requests = {n: book.request.get(resource, 0) for n, book in self.books.items() if book.gangs or (n == name and more)}
+            requests = {
+                n: book.request.get(resource, 0) for n, book in self.books.items() if book.gangs or (n == name and more)
+            }
             if more:
                 return self.limits.weighted_shares(resource, requests | {name: requests[name] + more})[name]
             self._shares[resource] = self.limits.weighted_shares(resource, requests)
@@ -141,19 +147,26 @@ class Scheduler:
 
     def allocate_shortfall(self, gang: Gang, pods: tuple[Batch, ...]) -> list[Short]:
         unasked = {} if gang.has_pods else requests_of(gang.first + gang.rest)
-        return _short(requests_of(pods), lambda resource: self.room_to_allocate(gang.queue, resource, unasked.get(resource, 0)))
+        return _short(
+            requests_of(pods), lambda resource: self.room_to_allocate(gang.queue, resource, unasked.get(resource, 0))
+        )
 
     def share(self, name: str) -> float:
         limits, allocated = self.limits, self.books[name].allocated
         if limits.policy.sharing == "proportion":
             shares = [a / d if (d := self.deserved(name, r)) else 1 for r, a in allocated.items() if a]
             return max(shares, default=0)
-        stated = {r: d for r in limits.queues[name].deserved if (d := limits.stated_share(name, r))}
+        stated = {r: own for r in limits.queues[name].deserved if (own := limits.stated_share(name, r))}
         return max((allocated.get(r, 0) / deserved for r, deserved in stated.items()), default=1)
 
     def _turn(self, name: str) -> tuple[int, list[float], float, str]:
         queue = self.limits.queues[name]
-        return -queue.spec.priority, [self.share(level) for level in reversed(self.limits.levels(name))], queue.meta.created, name
+        return (
+            -queue.spec.priority,
+            [self.share(level) for level in reversed(self.limits.levels(name))],
+            queue.meta.created,
+            name,
+        )
 
     def step(self, now: float) -> Moves:
         """Runs cycles until one changes nothing."""
@@ -222,7 +235,9 @@ class Scheduler:
             rooms = (self.room_to_allocate(gang.queue, r)[0] // amount for r, amount in shape.requests.items())
             if (pods := max(0, min([left[shape], *rooms]))) > 0:
                 left[shape] -= pods
-                self._change(gang, held=_plus(gang.held, [Batch(shape, pods)]), rest=tuple(map(Batch._make, (+left).items())))
+                self._change(
+                    gang, held=_plus(gang.held, [Batch(shape, pods)]), rest=tuple(map(Batch._make, (+left).items()))
+                )
         first = tuple(Batch(shape, 1) for shape in list(+left)[:1])
         left.subtract(dict(first))
         gang.first, gang.rest = first, tuple(map(Batch._make, (+left).items()))

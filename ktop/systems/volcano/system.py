@@ -35,6 +35,11 @@ def _message(applicant: Applicant, group: PodGroup) -> Message | None:
     return Message("Volcano", said.message, said.time) if said and waits else None
 
 
+def _eviction(applicant: Applicant) -> Eviction | None:
+    last = max((e for e in applicant.events if e.reason == "Evict"), key=lambda event: event.time, default=None)
+    return Eviction(last.time, "Evicted", last.text, "preempt" in last.text or "reclaim" in last.text) if last else None
+
+
 class Volcano(System):
     """One scope: every queue's share depends on all the others."""
 
@@ -45,7 +50,13 @@ class Volcano(System):
 
     def adopt(self, record: Stored) -> Ref | None:
         """Bare pods and the ownerless PodGroup that they name are one job."""
-        name = record.meta.tag(GROUP_NAME) if isinstance(record, Pod) else record.meta.name if isinstance(record, PodGroup) else ""
+        name = (
+            record.meta.tag(GROUP_NAME)
+            if isinstance(record, Pod)
+            else record.meta.name
+            if isinstance(record, PodGroup)
+            else ""
+        )
         if not name or name == f"podgroup-{record.meta.uid}":
             return None
         return Ref(f"{GROUP}/{record.meta.namespace}/{name}", GROUP, "PodGroup", name)
@@ -57,14 +68,13 @@ class Volcano(System):
                 return None
             return Ticket(GATE, owner.queue, not (owner.active or owner.suspended or applicant.pods), gang=owner.gang)
         group = groups[-1]
-        evicted = max((e for e in applicant.events if e.reason == "Evict"), key=lambda event: event.time, default=None)
         described = applicant.pods or (owner and owner.pod_sets) or not group.min_resources
         return Ticket(
             GATE,
             group.queue,
             queued=group.phase == "Pending",
             message=_message(applicant, group),
-            eviction=evicted and Eviction(evicted.time, "Evicted", evicted.text, "preempt" in evicted.text or "reclaim" in evicted.text),
+            eviction=_eviction(applicant),
             ending=Ending("succeeded", 0) if group.phase == "Completed" and not applicant.pods else None,
             pod_sets=() if described else _guessed_pods(group),
             gang=group.min_member if len(groups) == 1 else 0,
@@ -89,14 +99,21 @@ class Volcano(System):
 
     def submitted(self, store: Store, job: Job, queue: str) -> Iterator[tuple[Kind[Any], Stored]]:
         owner = job.members.owner
-        if not owner or not job.parts or not (owner.queue or any(part.shape.scheduler == "volcano" for part in job.parts)):
+        if (
+            not owner
+            or not job.parts
+            or not (owner.queue or any(part.shape.scheduler == "volcano" for part in job.parts))
+        ):
             return
         tags = {**owner.tags, **owner.meta.annotations}
         gang = owner.gang or (int(stated) if (stated := tags.get(_MIN_MEMBER, "")).isdecimal() else 1)
         minimum = requests_of(Batch(part.shape, part.minimum) for part in with_gang(job.parts, gang, {}))
         meta = Meta(job.namespace, job.uid, f"{job.uid}/podgroup", job.created, owner=job.ref)
         queue = queue or owner.queue or tags.get(_QUEUE_NAME, "default")
-        yield POD_GROUPS, PodGroup(meta, queue, gang, minimum, owner.priority_class or job.parts[0].shape.priority_class)
+        yield (
+            POD_GROUPS,
+            PodGroup(meta, queue, gang, minimum, owner.priority_class or job.parts[0].shape.priority_class),
+        )
 
     def other_queues(self, store: Store, job: Job) -> Iterable[str]:
         """Anyone may submit to any Volcano queue, so a user's own are those that their namespace already uses."""

@@ -25,7 +25,8 @@ class PolicyJudge:
         self._ranked: dict[object, Holders] = {}
         self.present = self.scheduler()
         self._halted_by = limits.broken or next(
-            (gang.queue for gang in gangs if limits.policy.hierarchical and gang.job and gang.queue in limits.children), ""
+            (gang.queue for gang in gangs if limits.policy.hierarchical and gang.job and gang.queue in limits.children),
+            "",
         )
         self._at_once: set[str] = set()
         if any(gang.first for gang in gangs):
@@ -87,7 +88,10 @@ class PolicyJudge:
         return None
 
     def _shortfall(self, gang: Gang) -> tuple[Short, ...]:
-        shorts = [*([] if gang.admitted else self.present.enqueue_shortfall(gang)), *self.present.allocate_shortfall(gang, gang.first)]
+        shorts = [
+            *([] if gang.admitted else self.present.enqueue_shortfall(gang)),
+            *self.present.allocate_shortfall(gang, gang.first),
+        ]
         return tuple({short.resource: short for short in sorted(shorts, key=lambda short: short.amount)}.values())
 
     def _outlook(self, gang: Gang, at_once: bool, starts: bool) -> Finding | None:
@@ -98,9 +102,21 @@ class PolicyJudge:
             holders = self._holders(shortfall)
             is_short = bool(shortfall and (holders.count or holders.unseen))
             ahead = () if starts or holders.staying else self._stranded(gang.queue)
-            finding = Finding("starts" if starts else "stuck", "quota" if is_short else "behind", GATE, gang.queue, "", shortfall, (), holders, ahead)
+            finding = Finding(
+                "starts" if starts else "stuck",
+                "quota" if is_short else "behind",
+                GATE,
+                gang.queue,
+                "",
+                shortfall,
+                (),
+                holders,
+                ahead,
+            )
         if plugins := self.limits.policy.unknown_plugins:
-            return unsure(finding or Finding("starts", "starting", GATE, gang.queue), f"the plugin {', '.join(plugins)}")
+            return unsure(
+                finding or Finding("starts", "starting", GATE, gang.queue), f"the plugin {', '.join(plugins)}"
+            )
         if finding and finding.verdict == "stuck" and self.limits.policy.evicts:
             return unsure(finding, "Volcano's preemption and reclaim")
         return finding
@@ -109,7 +125,9 @@ class PolicyJudge:
         """Those that end up admitted in its queue for good."""
         key = "stranded", queue
         if key not in self._ranked:
-            gangs = (gang for gangs in self._end.gangs.values() for gang in gangs if gang.admitted and gang.queue == queue)
+            gangs = (
+                gang for gangs in self._end.gangs.values() for gang in gangs if gang.admitted and gang.queue == queue
+            )
             self._ranked[key] = rank_holders(Hold(gang.job, "", 1, True) for gang in gangs)
         return tuple(hold.uid for hold in self._ranked[key].largest[:4])
 
@@ -123,7 +141,11 @@ class PolicyJudge:
                 if not where or where in self.limits.levels(gang.queue)
                 if (amount := max(gang.held.get(resource, 0), (gang.minimum or {}).get(resource, 0) * gang.admitted))
             ]
-            holds = (Hold(gang.job, r, amount, gang.job in self._end.gangs and self._is_left(gang)) for gang, r, amount in used if gang.job)
+            holds = (
+                Hold(gang.job, r, amount, gang.job in self._end.gangs and self._is_left(gang))
+                for gang, r, amount in used
+                if gang.job
+            )
             self._ranked[key] = rank_holders(holds, any(gang.job == UNSEEN for gang, _, _ in used))
         return self._ranked[key]
 
