@@ -16,9 +16,12 @@ from ktop.monitor.picture import Basis, Estimate, JobView
 _SOONEST_REFRESH = 2
 _LATEST_REFRESH = 30
 # Work is bounded by counting, not by the clock, so that a recording gives the same estimates on any machine.
-_MOST_PLAYS, _FEWEST_PLAYS = 30, 5
-_JOBS_PLAYED = 3000
+_MOST_PLAYS, _FEWEST_PLAYS = 21, 7
+_WORK = 600
+_WORK_A_SECOND = 50
 _MOST_STEPS = 600
+# The further ahead, the less a family's pace so far says about it.
+_MOST_NEWCOMERS = 12
 _RANGE = (0.05, 0.5, 0.95)
 _START_UP_SECONDS = 1
 
@@ -31,7 +34,7 @@ class Estimator:
         self._judgements: dict[Hashable, Judgement] = {}
         self._by_scope: dict[Hashable, dict[str, Estimate]] = {}
         self._due: dict[Hashable, float] = {}
-        self._refreshed: dict[Hashable, float] = {}
+        self._rested: dict[Hashable, float] = {}
 
     @property
     def next_due(self) -> float | None:
@@ -40,7 +43,7 @@ class Estimator:
     def note(self, scope: Hashable, judgement: Judgement) -> None:
         if judgement.play or scope in self._judgements:
             self._judgements[scope] = judgement
-            self._due[scope] = self._refreshed.get(scope, 0) + _SOONEST_REFRESH * (1 + len(judgement.findings) / 500)
+            self._due[scope] = self._rested.get(scope, 0)
 
     def refresh(self, views: Mapping[str, JobView], now: float, everything: bool) -> Iterator[None]:
         durations = Durations(dict(self._history.families), now)
@@ -48,13 +51,16 @@ class Estimator:
             self._due.pop(scope, None)
             judgement, estimates = self._judgements[scope], dict[str, Estimate]()
             if judgement.play:
-                self._refreshed[scope] = now
-                yield from _Forecast(judgement, judgement.play, views, self._jobs, durations, now).fill(estimates)
+                forecast = _Forecast(judgement, judgement.play, views, self._jobs, durations, now)
+                yield from forecast.fill(estimates)
+                self._rested[scope] = now + _SOONEST_REFRESH + forecast.work / _WORK_A_SECOND
+                if scope in self._due:
+                    self._due[scope] = self._rested[scope]
             elif judgement is self._judgements[scope]:
                 del self._judgements[scope]
-                self._refreshed.pop(scope, None)
+                self._rested.pop(scope, None)
             if estimates:
-                self._due.setdefault(scope, now + _LATEST_REFRESH)
+                self._due.setdefault(scope, max(self._rested[scope], now + _LATEST_REFRESH))
             if estimates or self._by_scope.pop(scope, {}):
                 self._by_scope |= {scope: estimates} if estimates else {}
                 self.estimates = {uid: e for found in self._by_scope.values() for uid, e in found.items()}
@@ -73,6 +79,7 @@ class _Forecast:
         self._play = play
         self._durations = durations
         self._now = now
+        self.work = 0
         self._waiting = {
             uid: view.finding
             for uid, own in judgement.findings.items()
@@ -81,7 +88,7 @@ class _Forecast:
             and view.finding.verdict == "starts"
             and view.finding.gate == own.gate
         }
-        uids = {*judgement.seats, *judgement.findings, *(play(Random(0)).holders() if self._waiting else ())}
+        uids = {*judgement.findings, *(judgement.seats or play(Random(0)).holders())} if self._waiting else set()
         self._jobs = {uid: jobs[uid] for uid in sorted(uids) if uid in jobs and jobs[uid].state != "finished"}
         self._ending = {
             uid
@@ -95,9 +102,9 @@ class _Forecast:
             return
         starts: dict[str, list[float]] = {uid: [] for uid in self._waiting}
         enablers: dict[str, Counter[str]] = {uid: Counter() for uid in self._waiting}
-        plays = max(_FEWEST_PLAYS, min(_MOST_PLAYS, _JOBS_PLAYED // len(self._jobs)))
-        for seed in range(plays):
-            played = self._run(Random(seed), newcomers=True)
+        plays = 0
+        while plays < _FEWEST_PLAYS or (plays < _MOST_PLAYS and self.work < _WORK):
+            played = self._run(Random(plays := plays + 1), newcomers=True)
             for uid, times in starts.items():
                 time, after = played.get(uid, (math.inf, ""))
                 times.append(time)
@@ -125,6 +132,7 @@ class _Forecast:
         """When each job starts, and after whose end."""
         playback, now, serial = self._play(random), self._now, count()
         like = {uid: uid for uid in self._jobs}
+        self.work += len(like) // 10
         ends: dict[str, float] = {}
         agenda: list[tuple[float, int, str, Iterator[float] | None]] = []
 
@@ -149,6 +157,7 @@ class _Forecast:
         started: dict[str, tuple[float, str]] = {}
         last_end, awaited = "", set(self._waiting)
         for _ in range(_MOST_STEPS):
+            self.work += 1
             moves = playback.step(now)
             for uid in moves.evicted:
                 ends.pop(uid, None)
@@ -169,6 +178,8 @@ class _Forecast:
                 like[newcomer := f"{uid}+{number}"] = uid
                 playback.submit(newcomer, uid, now)
                 plan(next(upcoming), uid, upcoming)
+                if len(like) - len(self._jobs) >= _MOST_NEWCOMERS:
+                    agenda[:] = sorted(entry for entry in agenda if not entry[3])
             elif ends.get(uid) == time:
                 playback.finish(uid)
                 last_end = like[uid]

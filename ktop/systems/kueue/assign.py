@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ktop.systems.kueue.demand import Demand, Need
 from ktop.systems.kueue.objects import ClusterQueue, Slot
-from ktop.systems.kueue.quota import Branch, Usage, height
+from ktop.systems.kueue.quota import Branch, Usage
 
 _COMBINATIONS_TRIED = 6
 
@@ -46,6 +46,7 @@ class Assigner:
     ):
         self._queue = queue
         self._branch = branch
+        self._top = [*branch.upwards()][-1]
         self._usage = usage
         self._holders = holders
 
@@ -73,10 +74,14 @@ class Assigner:
         policy = self._queue.preemption
         if not greedy or greedy.fits or policy.within_cluster_queue == policy.reclaim_within_cohort == "Never":
             return greedy
+        if (victims := self._victims(entry, greedy.need)):
+            return greedy._replace(victims=victims)
+        if all(len(choice.flavors) == 1 for choice in demand.choices):
+            return greedy
         for offer in islice(
             self._combinations(demand, shrink, Offer({}, True, 0), 0, greedy=False), _COMBINATIONS_TRIED
         ):
-            if not offer.fits and (victims := self._victims(entry, offer.need)):
+            if not offer.fits and offer.need != greedy.need and (victims := self._victims(entry, offer.need)):
                 return offer._replace(victims=victims)
         return greedy
 
@@ -105,7 +110,7 @@ class Assigner:
                     return None
                 fits = False
             if lender is not branch:
-                borrowing = max(borrowing, height(lender or [*branch.upwards()][-1]))
+                borrowing = max(borrowing, (lender or self._top).height)
         return Offer(need, fits, borrowing)
 
     def set_aside(self, offer: Offer) -> Need:
@@ -159,6 +164,8 @@ class Assigner:
         own, usage = self._branch, self._usage
         short = {slot for slot, amount in need.items() if amount > usage.available(own, slot)}
         candidates = self._candidates(entry, need, short)
+        if not candidates:
+            return []
         candidates.sort(key=lambda c: (not c[0].stopping, c[1][0] is own, c[0].priority, -c[0].admitted, c[0].uid))
 
         def fits(borrowing: bool) -> bool:

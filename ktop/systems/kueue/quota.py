@@ -22,10 +22,14 @@ class Branch:
     kept: dict[Slot, int] = field(default_factory=dict)
     """The part of that which it lends to nobody."""
 
+    height: int = 0
+    ceilings: dict[Slot, int] = field(default_factory=dict)
+
     def settle(self) -> None:
         self.pooled = {slot: quota.nominal for slot, quota in self.quotas.items()}
         for child in self.children:
             child.settle()
+            self.height = max(self.height, child.height + 1)
             for slot, amount in child.pooled.items():
                 self.pooled[slot] = self.pooled.get(slot, 0) + amount - child.kept.get(slot, 0)
         limits = ((slot, quota.lending_limit) for slot, quota in self.quotas.items())
@@ -47,26 +51,27 @@ class Branch:
         return UNLIMITED if limit is None else limit
 
     def ceiling(self, slot: Slot) -> int:
-        pooled = self.pooled.get(slot, 0)
-        if not self.parent:
-            return pooled
-        return min(self.kept.get(slot, 0) + self.parent.ceiling(slot), pooled + self.borrowing_limit(slot))
+        if slot not in self.ceilings:
+            most = self.pooled.get(slot, 0)
+            if self.parent:
+                most = min(self.kept.get(slot, 0) + self.parent.ceiling(slot), most + self.borrowing_limit(slot))
+            self.ceilings[slot] = most
+        return self.ceilings[slot]
 
 
 class Usage:
     """What each branch uses. A cohort counts only what its children take from the shared pool."""
 
-    def __init__(self, used: Mapping[tuple[Branch, Slot], int] | None = None) -> None:
-        self._used = dict(used or {})
-
-    def copy(self) -> "Usage":
-        return Usage(self._used)
+    def __init__(self) -> None:
+        self._used: dict[tuple[Branch, Slot], int] = {}
+        self._rooms: dict[tuple[Branch, Slot], int] = {}
 
     def of(self, branch: Branch, slot: Slot) -> int:
         return self._used.get((branch, slot), 0)
 
     def add(self, queue: Branch, amounts: Iterable[tuple[Slot, int]], sign: int = 1) -> None:
         used = self._used
+        self._rooms.clear()
         for slot, amount in amounts:
             branch: Branch | None = queue
             amount *= sign
@@ -77,12 +82,15 @@ class Usage:
                 branch = branch.parent
 
     def _room(self, branch: Branch, slot: Slot) -> int:
-        pooled, used = branch.pooled.get(slot, 0), self._used.get((branch, slot), 0)
-        if not branch.parent:
-            return pooled - used
-        kept = branch.kept.get(slot, 0)
-        may_take = pooled - kept - max(0, used - kept) + branch.borrowing_limit(slot)
-        return max(0, kept - used) + min(self._room(branch.parent, slot), may_take)
+        if (room := self._rooms.get(key := (branch, slot))) is None:
+            pooled, used = branch.pooled.get(slot, 0), self._used.get(key, 0)
+            room = pooled - used
+            if branch.parent:
+                kept = branch.kept.get(slot, 0)
+                may_take = pooled - kept - max(0, used - kept) + branch.borrowing_limit(slot)
+                room = max(0, kept - used) + min(self._room(branch.parent, slot), may_take)
+            self._rooms[key] = room
+        return room
 
     def available(self, branch: Branch, slot: Slot) -> int:
         return max(0, self._room(branch, slot))
@@ -95,13 +103,8 @@ class Usage:
 
     def lender(self, queue: Branch, slot: Slot, amount: int) -> Branch | None:
         """The lowest branch whose own quota still has this much."""
-        for branch in queue.upwards():
-            if not self.borrows(branch, slot, amount):
-                return branch
-            amount -= max(0, branch.kept.get(slot, 0) - self.of(branch, slot))
-        return None
-
-
-def height(branch: Branch) -> int:
-    cohorts = [child for child in branch.children if child.children]
-    return 1 + max(map(height, cohorts), default=0) if branch.children else 0
+        branch: Branch | None = queue
+        while branch and (used := self._used.get((branch, slot), 0)) + amount > branch.pooled.get(slot, 0):
+            amount -= max(0, branch.kept.get(slot, 0) - used)
+            branch = branch.parent
+        return branch

@@ -25,7 +25,7 @@ _UNMODELLED = {
     "anti-affinity": "pod affinity",
     "topology spread": "topology spread",
     "free ports": "host ports",
-    "claim": "dynamic resource allocation",
+    "allocate all claims": "dynamic resource allocation",
 }
 
 
