@@ -23,7 +23,10 @@ class OwnerGraph:
         self._touched: set[str] = set()
 
     def owner_of(self, record: Stored) -> Ref | None:
-        return record.meta.owner or next(filter(None, (adopt(record) for adopt in self._adopters)), None)
+        if not (owner := record.meta.owner):
+            for adopt in self._adopters:
+                owner = owner or adopt(record)
+        return owner
 
     def parent_of(self, record: Stored) -> Ref | None:
         owner = self.owner_of(record)
@@ -63,9 +66,12 @@ class OwnerGraph:
             if namespace is None or record.meta.namespace == namespace:
                 self._touch(record, self.owner_of(record))
 
-    def take_touched(self) -> set[str]:
-        """Every uid that may have become a job, changed as one, or ceased to be one."""
-        touched, self._touched = self._touched, set()
+    def take_touched(self, before: str | None = None) -> set[str]:
+        """Every uid that may have become a job, changed as one, or ceased to be one; or those in earlier namespaces."""
+        touched, records = self._touched, self.records
+        if before is not None:
+            touched = {uid for uid in touched if uid in records and records[uid].meta.namespace < before}
+        self._touched = self._touched - touched
         return touched | {self.root_of(uid) for uid in touched}
 
     def root_of(self, uid: str) -> str:

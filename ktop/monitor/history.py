@@ -25,7 +25,7 @@ class Latest(list[tuple[float, str, float]]):
     """The newest few (time, uid, value), however they arrive."""
 
     def note(self, time: float, uid: str, value: float, keep: int) -> bool:
-        if (len(self) >= keep and time < self[0][0]) or any(known == uid for _, known, _ in self):
+        if (len(self) >= keep and time < self[0][0]) or (time, uid, value) in self:
             return False
         insort(self, (time, uid, value))
         del self[:-keep]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # importing the HTTP client takes longer than reading a small
 
 Subjects = Callable[[Iterable[Job]], Sequence[Job]]
 _SHORTEST_PAUSE = 0.1
+_LOADING_PAUSE = 0.25
 # However much changes, judging takes at most a quarter of the time.
 _REST_PER_WORK = 3
 
@@ -93,7 +94,8 @@ class Session:
                 is_idle = not estimating or estimating.done()
                 if is_idle and (due := monitor.next_estimate) is not None and due <= now:
                     estimating, is_idle = tasks.create_task(self._estimate(now)), False
-                await asyncio.sleep(max(_SHORTEST_PAUSE, min(1, _REST_PER_WORK * (time.thread_time() - began))))
+                pause = _SHORTEST_PAUSE if self.picture.has_jobs or not self.picture.queues else _LOADING_PAUSE
+                await asyncio.sleep(max(pause, min(1, _REST_PER_WORK * (time.thread_time() - began))))
                 moments = (monitor.next_alarm, monitor.next_estimate if is_idle else None)
                 waits = [
                     wait

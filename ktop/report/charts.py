@@ -79,6 +79,6 @@ def resampled(
 
 
 def chart(points: Sequence[float | None], top: float, height: int) -> list[str]:
-    """Rows from the top down. Zero keeps a baseline, so that it differs from unknown."""
-    levels = [0 if point is None else 1 + round(min(1, point / top) * (8 * height - 1)) for point in points]
+    """Rows from the top down. Zero keeps a baseline, to differ from unknown; the top keeps a gap."""
+    levels = [0 if point is None else 1 + round(min(1, point / top) * (8 * height - 2)) for point in points]
     return ["".join(_LEVELS[max(0, min(8, level - 8 * row))] for level in levels) for row in reversed(range(height))]

@@ -74,7 +74,7 @@ def _columns(
     wanted = [
         (Column("#", longest(lambda view: str(view.position or ""), 1, 5), True), width >= 50),
         (Column("NAMESPACE", longest(lambda view: view.job.namespace, 9, 18)), spans_namespaces and width >= 100),
-        (Column("JOB", min(name, max(14, width * 2 // 9)) if on_screen else name), True),
+        (Column("JOB", min(name, max(14, width // 4)) if on_screen else name), True),
         (Column("KIND", longest(lambda view: view.job.ref.kind, 4, 12)), wide),
         (Column("QUEUE", longest(lambda view: view.queue.title if view.queue else "", 5, 16)), wide and key is None),
         (

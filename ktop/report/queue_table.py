@@ -1,11 +1,12 @@
 """The tree of queues, with a bar for each resource."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ktop.model.queues import Meter, Queue
 from ktop.monitor.picture import Picture
 from ktop.report import charts, units
-from ktop.report.lens import QueueRow
+from ktop.report.lens import QueueRow, Selection
 from ktop.report.sheet import Link, Scene, Sheet
 from ktop.report.text import Column, Line, fit, shortened, table_header, table_row, width_of
 
@@ -51,9 +52,12 @@ def _gauge(meters: Sequence[Meter], width: int, text_width: int) -> Line:
 def _trends(picture: Picture, queue: Queue, now: float) -> list[Line]:
     if not (past := picture.history.get(queue.key)) or not past.samples:
         return [[], []]
-    start = now - max(60, min(_TREND_SECONDS, now - past.samples[0].time))
-    use = charts.resampled(past.samples, lambda sample: sample.use, start, now, _TREND_WIDTH)
-    waiting = charts.resampled(past.samples, lambda sample: sample.waiting, start, now, _TREND_WIDTH)
+    # Whole steps, so that a quiet chart does not crawl.
+    step = 60 if now - past.samples[0].time < _TREND_WIDTH * 60 else _TREND_SECONDS // _TREND_WIDTH
+    end = (now // step + 1) * step
+    start = end - step * _TREND_WIDTH
+    use = charts.resampled(past.samples, lambda sample: sample.use, start, end, _TREND_WIDTH)
+    waiting = charts.resampled(past.samples, lambda sample: sample.waiting, start, end, _TREND_WIDTH)
     most = max([1.0, *filter(None, waiting)])
     return [[(charts.chart(use, 1, 1)[0], "dim")], [(charts.chart(waiting, most, 1)[0], "dim")]]
 
@@ -62,25 +66,20 @@ def _count(value: int | None) -> Line:
     return [("?", "dim")] if value is None else [(str(value), "" if value else "dim")]
 
 
+@lru_cache(maxsize=1)
+def _contents(selection: Selection, most_bars: int) -> tuple[list[str], int]:
+    """The resources that get a column, and the width of the longest name."""
+    queues = selection.queues
+    present = set(map(units.column_of, {meter.resource for queue in queues.values() for meter in queue.meters}))
+    resources = [resource for resource in selection.lens.resources if resource in present][:most_bars]
+    widths = (len(_marker(row) + row.key.title) + width_of(_notes(queues[row.key], resources)) for row in selection.queue_rows)
+    return resources, max([10, *widths])
+
+
 def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
     picture, selection, now, width = scene
     rows, queues = selection.queue_rows, selection.queues
-    present = {
-        units.column_of(resource) for resource in {m.resource for queue in queues.values() for m in queue.meters}
-    }
-    resources = [resource for resource in scene.lens.resources if resource in present]
-    resources = resources[: max(1, (width - 26) // 15)]
-    longest = max(
-        [
-            10,
-            *(
-                len(_marker(row))
-                + len(row.key.title)
-                + (width_of(_notes(q, resources)) if (q := queues[row.key]).state or q.refusing else 0)
-                for row in rows
-            ),
-        ]
-    )
+    resources, longest = _contents(selection, max(1, (width - 26) // 15))
     gap = 2 if width >= 100 else 1
     columns = [
         Column("QUEUE", min(longest, max(14, width // 4)) if on_screen else longest),

@@ -15,6 +15,8 @@ _ASCII = str.maketrans("█▉▊▋▌▍▎▏▓▒░▚▁▂▃▄▅▆�
 
 
 def safe(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return text
     return _UNSAFE.sub(lambda found: " " if found[0] in "\n\r\t" else ascii(found[0])[1:-1], text)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import humanize
 
@@ -19,6 +20,7 @@ def base_resource(key: str) -> str:
     return key.removeprefix("requests.").removeprefix("limits.")
 
 
+@lru_cache(maxsize=1024)
 def column_of(key: str) -> str:
     """The column of bars in which a resource stands."""
     resource = base_resource(key)

@@ -16,8 +16,9 @@ from ktop.sources.decode import Decoder, identify
 from ktop.sources.stream import Change, Delete, Prune, Put, Sink, key_of
 
 log = logging.getLogger(__name__)
-PAGE_SIZE = 2000
-_SLICE = 250
+# Decoding a page holds the interpreter, so its size bounds how long a key waits.
+PAGE_SIZE = 500
+_SLICE = 100
 _TRIES_WHILE_LOADING = 3
 _CATCH_UP_SECONDS = 0.3
 

@@ -53,6 +53,7 @@ class NewPicture(Message):
 
 
 class KtopApp(App[None]):
+    TITLE = "ktop"
     CSS_PATH = "ktop.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [

@@ -20,6 +20,7 @@ _KEY_NAMES = {
     "left": "left",
     "right": "right",
 }
+_FIRST_HINTS = ("enter", "slash", "l", "space", "x", "p", "m", "exclamation_mark", "escape")
 _OUTLOOKS = (
     ("in ~12m", "It starts once running work ends; this is the estimate."),
     ("will start", "The same, with nothing to base an estimate on."),
@@ -77,6 +78,7 @@ def _by_action(active: Mapping[str, ActiveBinding]) -> Iterable[list[Binding]]:
 def hints(active: Mapping[str, ActiveBinding], width: int) -> Line:
     """As many as fit, and always the way to the help."""
     shown = [bindings[0] for bindings in _by_action(active) if bindings[0].show]
+    shown.sort(key=lambda binding: _FIRST_HINTS.index(binding.key) if binding.key in _FIRST_HINTS else len(_FIRST_HINTS))
     parts: dict[str, Line] = {
         b.action: [(f" {key_name(b.key)} ", "accent"), (f"{b.description} ", "dim")] for b in shown
     }

@@ -1,6 +1,7 @@
 """A widget that paints styled lines, and sends the terminal only the cells that changed."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, get_args
 
 from rich.cells import cell_len
@@ -41,14 +42,23 @@ class Lines(Widget):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self._painted: Sequence[Painted] = ()
+        self._width = 0
+        self._fitted: dict[int, tuple[Line, Line]] = {}
         self._styles: dict[tuple[str, str], Style] = {}
 
     def glyphs(self, text: str) -> str:
-        return to_ascii(text) if self.app.has_class("ascii") else text
+        return to_ascii(text) if self._is_ascii else text
+
+    @cached_property
+    def _is_ascii(self) -> bool:
+        return self.app.has_class("ascii")
 
     def paint(self, rows: Sequence[Painted]) -> None:
-        width = self.size.width
-        old, self._painted = self._painted, [Painted(fit(row.line, width), row.backdrop) for row in rows]
+        """A line that is the same list as last time is not measured again."""
+        width, old = self.size.width, self._painted
+        known = self._fitted if width == self._width else {}
+        self._fitted = {id(line): known.get(id(line)) or (line, fit(line, width)) for line, _ in rows}
+        self._width, self._painted = width, [Painted(self._fitted[id(line)][1], backdrop) for line, backdrop in rows]
         for y in range(max(len(old), len(rows))):
             before, after = (side[y] if y < len(side) else None for side in (old, self._painted))
             if before != after:
@@ -72,7 +82,7 @@ class Lines(Widget):
 
     def render_line(self, y: int) -> Strip:
         if y >= len(self._painted):
-            return Strip.blank(self.size.width, self.rich_style)
+            return Strip.blank(self._width or self.size.width, self._style("", ""))
         line, backdrop = self._painted[y]
         segments = (Segment(self.glyphs(text), self._style(role, backdrop)) for text, role in line if text)
-        return Strip(segments).simplify().adjust_cell_length(self.size.width, self.rich_style)
+        return Strip(segments, self._width).simplify()

@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.message import Message
 
 from ktop.report.sheet import Link, Sheet
-from ktop.report.text import safe
+from ktop.report.text import Line, safe
 from ktop.ui.lines import Lines, Painted
 
 
@@ -36,6 +36,7 @@ class SheetView(Lines, can_focus=True):
         self._source = source
         self._cursor = 0
         self._captions = "", ""
+        self._drawn: dict[tuple[int, bool], Line] = {}
 
     @property
     def rows_visible(self) -> int:
@@ -50,6 +51,7 @@ class SheetView(Lines, can_focus=True):
 
     def reload(self) -> None:
         self.sheet = self._source(max(20, (self.size.width or self.app.size.width - 2) - 2))
+        self._drawn.clear()
         links, wanted, before = self.sheet.links, self.link, self._cursor
         if wanted is None and self.sheet.start in links[: self.rows_visible] and not self.top:
             wanted = self.sheet.start
@@ -76,6 +78,11 @@ class SheetView(Lines, can_focus=True):
         self._cursor, self.link = (self._cursor, None) if nearest is None else (nearest, links[nearest])
         self.redraw()
 
+    def _line(self, index: int, is_cursor: bool) -> Line:
+        if (index, is_cursor) not in self._drawn:
+            self._drawn[index, is_cursor] = [("›", "accent") if is_cursor else (" ", ""), *self.sheet.draw(index)]
+        return self._drawn[index, is_cursor]
+
     def redraw(self) -> None:
         sheet, rows = self.sheet, []
         if sheet.header is not None:
@@ -83,7 +90,7 @@ class SheetView(Lines, can_focus=True):
         for index in range(self.top, min(len(sheet.links), self.top + self.rows_visible)):
             is_cursor = bool(self.link) and index == self._cursor and (self.has_focus or self.marks_cursor_unfocused)
             backdrop = "" if not is_cursor else "cursor" if self.has_focus or not self.can_focus else "resting"
-            rows.append(Painted([("›" if is_cursor else " ", "accent"), *sheet.draw(index)], backdrop))
+            rows.append(Painted(self._line(index, is_cursor), backdrop))
         self.paint(rows)
         below = len(sheet.links) - self.top - self.rows_visible
         place = (

@@ -73,7 +73,7 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
         "work that you cannot see"
     ] * finding.holders.unseen
     page.say(f"{'         and' if holds else 'Held by'} {' and '.join(rest)}" if rest else "", "dim")
-    page.say(f"Not checked, for lack of rights or data: {', '.join(view.unchecked)}." if view.unchecked else "", "dim")
+    page.say(f"Not checked: {', '.join(view.unchecked)}." if view.unchecked else "", "dim")
 
 
 def job_summary(scene: Scene, uid: str) -> Sheet | None:
