@@ -122,15 +122,12 @@ async def _add_job(client, namespace, number, nodes):
 
 
 async def fill(plane, queues):
-    """Adds the teams in this range."""
-    if not queues.start:
-        for kind in ("ClusterQueue", "ResourceFlavor", "Cohort", "LocalQueue", "Workload"):
-            plane.install(m.KUEUE, kind, namespaced=kind in ("LocalQueue", "Workload"))
-        plane.create(m.flavor("a100"))
+    plane.install_kueue()
+    plane.create(m.flavor("a100"))
     used = _total(PODS_PER_JOB * RUNNING_PER_QUEUE)
     status = {"status": m.reservation({"a100": used}) | {"pendingWorkloads": JOBS_PER_QUEUE - RUNNING_PER_QUEUE}}
     async with Client(plane) as client:
-        for number in queues:
+        for number in range(queues):
             name, nodes = team(number), range(number * NODES_PER_QUEUE, (number + 1) * NODES_PER_QUEUE)
             plane.create(m.namespace(name), m.local_queue(name, name) | status)
             plane.create(m.cluster_queue(name, {"a100": used}, f"org-{number // 10:02}") | status)

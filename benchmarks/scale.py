@@ -163,15 +163,15 @@ def rows(plane, tenth):
 
 
 def main(folder):
-    noted = folder / "tenth.json"
+    with tempfile.TemporaryDirectory() as scratch, Plane(scratch, controllers=False) as plane:
+        asyncio.run(big_cluster.fill(plane, big_cluster.QUEUES // 10))
+        tenth = measure_loading(plane)
+    is_filled = (folder / "etcd").exists()
     with Plane(folder, controllers=False) as plane:
-        if not noted.exists():
-            asyncio.run(big_cluster.fill(plane, range(big_cluster.QUEUES // 10)))
-            tenth = measure_loading(plane)
-            asyncio.run(big_cluster.fill(plane, range(big_cluster.QUEUES // 10, big_cluster.QUEUES)))
-            noted.write_text(json.dumps(tenth))
-        time.sleep(10)  # the server is still digesting
-        print_table(["Measure", "ktop", "Reference", "Ratio", "Target", ""], rows(plane, json.loads(noted.read_text())))
+        if not is_filled:
+            asyncio.run(big_cluster.fill(plane, big_cluster.QUEUES))
+        time.sleep(20)  # the server is still digesting
+        print_table(["Measure", "ktop", "Reference", "Ratio", "Target", ""], rows(plane, tenth))
     print()
     shapes.main()
 

@@ -55,6 +55,8 @@ class KindState(Record, omit_defaults=True):
     namespaces: tuple[str, ...] | None = None
     """Where it is read; None is everywhere."""
     polled: bool = False
+    assumed: bool = False
+    """A file does not say how much of the cluster it holds."""
 
     @property
     def has_data(self) -> bool:

@@ -90,6 +90,10 @@ class Store:
         remembered: T = bucket.summary
         return remembered
 
+    def has_all(self, kind: Kind[Any]) -> bool:
+        """Whether its objects outweigh a status that a stopped controller no longer updates."""
+        return self.knows(kind) and not self.states[kind].assumed and not any(of is kind for of, _ in self.malformed)
+
     def knows(self, kind: Kind[Any], namespace: str | None = None) -> bool:
         """Whether the absence of an object means that it does not exist: in one namespace, or anywhere."""
         state: KindState = self.states[kind]

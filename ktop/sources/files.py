@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ktop.kube.errors import KtopError
-from ktop.kube.kind import LOADING, SYNCED, Kind, KindState
+from ktop.kube.kind import LOADING, Kind, KindState
 from ktop.kube.meta import group_of
 from ktop.sources.decode import Decoder, identify
 from ktop.sources.documents import Document, InputFile, documents, objects_in
@@ -20,6 +20,7 @@ _PAST = re.compile(
     rb'"(?:creationTimestamp|lastTransitionTime|lastTimestamp|eventTime|lastObservedTime|startedAt|finishedAt'
     rb'|startTime|endTime|time)":"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d))"'
 )
+_IN_FILE = KindState("synced", assumed=True)
 _NOT_IN_FILE = KindState("forbidden", "not in the file")
 _NOT_RECORDED = KindState("forbidden", "not in the recording")
 
@@ -41,7 +42,7 @@ class _Inference:
         before, self._missing = self._missing, self._referred - self._seen
         if before == self._missing:
             return []
-        return [SetState(kind, _NOT_IN_FILE if kind.key in self._missing else SYNCED) for kind in self._kinds]
+        return [SetState(kind, _NOT_IN_FILE if kind.key in self._missing else _IN_FILE) for kind in self._kinds]
 
 
 class Files:

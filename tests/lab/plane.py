@@ -262,6 +262,10 @@ class Plane:
         until(lambda: f'"{plural}"' in self._http.get(f"{self.url}/apis/{api_version}").text)
         return crd
 
+    def install_kueue(self):
+        for kind in ("ClusterQueue", "ResourceFlavor", "Cohort", "LocalQueue", "Workload"):
+            self.install("kueue.x-k8s.io/v1beta2", kind, namespaced=kind in ("LocalQueue", "Workload"))
+
     def set_phase(self, pod, phase, waiting=""):
         started = pod.get("status", {}).get("startTime") or stamp()
         ended = {"exitCode": int(phase == "Failed"), "reason": "Completed", "startedAt": started, "finishedAt": stamp()}

@@ -19,7 +19,7 @@ from ktop.systems.kueue.quota import Usage
 from ktop.systems.kueue.scheduler import Scheduler
 from ktop.systems.kueue.standing import GATE, queue_obstacle
 from ktop.systems.kueue.tree import Tree
-from ktop.systems.kueue.workload import Workload
+from ktop.systems.kueue.workload import WORKLOADS, Workload
 
 # While the order of starts matters, this many waves are played in full. Later jobs are tried one by one.
 _EXACT_ROUNDS = 20
@@ -94,12 +94,18 @@ class TreeJudge:
         """Whatever a queue reports beyond the holders in sight belongs to work that cannot be read, and may end."""
         for holder in self.holders:
             self.usage.add(self.tree.branches[holder.queue], holder.usage)
-        for name, queue in self.tree.queues.items():
+        for name, queue in () if self._store.has_all(WORKLOADS) else self.tree.queues.items():
             branch = self.tree.branches[name]
             reported = (queue.status.reserved or {}).items()
             if rest := [(slot, more) for slot, total in reported if (more := total - self.usage.of(branch, slot)) > 0]:
                 self.usage.add(branch, rest)
                 self.holders.append(Entry(UNSEEN, name, 0, 0, UNSEEN, None, rest))
+        # Kueue frees a finished job's quota at once. If it has not, it is down, and its waiters must show as stalled.
+        jobs = self._context.all_jobs
+        ended = {h for h in self.holders if h.job and jobs[h.job].state == "finished" and h.job not in self._staying}
+        for holder in ended:
+            self.usage.add(self.tree.branches[holder.queue], holder.usage, -1)
+        self.holders = [holder for holder in self.holders if holder not in ended]
 
     def scheduler(self) -> Scheduler:
         return Scheduler(self.tree, self.holders, self.waiters)

@@ -31,7 +31,8 @@ def judge_volcano(jobs: Sequence[Job], context: Context) -> Judgement:
     groups = [(job, group, gang) for job in jobs for group, gang in gangs_of(job, context)]
     gangs = [gang for _, _, gang in groups if store.get(QUEUES, gang.queue)]
     possible = [Limits(store.all(QUEUES), size, policy) for policy in policies(store)]
-    gangs += _unseen(possible[0], gangs)
+    if not (store.has_all(POD_GROUPS) and store.has_all(PODS)):
+        gangs += list(_unseen(possible[0], gangs))
     others = beyond(
         total((requested_on(store, node.meta.name), 1) for node in nodes), total((g.held, 1) for g in gangs)
     )
