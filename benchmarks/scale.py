@@ -41,7 +41,7 @@ def churning(plane, figures):
 def change_delays(plane, terminal):
     """Both programs show a container's waiting reason, so that is what changes."""
     delays = []
-    for letter in itertools.islice(itertools.cycle("QWYVX"), 20):
+    for letter in itertools.islice(itertools.cycle("QWYVX"), 10):
         terminal.drain(random.uniform(0.2, 0.7))
         start, reason = len(terminal.output), letter * 6
         status = big_cluster.container_status(state={"waiting": {"reason": reason}})
@@ -111,20 +111,18 @@ def measure_k9s(plane):
 
     environment = {"K9S_CONFIG_DIR": str(home), "HOME": str(home)}
     with Terminal(*command, size=SIZE, env=environment) as terminal:
-        figures = {"whole": terminal.expect_bytes(b"train-00-0", seconds=180) - terminal.began}
-    with Terminal(*command, size=SIZE, env=environment) as terminal:
         terminal.expect_bytes(b"Context", seconds=60)
         terminal.send(":")
         keys = [echo_delay(terminal)]
         while b"train-00-0" not in terminal.output:
             keys.append(echo_delay(terminal))
-        figures["keys_loading"] = percentile_95(keys)
+        figures = {"whole": time.monotonic() - terminal.began, "keys_loading": percentile_95(keys)}
         terminal.drain(8)
         figures["idle_cpu"], figures["idle_bytes"] = watch_cost(terminal, WINDOW)
         with churning(plane, figures):
             terminal.drain(2)
             figures["churn_cpu"], _ = watch_cost(terminal, WINDOW)
-            figures["keys_churn"] = percentile_95([echo_delay(terminal) for _ in range(40)])
+            figures["keys_churn"] = percentile_95([echo_delay(terminal) for _ in range(30)])
         figures["change"] = percentile_95(change_delays(plane, terminal))
         return figures | {"peak": memory_mib(terminal)}
 

@@ -71,9 +71,9 @@ def _path(action: argparse.Action) -> None:
     vars(action)["complete"] = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
 
 
-def _shared() -> argparse.ArgumentParser:
+def _shared() -> Parser:
     """Accepted before or after the command, as kubectl's are."""
-    parser = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    parser = Parser(add_help=False, argument_default=argparse.SUPPRESS)
     add = parser.add_argument_group("where to read").add_argument
     _path(
         add(

@@ -9,7 +9,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from ktop.kube.event import SCALE_UP, Event
-from ktop.kube.kind import Kind
 from ktop.kube.meta import Labels, Message, Meta, Ref, Stored, shared
 from ktop.kube.owner import Ending, Owner, OwnerKind, PodSet
 from ktop.kube.owners import LAUNCHERS
@@ -155,10 +154,6 @@ class JobBuilder:
                 found.claims.append(record)
         return found
 
-    def _sees(self, kind: Kind[Any], namespace: str) -> bool:
-        """A kind that is loading counts: the monitor shows no job before it has loaded."""
-        return self._store.states[kind].phase == "loading" or self._store.knows(kind, namespace)
-
     def _refusal(self, found: _Found, now: float) -> Message | None:
         refusals = [owner.refusal for owner in found.owners if owner.refusal]
         if events := [event for event in found.events if event.warning and parse_refusal(event.text)]:
@@ -166,7 +161,7 @@ class JobBuilder:
             since = max((c.meta.created for c in children if isinstance(c, Pod | Owner)), default=0)
             if not found.top:
                 kind = PODS if (found.ref.group, found.ref.kind) == ("", "Pod") else found.kind
-                if kind and self._sees(kind, found.meta.namespace):
+                if kind and self._store.knows(kind, found.meta.namespace):
                     return _latest(refusals)  # events outlive their objects
                 since = max(since, now - REFUSAL_LIFETIME + 1)
             refusals += [Message("Kubernetes", event.text, event.time) for event in events if event.time >= since]
@@ -180,7 +175,7 @@ class JobBuilder:
     def _parts(self, found: _Found, tickets: Sequence[Ticket], refusal: Message | None) -> list[Part]:
         namespace, top = found.meta.namespace, found.top
         needed = [PODS, *self._middlemen] if found.kind and found.kind.delegates else [PODS]
-        blind = not all(self._sees(kind, namespace) for kind in needed)
+        blind = not all(self._store.knows(kind, namespace) for kind in needed)
         held_back = bool(refusal or (top and top.suspended)) or any(ticket.queued for ticket in tickets)
         parts = PartFinder(self._graph, blind, held_back).under(found.ref.uid)
         if found.pods and found.pods[0].meta.uid == found.ref.uid:

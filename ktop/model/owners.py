@@ -66,12 +66,9 @@ class OwnerGraph:
             if namespace is None or record.meta.namespace == namespace:
                 self._touch(record, self.owner_of(record))
 
-    def take_touched(self, before: str | None = None) -> set[str]:
-        """Every uid that may have become a job, changed as one, or ceased to be one; or those in earlier namespaces."""
-        touched, records = self._touched, self.records
-        if before is not None:
-            touched = {uid for uid in touched if uid in records and records[uid].meta.namespace < before}
-        self._touched = self._touched - touched
+    def take_touched(self) -> set[str]:
+        """Every uid that may have become a job, changed as one, or ceased to be one."""
+        touched, self._touched = self._touched, set()
         return touched | {self.root_of(uid) for uid in touched}
 
     def root_of(self, uid: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ktop.kube.event import EVENTS
-from ktop.kube.kind import SYNCED, Kind, KindState
+from ktop.kube.kind import Kind, KindState
 from ktop.kube.meta import Stored
 from ktop.kube.metrics import POD_METRICS
 from ktop.kube.quantity import Amounts
@@ -58,7 +58,6 @@ class Monitor:
         self._alarms: dict[str, float] = {}
         self._has_jobs = False
         self._parts_loaded: float | None = None
-        self._listed_up_to: dict[Kind[Any], str] = {}
         self._revision = 0
 
     def apply(self, changes: Iterable[Change]) -> None:
@@ -84,10 +83,9 @@ class Monitor:
             self.tap(change, edit.old)
         if kind.role == "part":
             self.graph.apply(edit)
-            self._listed_up_to[kind] = key[0]
         elif kind.role == "defaults":
             self._builder.forget_defaults()
-            if self.jobs:
+            if self._has_jobs:
                 self.graph.touch_namespace(key[0] or None)
         elif kind is POD_METRICS:
             self._using = None
@@ -105,14 +103,14 @@ class Monitor:
         if new.phase in ("forbidden", "absent") or new.namespaces is not None:
             self.apply([Delete(kind, *key) for key in self.store.keys(kind) if key[0] not in (new.namespaces or ())])
         if _reach(old) != _reach(new):
-            if self.jobs and (self._has_jobs or _reach(new) != _reach(SYNCED)):
+            if self._has_jobs:
                 self.graph.touch_namespace(None)
             if self._has_jobs or kind.role != "part":
                 self._rejudge_everything()
 
     def _rejudge_everything(self) -> None:
         self.is_dirty = True
-        self._unmerged.update(self.jobs if self._has_jobs else ())
+        self._unmerged.update(self.jobs)
         for gate in self._gates:
             gate.note_everything()
 
@@ -132,9 +130,6 @@ class Monitor:
         """Brings the jobs up to date, without judging them."""
         loading = self.loading
         if any(kind.role == "part" and kind is not EVENTS for kind in loading):
-            # Lists come in order of namespace, so the jobs behind them all can be made while the server works.
-            if not self._has_jobs and all(kind.role == "part" for kind in loading):
-                self._build(self.graph.take_touched(min(self._listed_up_to.get(kind, "") for kind in loading)), now)
             return
         if not self._has_jobs:
             self._parts_loaded = self._parts_loaded or now
@@ -161,10 +156,9 @@ class Monitor:
                 continue
             if new:
                 self.history.learn(new)
-            if self._has_jobs:
-                self._unmerged.add(uid)
-                for gate in self._gates:
-                    gate.note_job(uid, new)
+            self._unmerged.add(uid)
+            for gate in self._gates:
+                gate.note_job(uid, new)
 
     def settle(self, now: float) -> None:
         self.assemble(now)
@@ -193,7 +187,7 @@ class Monitor:
         fresh: dict[QueueKey, Queue] = {}
         for index in reversed(range(len(self._gates))):
             gate = self._gates[index]
-            context = Context(self.store, self.jobs if self._has_jobs else {}, hindrances(self._gates[index + 1 :]), now)
+            context = Context(self.store, self.jobs, hindrances(self._gates[index + 1 :]), now)
             for scope, old, new, members in gate.judge(context):
                 gone |= dict.fromkeys(queue.key for queue in old.queues)
                 fresh |= {queue.key: queue if self._has_jobs else replace(queue, line=Line()) for queue in new.queues}

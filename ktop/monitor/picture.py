@@ -112,6 +112,10 @@ class Picture:
     def kinds_in(self, phase: str) -> list[Kind[Any]]:
         return [kind for kind, state in self.states.items() if state.phase == phase and kind.access == "watch"]
 
+    def differs_only_in_pods(self, other: "Picture") -> bool:
+        same = (self.revision, self.has_jobs, self.states) == (other.revision, other.has_jobs, other.states)
+        return same and self.has_jobs and self.estimates is other.estimates and self.using is other.using
+
     @property
     def stale(self) -> KindState | None:
         """The kind that has been out of date longest."""

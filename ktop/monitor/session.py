@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # importing the HTTP client takes longer than reading a small
 
 Subjects = Callable[[Iterable[Job]], Sequence[Job]]
 _SHORTEST_PAUSE = 0.1
-_LOADING_PAUSE = 0.25
+_LOADING_PAUSE = 1
 # However much changes, judging takes at most a quarter of the time.
 _REST_PER_WORK = 3
 
@@ -88,14 +88,17 @@ class Session:
             while True:
                 self._wake.clear()
                 began, now, monitor = time.thread_time(), self.now(), self.monitor
+                published = time.monotonic()
                 if monitor.is_dirty or (monitor.next_alarm or now + 1) <= now:
                     monitor.settle(now)
                     self.publish()
                 is_idle = not estimating or estimating.done()
                 if is_idle and (due := monitor.next_estimate) is not None and due <= now:
                     estimating, is_idle = tasks.create_task(self._estimate(now)), False
-                pause = _SHORTEST_PAUSE if self.picture.has_jobs or not self.picture.queues else _LOADING_PAUSE
-                await asyncio.sleep(max(pause, min(1, _REST_PER_WORK * (time.thread_time() - began))))
+                await asyncio.sleep(max(_SHORTEST_PAUSE, min(1, _REST_PER_WORK * (time.thread_time() - began))))
+                # While only counts change, painting them often would just slow the loading down.
+                while self._is_only_counting() and time.monotonic() < published + _LOADING_PAUSE:
+                    await asyncio.sleep(_SHORTEST_PAUSE / 5)
                 moments = (monitor.next_alarm, monitor.next_estimate if is_idle else None)
                 waits = [
                     wait
@@ -105,6 +108,10 @@ class Session:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(waits, default=None)):
                         await self._wake.wait()
+
+    def _is_only_counting(self) -> bool:
+        awaited = self.picture.kinds_in("loading")
+        return bool(awaited and self.monitor.loading) and all(kind.bulky for kind in awaited)
 
     async def _estimate(self, now: float) -> None:
         monitor, began = self.monitor, time.thread_time()

@@ -124,8 +124,9 @@ class KtopApp(App[None]):
         if self.backend.failure:
             self.crash = self.backend.failure
             return self.exit(return_code=1)
-        began, self.picture = time.thread_time(), self.backend.picture
-        self._show()
+        began, before, self.picture = time.thread_time(), self.picture, self.backend.picture
+        if self._view is not self.overview or not self._terminal_title or not self.picture.differs_only_in_pods(before):
+            self._show()
         if news := self._follower.news(self.picture, self.lens.followed):
             words = news_in_words(news, self.lens.followed)
             self._write(terminal.notification_sequence(words))

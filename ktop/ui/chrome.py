@@ -8,7 +8,7 @@ from textual.keys import format_key
 from ktop.monitor.replay import FileSession
 from ktop.report import charts, health, units
 from ktop.report.sheet import Page, Scene, Sheet
-from ktop.report.text import Line, fit, joined, width_of
+from ktop.report.text import Line, fit, joined, styled, width_of
 
 _KEY_NAMES = {
     "enter": "enter",
@@ -32,7 +32,8 @@ _OUTLOOKS = (
 )
 
 
-def header(scene: Scene, player: FileSession | None) -> Line:
+def header(scene: Scene, player: FileSession | None) -> tuple[Line, Line]:
+    """What stands before the clock, and the rest."""
     picture, now, width = scene.picture, scene.now, scene.width
     if player:
         pace = "ended" if now >= player.end else "paused" if player.paused else f"{player.speed:g}×"
@@ -49,7 +50,7 @@ def header(scene: Scene, player: FileSession | None) -> Line:
         mode = [("STALE", "bad")]
     else:
         mode = [("live ", "good") if picture.has_jobs else ("loading ", "accent"), (units.clock(now, now), "")]
-    label, scope = (picture.origin.label, "strong"), (scene.lens.namespace or health.visible_namespaces(picture), "")
+    place = styled([picture.origin.label], "strong") + styled([scene.lens.namespace or health.visible_namespaces(picture)])
     counts = [health.totals(scene.selection.totals, roomy) if picture.has_jobs else [] for roomy in (True, False)]
     for where, right in (
         ([label, scope], counts[0]),
@@ -57,10 +58,10 @@ def header(scene: Scene, player: FileSession | None) -> Line:
         ([label], counts[1]),
         ([], counts[1]),
     ):
-        left: Line = [(" ktop ", "accent"), *joined(where, " · "), (" · " * bool(where), "dim"), *mode]  # type: ignore[arg-type]
-        if (spare := width - width_of(left) - width_of(right) - 1) >= 1:
+        left: Line = [(" ktop ", "accent"), *joined(where, " · "), (" · " * bool(where), "dim"), mode[0]]
+        if (spare := width - width_of([*left, *mode[1:], *right]) - 1) >= 1:
             break
-    return [*left, (" " * max(1, spare), ""), *right]
+    return left, [*mode[1:], (" " * max(1, spare), ""), *right]
 
 
 def key_name(key: str) -> str:

@@ -42,6 +42,7 @@ class Lines(Widget):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self._painted: Sequence[Painted] = ()
+        self._rows: Sequence[Painted] = ()
         self._width = 0
         self._fitted: dict[int, tuple[Line, Line]] = {}
         self._styles: dict[tuple[str, str], Style] = {}
@@ -55,7 +56,7 @@ class Lines(Widget):
 
     def paint(self, rows: Sequence[Painted]) -> None:
         """A line that is the same list as last time is not measured again."""
-        width, old = self.size.width, self._painted
+        width, old, self._rows = self.size.width, self._painted, rows
         known = self._fitted if width == self._width else {}
         self._fitted = {id(line): known.get(id(line)) or (line, fit(line, width)) for line, _ in rows}
         self._width, self._painted = width, [Painted(self._fitted[id(line)][1], backdrop) for line, backdrop in rows]
@@ -64,6 +65,9 @@ class Lines(Widget):
             if before != after:
                 left, right = _changed_cells(before, after, width)
                 self.refresh(Region(left, y, right - left, 1))
+
+    def on_resize(self) -> None:
+        self.paint(self._rows)
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
