@@ -16,8 +16,14 @@ class Page(msgspec.Struct):
 async def read(api, path):
     token = None
     while token != "":
-        reply = await api.call_api(path, "GET", query_params=[("limit", 2000), ("continue", token or "")], auth_settings=["BearerToken"],
-                                   header_params={"Accept-Encoding": "identity"}, _preload_content=False)
+        reply = await api.call_api(
+            path,
+            "GET",
+            query_params=[("limit", 2000), ("continue", token or "")],
+            auth_settings=["BearerToken"],
+            header_params={"Accept-Encoding": "identity"},
+            _preload_content=False,
+        )
         token = msgspec.json.decode(await reply.read(), type=Page).metadata.get("continue", "")
 
 

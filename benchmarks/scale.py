@@ -6,7 +6,6 @@ usage: python -m benchmarks.scale [FOLDER]     (a folder keeps the filled cluste
 import asyncio
 import contextlib
 import itertools
-import json
 import random
 import shutil
 import sys
@@ -17,7 +16,19 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import big_cluster, shapes
-from benchmarks.probes import SIZE, CURSOR, cursor_delays, demo_key_delay, key_delay, memory_mib, percentile_95, print_table, seconds_to_run, start_ktop, watch_cost
+from benchmarks.probes import (
+    CURSOR,
+    SIZE,
+    cursor_delays,
+    demo_key_delay,
+    key_delay,
+    memory_mib,
+    percentile_95,
+    print_table,
+    seconds_to_run,
+    start_ktop,
+    watch_cost,
+)
 from tests.lab.plane import Plane
 from tests.lab.terminal import KTOP, Terminal
 
@@ -48,7 +59,9 @@ def change_delays(plane, terminal):
         plane.call("PATCH", "/api/v1/namespaces/team-000/pods/train-00-0/status", {"status": status})
         began = time.monotonic()
         delays.append(1000 * (terminal.expect_bytes(reason.encode(), start) - began))
-    plane.call("PATCH", "/api/v1/namespaces/team-000/pods/train-00-0/status", {"status": big_cluster.container_status()})
+    plane.call(
+        "PATCH", "/api/v1/namespaces/team-000/pods/train-00-0/status", {"status": big_cluster.container_status()}
+    )
     return delays
 
 
@@ -86,7 +99,9 @@ def measure_ktop(plane):
         before = len(plane.audited("watcher"))
         figures["idle_cpu"], figures["idle_bytes"] = watch_cost(terminal, 2 * WINDOW)
         requests = plane.audited("watcher")[before:]
-        figures["requests"] = sum(1 for r in requests if r["verb"] != "watch" and r["requestURI"].partition("?")[0] != "/apis")
+        figures["requests"] = sum(
+            1 for r in requests if r["verb"] != "watch" and r["requestURI"].partition("?")[0] != "/apis"
+        )
         figures["polls"] = len(requests) - figures["requests"]
         with churning(plane, figures):
             terminal.drain(2)
@@ -137,7 +152,14 @@ def rows(plane, tenth):
 
     def row(measure, figure, unit, peer, reference, target):
         verdict = "met" if figure <= target * reference else "**missed**"
-        return [measure, f"{figure:,.1f} {unit}", f"{peer} {reference:,.1f} {unit}", f"{figure / reference:.2f}×", f"{target}×", verdict]
+        return [
+            measure,
+            f"{figure:,.1f} {unit}",
+            f"{peer} {reference:,.1f} {unit}",
+            f"{figure / reference:.2f}×",
+            f"{target}×",
+            verdict,
+        ]
 
     yield row("Bars on screen, keys answering", load["bars"], "s", "bare download", bare, 0.25)
     for peer, reference, target in (("bare download", bare, 1.25), ("k9s", k9s["whole"], 1), ("kubectl", kubectl, 1)):
@@ -146,14 +168,28 @@ def rows(plane, tenth):
     yield row("Peak memory", ktop["peak"], "MiB", "limit", 300, 1)
     yield row("CPU while nothing changes", ktop["idle_cpu"], "%", "k9s", k9s["idle_cpu"], 0.5)
     yield row("CPU while nothing changes", ktop["idle_cpu"], "%", "limit", 1, 1)
-    yield row(f"CPU at {ktop['rate']:.0f} pod changes a second", ktop["churn_cpu"], "%", f"k9s (at {k9s['rate']:.0f})", k9s["churn_cpu"], 1)
+    yield row(
+        f"CPU at {ktop['rate']:.0f} pod changes a second",
+        ktop["churn_cpu"],
+        "%",
+        f"k9s (at {k9s['rate']:.0f})",
+        k9s["churn_cpu"],
+        1,
+    )
     for phase, name in (("keys_loading", "during load"), ("keys_churn", "under churn")):
         yield row(f"Key to repaint {name}, p95", ktop[phase], "ms", "k9s", k9s[phase], 1)
         yield row(f"Key to repaint {name}, p95", ktop[phase], "ms", "the demo", demo, 2)
     yield row("Change to screen, p95", ktop["change"], "ms", "k9s", k9s["change"], 0.25)
     yield row("Output while nothing changes", ktop["idle_bytes"], "B/s", "limit", 200, 1)
     allowed = f"{ktop['polls']} renewals and discovery polls"
-    yield [f"Other API requests in {2 * WINDOW} s", str(ktop["requests"]), allowed, "", "0", "**missed**" if ktop["requests"] else "met"]
+    yield [
+        f"Other API requests in {2 * WINDOW} s",
+        str(ktop["requests"]),
+        allowed,
+        "",
+        "0",
+        "**missed**" if ktop["requests"] else "met",
+    ]
     yield row("`ktop why`", why, "s", "bare download", bare, 0.25)
     yield row("`ktop wait`, to its first answer", wait, "s", "bare download", bare, 0.25)
     yield row("Ten times the cluster: time", load["whole"], "s", "a tenth", tenth["whole"], 11)

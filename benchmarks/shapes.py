@@ -51,7 +51,12 @@ def keys_during_changes(world, folder):
             print(json.dumps({"time": rfc3339(START + 100), "type": "ADDED", "object": o}), file=file)
         for step in range(1, 200):
             workload["spec"]["priority"] = step % 2
-            print(json.dumps({"time": rfc3339(START + 100 + step / 2, "milliseconds"), "type": "MODIFIED", "object": workload}), file=file)
+            print(
+                json.dumps(
+                    {"time": rfc3339(START + 100 + step / 2, "milliseconds"), "type": "MODIFIED", "object": workload}
+                ),
+                file=file,
+            )
     with start_ktop("-f", path, config_home=folder) as terminal:
         terminal.expect_bytes(b"OUTLOOK", seconds=120)
         terminal.send("2")
@@ -63,12 +68,30 @@ def main():
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         demo = demo_key_delay(scratch)
-        for name, whole, quarter in (("5,000 waiters in one queue", (1, 5000), (1, 1250)), ("200 queues in one cohort", (200, 25), (50, 25))):
+        for name, whole, quarter in (
+            ("5,000 waiters in one queue", (1, 5000), (1, 1250)),
+            ("200 queues in one cohort", (200, 25), (50, 25)),
+        ):
             world = crowded(*whole)
-            large, small, keys = one_change(world), one_change(crowded(*quarter)), keys_during_changes(world, Path(scratch))
-            rows.append([f"{name}: one change", f"{large:.0f} ms", f"a quarter of the size {small:.0f} ms", f"{large / small:.1f}× (linear 4, quadratic 16)"])
-            rows.append([f"{name}: key to repaint, p95", f"{keys:.0f} ms", f"the demo {demo:.0f} ms", f"{keys / demo:.1f}×"])
-    helping, bare = (1000 * seconds_to_run(*command, runs=9) for command in ((*KTOP, "--help"), (sys.executable, "-c", "")))
+            large, small, keys = (
+                one_change(world),
+                one_change(crowded(*quarter)),
+                keys_during_changes(world, Path(scratch)),
+            )
+            rows.append(
+                [
+                    f"{name}: one change",
+                    f"{large:.0f} ms",
+                    f"a quarter of the size {small:.0f} ms",
+                    f"{large / small:.1f}× (linear 4, quadratic 16)",
+                ]
+            )
+            rows.append(
+                [f"{name}: key to repaint, p95", f"{keys:.0f} ms", f"the demo {demo:.0f} ms", f"{keys / demo:.1f}×"]
+            )
+    helping, bare = (
+        1000 * seconds_to_run(*command, runs=9) for command in ((*KTOP, "--help"), (sys.executable, "-c", ""))
+    )
     rows.append(["`ktop --help`", f"{helping:.0f} ms", f"Python alone {bare:.0f} ms", f"{helping / bare:.1f}×"])
     print_table(["Measure", "ktop", "Reference", "Ratio"], rows)
 

@@ -32,10 +32,24 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(autouse=True)
 def no_real_cluster_or_settings(monkeypatch, tmp_path):
-    for name, value in (("HOME", tmp_path), ("XDG_CONFIG_HOME", tmp_path / "config"), ("TZ", "UTC"), ("LOGNAME", "nobody")):
+    for name, value in (
+        ("HOME", tmp_path),
+        ("XDG_CONFIG_HOME", tmp_path / "config"),
+        ("TZ", "UTC"),
+        ("LOGNAME", "nobody"),
+    ):
         monkeypatch.setenv(name, str(value))
     monkeypatch.setenv("COLORTERM", "truecolor")
-    for name in ("KUBECONFIG", "KUBERNETES_SERVICE_HOST", "NO_COLOR", "LC_ALL", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"):
+    for name in (
+        "KUBECONFIG",
+        "KUBERNETES_SERVICE_HOST",
+        "NO_COLOR",
+        "LC_ALL",
+        "HTTPS_PROXY",
+        "https_proxy",
+        "NO_PROXY",
+        "no_proxy",
+    ):
         monkeypatch.delenv(name, raising=False)
     time.tzset()
 

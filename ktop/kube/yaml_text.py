@@ -43,4 +43,6 @@ def _check_yaml_limits(text: str) -> None:
             aliased += sizes.get(event.anchor, 0)
         if len(open_nodes) > MAX_DEPTH or aliased > MAX_ALIASED_NODES:
             limit = f"{MAX_DEPTH} levels" if len(open_nodes) > MAX_DEPTH else f"{MAX_ALIASED_NODES:,} aliased nodes"
-            raise yaml.MarkedYAMLError(problem=f"past the limit of {limit}", problem_mark=cast(yaml.Mark, event.start_mark))
+            raise yaml.MarkedYAMLError(
+                problem=f"past the limit of {limit}", problem_mark=cast(yaml.Mark, event.start_mark)
+            )

@@ -32,6 +32,8 @@ class Ticket(Record):
     """As the user named it."""
     queued: bool = False
     admitted: float = 0
+    running: bool = False
+    """The system says that its pods are placed, which counts when they cannot be seen."""
     message: Message | None = None
     eviction: Eviction | None = None
     ending: Ending | None = None

@@ -177,7 +177,9 @@ class JobBuilder:
         needed = [PODS, *self._middlemen] if found.kind and found.kind.delegates else [PODS]
         blind = not all(self._store.knows(kind, namespace) for kind in needed)
         held_back = bool(refusal or (top and top.suspended)) or any(ticket.queued for ticket in tickets)
-        parts = PartFinder(self._graph, blind, held_back).under(found.ref.uid)
+        parts = PartFinder(self._graph, blind, held_back, any(ticket.running for ticket in tickets)).under(
+            found.ref.uid
+        )
         if found.pods and found.pods[0].meta.uid == found.ref.uid:
             parts += loose_parts(found.pods[:1])
         if not (parts or found.pods or (top and top.pod_sets)):

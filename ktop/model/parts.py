@@ -72,10 +72,11 @@ def refused_part(refusal: Refusal | None) -> Part:
 class PartFinder:
     """Walks one job's owners. `blind` is for when its pods cannot be seen, and the owners' counts must do."""
 
-    def __init__(self, graph: OwnerGraph, blind: bool, held_back: bool) -> None:
+    def __init__(self, graph: OwnerGraph, blind: bool, held_back: bool, running: bool) -> None:
         self._graph = graph
         self._blind = blind
         self._held_back = held_back
+        self._running = running
         self._visited: set[str] = set()
 
     def under(self, uid: str) -> list[Part]:
@@ -116,7 +117,10 @@ class PartFinder:
                     pod_set = replace(pod_set, count=left, minimum=max(min(1, left), pod_set.minimum - done))
             if self._blind and not own:
                 active = (0 if self._held_back else pod_set.count) if owner.active is None else owner.active
-                parts.append(unseen_part(pod_set, active, active if owner.ready is None else owner.ready))
+                placed = max(
+                    active if owner.ready is None else owner.ready, pod_set.count * (self._running and not active)
+                )
+                parts.append(unseen_part(pod_set, max(active, placed), placed))
             else:
                 parts.append(_counted(pod_set.name, pod_set.shape, pod_set.count, pod_set.minimum, _wanted(own)))
         return [part for part in parts if part.count] + loose_parts(pod for rest in by_role.values() for pod in rest)

@@ -72,7 +72,9 @@ def _contents(selection: Selection, most_bars: int) -> tuple[list[str], int]:
     queues = selection.queues
     present = set(map(units.column_of, {meter.resource for queue in queues.values() for meter in queue.meters}))
     resources = [resource for resource in selection.lens.resources if resource in present][:most_bars]
-    widths = (len(_marker(row) + row.key.title) + width_of(_notes(queues[row.key], resources)) for row in selection.queue_rows)
+    widths = (
+        len(_marker(row) + row.key.title) + width_of(_notes(queues[row.key], resources)) for row in selection.queue_rows
+    )
     return resources, max([10, *widths])
 
 

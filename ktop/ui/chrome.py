@@ -50,14 +50,11 @@ def header(scene: Scene, player: FileSession | None) -> tuple[Line, Line]:
         mode = [("STALE", "bad")]
     else:
         mode = [("live ", "good") if picture.has_jobs else ("loading ", "accent"), (units.clock(now, now), "")]
-    place = styled([picture.origin.label], "strong") + styled([scene.lens.namespace or health.visible_namespaces(picture)])
+    place = styled([picture.origin.label], "strong") + styled(
+        [scene.lens.namespace or health.visible_namespaces(picture)]
+    )
     counts = [health.totals(scene.selection.totals, roomy) if picture.has_jobs else [] for roomy in (True, False)]
-    for where, right in (
-        ([label, scope], counts[0]),
-        ([label, scope], counts[1]),
-        ([label], counts[1]),
-        ([], counts[1]),
-    ):
+    for where, right in ((place, counts[0]), (place, counts[1]), (place[:1], counts[1]), ([], counts[1])):
         left: Line = [(" ktop ", "accent"), *joined(where, " · "), (" · " * bool(where), "dim"), mode[0]]
         if (spare := width - width_of([*left, *mode[1:], *right]) - 1) >= 1:
             break
@@ -79,7 +76,9 @@ def _by_action(active: Mapping[str, ActiveBinding]) -> Iterable[list[Binding]]:
 def hints(active: Mapping[str, ActiveBinding], width: int) -> Line:
     """As many as fit, and always the way to the help."""
     shown = [bindings[0] for bindings in _by_action(active) if bindings[0].show]
-    shown.sort(key=lambda binding: _FIRST_HINTS.index(binding.key) if binding.key in _FIRST_HINTS else len(_FIRST_HINTS))
+    shown.sort(
+        key=lambda binding: _FIRST_HINTS.index(binding.key) if binding.key in _FIRST_HINTS else len(_FIRST_HINTS)
+    )
     parts: dict[str, Line] = {
         b.action: [(f" {key_name(b.key)} ", "accent"), (f"{b.description} ", "dim")] for b in shown
     }

@@ -129,9 +129,7 @@ class Overview(View):
             )
         else:
             details = room // 2 if self.focused is self.details else min(12, max(6, room * 3 // 10))
-            share = (
-                (room - details) * (3 if self._leading is self.queues and room < 30 else 2) // 4
-            )
+            share = (room - details) * (3 if self._leading is self.queues and room < 30 else 2) // 4
             queues = min(len(self.queues.sheet.links) + 1 + _BORDERS, max(4, share))
             heights = queues, room - queues - details, details
         if heights != self._heights:

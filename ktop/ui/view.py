@@ -83,7 +83,13 @@ class View(Screen[None]):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        yield from (Horizontal(self._place, self._clock, id="header"), self._warnings, *self.body(), self._prompt, self._footer)
+        yield from (
+            Horizontal(self._place, self._clock, id="header"),
+            self._warnings,
+            *self.body(),
+            self._prompt,
+            self._footer,
+        )
 
     def on_screen_resume(self) -> None:
         self.show()

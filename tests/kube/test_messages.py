@@ -7,16 +7,31 @@ from ktop.kube.refusal import parse_refusal
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.volcano import messages as volcano
 
-EXCEEDED = "exceeded quota: q, requested: limits.memory=2Gi,pods=1, used: limits.memory=3Gi,pods=2, limited: limits.memory=4Gi,pods=2"
+EXCEEDED = (
+    "exceeded quota: q, requested: limits.memory=2Gi,pods=1, used: "
+    "limits.memory=3Gi,pods=2, limited: limits.memory=4Gi,pods=2"
+)
 REFUSALS = [
     (f'Error creating: pods "a-x" is forbidden: {EXCEEDED}', "exceeded"),
-    (f'Error creating pods: [&errors.StatusError{{Message:"pods \\"x\\" is forbidden: {EXCEEDED}", Reason:"Forbidden"}}]', "exceeded"),
+    (
+        f'Error creating pods: [&errors.StatusError{{Message:"pods \\"x\\" is forbidden: {EXCEEDED}", Reason:"Forbidden"}}]',
+        "exceeded",
+    ),
     ('pods "a" is forbidden: failed quota: q: must specify limits.cpu for: a,b; requests.memory for: a', "unsized"),
     ('pods "a" is forbidden: status unknown for quota: q, resources: cpu', "uncounted"),
-    ('pods "a" is forbidden: [maximum cpu usage per Container is 2, but limit is 4, minimum memory usage per Pod is 1Gi]', "rejected"),
-    ('pods "a" is forbidden: cpu max limit to request ratio per Container is 2, but provided ratio is 4.000000', "rejected"),
+    (
+        'pods "a" is forbidden: [maximum cpu usage per Container is 2, but limit is 4, minimum memory usage per Pod is 1Gi]',
+        "rejected",
+    ),
+    (
+        'pods "a" is forbidden: cpu max limit to request ratio per Container is 2, but provided ratio is 4.000000',
+        "rejected",
+    ),
     ("insufficient quota to match these scopes: [{PriorityClass In [a b]}]", "rejected"),
-    ('Pod "p" is invalid: spec.containers[0].resources.requests: Invalid value: "4": must be less than or equal to cpu limit of 2', "rejected"),
+    (
+        'Pod "p" is invalid: spec.containers[0].resources.requests: Invalid value: "4": must be less than or equal to cpu limit of 2',
+        "rejected",
+    ),
     ('admission webhook "policy.example.com" denied the request: no', "denied"),
     ("Back-off restarting failed container", None),
 ]
@@ -27,11 +42,26 @@ KUEUE = [
     (f"{FRAME}borrowing limit for cpu in flavor a exceeded", "quota", ""),
     (f"{FRAME}insufficient quota for cpu in flavor a in ClusterQueue", "exceeds-quota", "a"),
     (f"{FRAME}insufficient quota for cpu in flavor a.b, request > maximum capacity (9 > 8)", "exceeds-quota", "a.b"),
-    (f"{FRAME}insufficient quota for cpu in flavor a, previously considered podsets requests (4) + current podset request (5) > maximum capacity (8)", "exceeds-quota", ""),
+    (
+        (
+            f"{FRAME}insufficient quota for cpu in flavor a, previously considered podsets "
+            "requests (4) + current podset request (5) > maximum capacity (8)"
+        ),
+        "exceeds-quota",
+        "",
+    ),
     (f"{FRAME}resource nvidia.com/gpu unavailable in ClusterQueue", "resource-not-covered", ""),
-    (f"{FRAME}flavor a doesn't match node affinity, untolerated taint {{spot true NoSchedule <nil>}} in flavor b", "no-flavor", "a b"),
+    (
+        f"{FRAME}flavor a doesn't match node affinity, untolerated taint {{spot true NoSchedule <nil>}} in flavor b",
+        "no-flavor",
+        "a b",
+    ),
     (f'{FRAME}topology "t" allows to fit only 1 out of 4 pod(s)', "unmodelled", ""),
-    (f"{FRAME}insufficient unused quota for cpu in flavor a, 1 more needed. Pending the preemption of 2 workload(s)", "preempting", ""),
+    (
+        f"{FRAME}insufficient unused quota for cpu in flavor a, 1 more needed. Pending the preemption of 2 workload(s)",
+        "preempting",
+        "",
+    ),
     ("LocalQueue mian doesn't exist", "queue-missing", ""),
     ("ClusterQueue a is inactive", "queue-inactive", ""),
     ("workload namespace doesn't match ClusterQueue selector", "namespace-not-allowed", ""),
@@ -57,14 +87,20 @@ def test_kueue_messages(text, cause, refused_for_good):
 
 @pytest.mark.parametrize(
     ("text", "reported"),
-    [("queue resource quota insufficient: insufficient cpu, insufficient nvidia.com/gpu", ("quota", "cpu, nvidia.com/gpu")),
+    [(("queue resource quota insufficient: insufficient "
+"cpu, insufficient nvidia.com/gpu"), ("quota", "cpu, nvidia.com/gpu")),
      ("resource in cluster is overused", ("quota", "")), ("3/0 tasks in gang unschedulable: pod group is not ready", (None, ""))],
 )  # fmt: skip
 def test_volcano_messages(text, reported):
     assert volcano.parse_message(text) == reported
 
 
-@given(st.sampled_from([entry[0] for entry in REFUSALS + KUEUE]), st.integers(0, 200), st.integers(0, 8), st.text(max_size=12))
+@given(
+    st.sampled_from([entry[0] for entry in REFUSALS + KUEUE]),
+    st.integers(0, 200),
+    st.integers(0, 8),
+    st.text(max_size=12),
+)
 def test_a_damaged_message_parses_to_something_sane(text, at, cut, inserted):
     damaged = text[:at] + inserted + text[at + cut :]
     refusal, said = parse_refusal(damaged), parse_message(damaged)

@@ -9,7 +9,16 @@ from hypothesis import strategies as st
 from ktop.kube.quantity import ONE, parse_quantity
 from ktop.report import units
 
-SCALES = {"": 1, "n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000), "k": 1000, "G": 10**9, "Ki": 2**10, "Gi": 2**30}
+SCALES = {
+    "": 1,
+    "n": Fraction(1, 10**9),
+    "u": Fraction(1, 10**6),
+    "m": Fraction(1, 1000),
+    "k": 1000,
+    "G": 10**9,
+    "Ki": 2**10,
+    "Gi": 2**30,
+}
 
 
 @pytest.mark.parametrize(
@@ -22,7 +31,9 @@ def test_accepted_forms(written, value):
     assert parse_quantity(written) == value * ONE
 
 
-@pytest.mark.parametrize("written", ["", "1K", "1ki", "1GB", "1e", "1e3m", "1 Gi", "1e1.5", "1e999999999", "٣", float("nan")])
+@pytest.mark.parametrize(
+    "written", ["", "1K", "1ki", "1GB", "1e", "1e3m", "1 Gi", "1e1.5", "1e999999999", "٣", float("nan")]
+)
 def test_rejected_forms(written):
     with pytest.raises(ValueError, match="quantity"):
         parse_quantity(written)

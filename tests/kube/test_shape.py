@@ -19,7 +19,9 @@ def cpu(amount, **rest):
 
 
 def limit_range(**limits):
-    return [LIMIT_RANGES.read(msgspec.convert(m.limit_range("a", **limits), LIMIT_RANGES.wire), Meta("a", "limits", "u"))]
+    return [
+        LIMIT_RANGES.read(msgspec.convert(m.limit_range("a", **limits), LIMIT_RANGES.wire), Meta("a", "limits", "u"))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +51,10 @@ def test_pods_take_their_limit_first_and_kueue_takes_the_default_first():
 )  # fmt: skip
 def test_limit_range_bounds(limits, rule):
     ranges = limit_range(**limits)
-    assert next((v.rule for v in violations(with_defaults(shape(containers=[cpu(3)]), ranges, True), ranges)), None) == rule
+    assert (
+        next((v.rule for v in violations(with_defaults(shape(containers=[cpu(3)]), ranges, True), ranges)), None)
+        == rule
+    )
 
 
 def test_equal_specs_share_one_shape_wherever_they_run():
@@ -58,13 +63,23 @@ def test_equal_specs_share_one_shape_wherever_they_run():
 
 @pytest.mark.parametrize(
     ("selector", "matches"),
-    [("a=1", True), ("a==1,b!=1", True), ("a in (2, 1)", True), ("a notin (1)", False), ("!c", True), ("c", False), ("b>1", True)],
+    [
+        ("a=1", True),
+        ("a==1,b!=1", True),
+        ("a in (2, 1)", True),
+        ("a notin (1)", False),
+        ("!c", True),
+        ("c", False),
+        ("b>1", True),
+    ],
 )
 def test_label_selectors(selector, matches):
     assert matches_all(parse_selector(selector), {"a": "1", "b": "2"}) == matches
 
 
-@pytest.mark.parametrize("name", ["lr-search-12", "lr-search-0.01-s3", "lr-search-x7kqp", "lr-search-zwxbd", "lr-search"])
+@pytest.mark.parametrize(
+    "name", ["lr-search-12", "lr-search-0.01-s3", "lr-search-x7kqp", "lr-search-zwxbd", "lr-search"]
+)
 def test_runs_share_a_stem(name):
     assert name_stem(name) == "lr-search"
 

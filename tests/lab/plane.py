@@ -297,7 +297,9 @@ class Plane:
     def _play_kubelet(self):
         while not self._stopped:
             with contextlib.suppress(requests.RequestException, AssertionError, KeyError, ValueError):
-                for line in self._http.get(f"{self.url}/api/v1/pods?watch=1&resourceVersion=0", stream=True).iter_lines(chunk_size=None):
+                for line in self._http.get(f"{self.url}/api/v1/pods?watch=1&resourceVersion=0", stream=True).iter_lines(
+                    chunk_size=None
+                ):
                     event = json.loads(line)
                     if event["type"] != "DELETED" and event["object"]["spec"].get("nodeName"):
                         self._tend(event["object"])

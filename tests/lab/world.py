@@ -34,7 +34,9 @@ class World:
         self._hidden = set(hidden)
         self._serial = itertools.count(1)
         forbidden = KindState("forbidden", "forbidden")
-        self.monitor.apply(SetState(kind, forbidden if kind.key in hidden else SYNCED) for kind in self.monitor.store.kinds)
+        self.monitor.apply(
+            SetState(kind, forbidden if kind.key in hidden else SYNCED) for kind in self.monitor.store.kinds
+        )
         self.add(*objects)
 
     @staticmethod
@@ -42,7 +44,11 @@ class World:
         return group_of(o["apiVersion"]), o["kind"], o["metadata"].get("namespace", ""), o["metadata"]["name"]
 
     def _kinds(self, o):
-        return [k for k in SETUP.decoder.kinds_named(*self._key(o)[:2]) if k.key not in self._hidden and k.access != "manifest"]
+        return [
+            k
+            for k in SETUP.decoder.kinds_named(*self._key(o)[:2])
+            if k.key not in self._hidden and k.access != "manifest"
+        ]
 
     def add(self, *objects):
         for o in objects:
@@ -50,7 +56,9 @@ class World:
                 o["metadata"]["uid"] = f"uid-{next(self._serial):07}"
             o["metadata"].setdefault("creationTimestamp", rfc3339(self.now))
             self.objects[self._key(o)] = o
-            self.monitor.apply(SETUP.decoder.change(kind, msgspec.Raw(json.dumps(o).encode())) for kind in self._kinds(o))
+            self.monitor.apply(
+                SETUP.decoder.change(kind, msgspec.Raw(json.dumps(o).encode())) for kind in self._kinds(o)
+            )
         return objects[-1] if objects else None
 
     def remove(self, *objects):
@@ -63,12 +71,18 @@ class World:
 
     def children(self, owner):
         uid = owner["metadata"]["uid"]
-        return [o for o in self.objects.values() if any(r["uid"] == uid for r in o["metadata"].get("ownerReferences", ()))]
+        return [
+            o for o in self.objects.values() if any(r["uid"] == uid for r in o["metadata"].get("ownerReferences", ()))
+        ]
 
     def pod(self, owner, name, template, node=None, labels=None, waiting=None):
         time, meta = rfc3339(self.now), owner["metadata"]
         state = {"waiting": {"reason": waiting}} if waiting else {"running": {"startedAt": time}}
-        status = {"phase": "Pending" if waiting else "Running", "containerStatuses": [{"name": "main", "state": state}]} if node else {}
+        status = (
+            {"phase": "Pending" if waiting else "Running", "containerStatuses": [{"name": "main", "state": state}]}
+            if node
+            else {}
+        )
         spec = template["spec"] | ({"nodeName": node} if node else {})
         return self.add(m.obj("v1", "Pod", name, meta["namespace"], labels, owner, spec=spec, status=status))
 
@@ -88,9 +102,14 @@ class World:
             if child["kind"] == "Pod":
                 began = child["status"]["containerStatuses"][0]["state"]["running"]
                 ended = began | {"finishedAt": time, "reason": reason, "exitCode": int(outcome == "Failed")}
-                child["status"] = {"phase": outcome.replace("Complete", "Succeeded"), "containerStatuses": [{"name": "main", "state": {"terminated": ended}}]}
+                child["status"] = {
+                    "phase": outcome.replace("Complete", "Succeeded"),
+                    "containerStatuses": [{"name": "main", "state": {"terminated": ended}}],
+                }
             else:
-                child.setdefault("status", {}).setdefault("conditions", []).append({"type": "Finished", "status": "True"})
+                child.setdefault("status", {}).setdefault("conditions", []).append(
+                    {"type": "Finished", "status": "True"}
+                )
             self.add(child)
         owner["status"] = {"conditions": [{"type": outcome, "status": "True", "lastTransitionTime": time}]}
         self.add(owner)
@@ -99,7 +118,9 @@ class World:
         """To Kueue."""
         owner["spec"]["suspend"] = True
         refusal = {"type": "QuotaReserved", "status": "False", "message": said, "lastTransitionTime": rfc3339(self.now)}
-        self.add(m.workload(self.add(owner), queue, **workload) | ({"status": {"conditions": [refusal]}} if said else {}))
+        self.add(
+            m.workload(self.add(owner), queue, **workload) | ({"status": {"conditions": [refusal]}} if said else {})
+        )
         return owner
 
     def admit(self, owner, queue, flavor, node="big", priority=0, **pod):

@@ -18,7 +18,12 @@ SEEDS = range(25)
 def random_world(seed):
     """All three systems on one small cluster."""
     rng = Random(seed)
-    world = World(m.node("big", {"cpu": 400, "gpu": 32}), m.node("small", {"cpu": 8}, {"pool": "small"}), m.flavor("a"), m.flavor("b"))
+    world = World(
+        m.node("big", {"cpu": 400, "gpu": 32}),
+        m.node("small", {"cpu": 8}, {"pool": "small"}),
+        m.flavor("a"),
+        m.flavor("b"),
+    )
     world.add(m.cohort("left", {"a": {"cpu": rng.randint(0, 6)}}, parentName="top"), m.cohort("top", {"b": {"cpu": 4}}))
     world.add(m.limit_range("plain", defaultRequest={"cpu": "1"}), m.volcano_queue("root"))
 
@@ -30,17 +35,26 @@ def random_world(seed):
 
     for queue in ("q0", "q1", "q2"):
         flavors = {f: {"cpu": (rng.randint(0, 12), rng.choice([None, 0, 4]), rng.choice([None, 0]))} for f in "ab"}
-        policy = {"reclaimWithinCohort": rng.choice(["Never", "Any"]), "withinClusterQueue": rng.choice(["Never", "LowerPriority"])}
+        policy = {
+            "reclaimWithinCohort": rng.choice(["Never", "Any"]),
+            "withinClusterQueue": rng.choice(["Never", "LowerPriority"]),
+        }
         strategy = rng.choice(["StrictFIFO", "BestEffortFIFO"])
         world.add(m.namespace(queue), m.local_queue(queue, queue))
-        world.add(m.cluster_queue(queue, flavors, rng.choice(["left", "top"]), preemption=policy, queueingStrategy=strategy))
+        world.add(
+            m.cluster_queue(queue, flavors, rng.choice(["left", "top"]), preemption=policy, queueingStrategy=strategy)
+        )
         world.admit(make(queue, "holder"), queue, rng.choice("ab"))
         for number in range(3):
             world.submit(make(queue, f"waiter{number}x"), priority=rng.randint(0, 1))
     for queue in ("v0", "v1"):
-        world.add(m.volcano_queue(queue, {"cpu": rng.randint(4, 20)}, guarantee={"resource": {"cpu": rng.randint(0, 4)}}))
+        world.add(
+            m.volcano_queue(queue, {"cpu": rng.randint(4, 20)}, guarantee={"resource": {"cpu": rng.randint(0, 4)}})
+        )
         for number, phase in enumerate(["Running", "Pending", "Pending"]):
-            world.gang(m.volcano_job(queue, f"gang{number}x", queue, {"cpu": rng.randint(1, 8)}, rng.randint(1, 3)), phase)
+            world.gang(
+                m.volcano_job(queue, f"gang{number}x", queue, {"cpu": rng.randint(1, 8)}, rng.randint(1, 3)), phase
+            )
     world.run(m.job("plain", "holder", {"cpu": 3}))
     world.quota("plain", {"cpu": rng.randint(3, 9)}, {"cpu": 3})
     world.add(*(make("plain", f"refused{number}x") for number in range(3)))
@@ -78,7 +92,9 @@ def assert_hiding_invents_no_never(objects, now):
     present = {o["kind"] for o in objects}
     for kind in (kind for kind in SETUP.kinds if kind.name in present):
         partial = verdicts(World(*objects, hidden=[kind.key], now=now))
-        assert not [job for job, verdict in partial.items() if verdict == "never" and whole.get(job, "never") != "never"], kind.key
+        assert not [
+            job for job, verdict in partial.items() if verdict == "never" and whole.get(job, "never") != "never"
+        ], kind.key
 
 
 @pytest.mark.parametrize("seed", SEEDS)

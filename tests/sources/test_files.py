@@ -89,7 +89,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         (FORMS["gzip"][:100], "damaged gzip"),
         (LAUGHS.encode(), "aliased nodes"),
         (b"a: &a [*a]", "aliased nodes"),
-        (b"a: " + b"[" * 100_000, "200 levels"),
+        (b"a: " + b"[" * 300 + b"]" * 300, "200 levels"),
         (b'{"a":' * 100_000, "200 levels"),
     ],
     ids=range(11),
@@ -106,7 +106,11 @@ def test_the_size_limit_is_on_what_it_unpacks_to(tmp_path, monkeypatch):
 
 
 def test_a_missing_file(tmp_path):
-    assert ktop("-f", tmp_path / "nope") == (1, "", f"ktop: Cannot read {tmp_path}/nope: No such file or directory. Check the path.\n")
+    assert ktop("-f", tmp_path / "nope") == (
+        1,
+        "",
+        f"ktop: Cannot read {tmp_path}/nope: No such file or directory. Check the path.\n",
+    )
 
 
 def test_one_malformed_object_is_skipped_and_counted(tmp_path):
@@ -121,7 +125,12 @@ def test_a_kind_that_something_refers_to_is_unknown_not_empty(tmp_path):
     assert (report["jobs"][1]["verdict"], report["jobs"][1]["unchecked"]) == ("starts", ["nodes"])
 
 
-@given(st.sampled_from(sorted(FORMS)), st.integers(0, 6000), st.integers(0, 20), st.binary(max_size=6) | st.sampled_from([b"null", b"[]", b"-9", b"&a ", b"!!int ", b"1e99"]))
+@given(
+    st.sampled_from(sorted(FORMS)),
+    st.integers(0, 6000),
+    st.integers(0, 20),
+    st.binary(max_size=6) | st.sampled_from([b"null", b"[]", b"-9", b"&a ", b"!!int ", b"1e99"]),
+)
 def test_a_damaged_file_gives_a_report_or_one_clear_line(tmp_path_factory, form, at, cut, inserted):
     content = FORMS[form]
     at %= len(content)

@@ -74,7 +74,7 @@ class Assigner:
         policy = self._queue.preemption
         if not greedy or greedy.fits or policy.within_cluster_queue == policy.reclaim_within_cohort == "Never":
             return greedy
-        if (victims := self._victims(entry, greedy.need)):
+        if victims := self._victims(entry, greedy.need):
             return greedy._replace(victims=victims)
         if all(len(choice.flavors) == 1 for choice in demand.choices):
             return greedy

@@ -28,7 +28,7 @@ from ktop.systems.kueue.objects import (
     PRIORITIES,
 )
 from ktop.systems.kueue.standing import GATE
-from ktop.systems.kueue.tree import Root, cluster_queue_of, cohort_root, find_tree, queue_root
+from ktop.systems.kueue.tree import Root, cluster_queue_of, cohort_root, find_tree, is_root, queue_root
 from ktop.systems.kueue.workload import WORKLOADS, PodGroup, Workload
 
 QUEUE_NAME = f"{GROUP}/queue-name"
@@ -114,7 +114,7 @@ class Kueue(System):
 
     def judge(self, scope: Scope, jobs: Sequence[Job], context: Context) -> Judgement:
         assert isinstance(scope, Root)
-        return judge_tree(scope, jobs, context)
+        return judge_tree(scope, jobs, context) if is_root(context.store, scope) else Judgement()
 
     def neighbours(self, store: Store, job: Job) -> Collection[str] | None:
         roots = [root for root in self.scopes_of(store, job) if isinstance(root, Root)] if job.queued else []

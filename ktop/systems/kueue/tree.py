@@ -30,6 +30,16 @@ def queue_root(store: Store, name: str) -> Root:
     return cohort_root(store, queue.parent) if queue and queue.parent else Root("ClusterQueue", name)
 
 
+def is_root(store: Store, root: Root) -> bool:
+    """A scope outlives the change that hung it under another, or emptied it."""
+    if root.kind == "Cohort":
+        exists = store.get(COHORTS, root.name) or any(
+            store.has(kind, "parent", root.name) for kind in (COHORTS, CLUSTER_QUEUES)
+        )
+        return bool(exists) and cohort_root(store, root.name) == root
+    return root.kind == "Namespace" or queue_root(store, root.name) == root
+
+
 def cluster_queue_of(store: Store, workload: Workload) -> str:
     """Holders are charged where they were admitted; waiters follow their LocalQueue."""
     if workload.charged_to and (workload.holds or workload.stage == "finished"):

@@ -73,6 +73,7 @@ class Volcano(System):
             GATE,
             group.queue,
             queued=group.phase == "Pending",
+            running=group.phase == "Running",
             message=_message(applicant, group),
             eviction=_eviction(applicant),
             ending=Ending("succeeded", 0) if group.phase == "Completed" and not applicant.pods else None,

@@ -1,0 +1,151 @@
+"""After each fault the store equals a fresh list."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from dataclasses import replace
+
+import pytest
+from aiohttp import web
+
+from ktop.report.health import warnings
+from ktop.sources import cluster, feed
+from tests.lab import manifests as m
+from tests.lab.proxy import EXPIRED, HALF_A_LINE, FaultyProxy
+from tests.lab.screen import QUICK, differences_from_a_fresh_list, eventually, job_in, watching
+
+# Long enough that only the fault under test ends a watch.
+PATIENT = replace(QUICK, watch=300)
+
+
+@contextlib.asynccontextmanager
+async def behind_proxy(plane, ns, timing=PATIENT):
+    """Yields a way to change the cluster unseen: one job goes, and another comes."""
+    ghost = plane.create(m.job(ns, "ghost", spec={"suspend": True}))
+
+    def change():
+        plane.delete(ghost)
+        plane.create(m.job(ns, "newcomer", spec={"suspend": True}))
+
+    async with FaultyProxy(plane) as proxy, watching(plane.kubeconfig(server=proxy.url), timing) as session:
+        await eventually(lambda: sum("watch" in query for *_, query in proxy.requests) >= 15)
+        await asyncio.sleep(0.4)
+        yield proxy, session, change
+        await eventually(lambda: job_in(session, ns, "newcomer") and not job_in(session, ns, "ghost"), 60)
+        assert await differences_from_a_fresh_list(session, plane.kubeconfig()) == []
+
+
+async def is_stale(session, ns, reason):
+    await eventually(lambda: session.picture.stale and reason in warnings(session.picture, session.now())[0][0])
+    assert job_in(session, ns, "ghost")
+
+
+async def test_api_server_restart(plane, ns):
+    async with behind_proxy(plane, ns) as (_, session, change):
+        plane.kill("kube-apiserver")
+        try:
+            await is_stale(session, ns, "STALE for")
+        finally:
+            plane.spawn("kube-apiserver")
+            await asyncio.to_thread(plane.wait_until_ready)
+        change()
+
+
+@pytest.mark.parametrize("last_words", [EXPIRED, HALF_A_LINE], ids=["410", "cut in mid-line"])
+async def test_a_watch_that_ends_badly(plane, ns, last_words):
+    async with behind_proxy(plane, ns) as (proxy, _, change):
+        before = len(proxy.requests)
+        await proxy.end_watches(last_words)
+        change()
+        await eventually(lambda: any(path.endswith("/pods") for _, path, _ in proxy.requests[before:]))
+        assert any("limit" in query for *_, query in proxy.requests[before:]) == (last_words is EXPIRED)
+
+
+async def test_an_expired_continue_token(plane, ns, monkeypatch):
+    plane.create(*(m.job(ns, f"filler-{n}", spec={"suspend": True}) for n in range(6)))
+    async with behind_proxy(plane, ns) as (proxy, _, change):
+        monkeypatch.setattr(feed, "PAGE_SIZE", 5)
+        refusals = [web.json_response({"code": 410}, status=410)]
+        proxy.interfere = lambda request: (
+            refusals.pop() if refusals and "continue" in request.query and "jobs" in request.path else None
+        )
+        await proxy.end_watches(EXPIRED)
+        change()
+        await eventually(lambda: not refusals)
+        monkeypatch.undo()
+
+
+@pytest.mark.parametrize(("status", "headers", "least_pause"), [(429, {"Retry-After": "1"}, 1), (503, {}, 0.02)])
+async def test_refusals_are_retried_with_patience(plane, ns, status, headers, least_pause):
+    async with behind_proxy(plane, ns) as (proxy, session, change):
+        proxy.interfere, before = (
+            lambda request: web.Response(status=status, text="busy", headers=headers),
+            len(proxy.requests),
+        )
+        await proxy.end_watches()
+        change()
+        await is_stale(session, ns, str(status))
+        tries = await eventually(
+            lambda: len(t := [at for at, path, _ in proxy.requests[before:] if path.endswith("/pods")]) >= 3 and t
+        )
+        assert min(later - earlier for earlier, later in itertools.pairwise(tries)) >= least_pause
+        proxy.interfere = lambda request: None
+
+
+async def test_a_half_open_connection(plane, ns):
+    async with behind_proxy(plane, ns, QUICK) as (proxy, session, change):
+        stale = []
+        session.on_picture = lambda: stale.append(session.picture.stale)
+        proxy.go_silent()
+        change()
+        await eventually(lambda: any(state and state.reason == "no answer in time" for state in stale))
+
+
+async def test_laptop_sleep(plane, ns, monkeypatch):
+    async with behind_proxy(plane, ns) as (proxy, _, change):
+        proxy.go_silent()
+        change()
+        monkeypatch.setattr(cluster, "time", type("Woken", (), {"time": staticmethod(lambda: time.time() + 3600)}))
+
+
+async def test_a_skewed_clock(plane, ns):
+    async with behind_proxy(plane, ns) as (proxy, session, change):
+        proxy.skew = -7200
+        change()
+        await eventually(lambda: abs(session.now() - (time.time() - 7200)) < 3)
+
+
+async def test_a_broken_aggregated_api(plane, ns):
+    spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100,
+            "insecureSkipTLSVerify": True, "service": {"name": "absent", "namespace": ns}}  # fmt: skip
+    async with behind_proxy(plane, ns) as (_, session, change):
+        service = plane.create(m.obj("apiregistration.k8s.io/v1", "APIService", "v1beta1.metrics.k8s.io", spec=spec))
+        try:
+            await eventually(lambda: session.cluster.discovery.broken == ["metrics.k8s.io/v1beta1"])
+            change()
+        finally:
+            plane.delete(service)
+
+
+async def test_a_malformed_object_is_skipped_and_counted(plane, ns):
+    odd = plane.create(m.obj(m.KUEUE, "Workload", "odd", ns, spec={"podSets": "none"}))
+    async with behind_proxy(plane, ns) as (_, session, change):
+        assert [fault.partition(":")[0] for fault in session.picture.malformed] == [f"Workload {ns}/odd"]
+        plane.delete(odd)
+        change()
+        await eventually(lambda: not session.picture.malformed)
+
+
+async def test_a_crd_that_comes_and_goes(plane, ns):
+    async with watching(plane.kubeconfig()) as session:
+        crd = plane.install("argoproj.io/v1alpha1", "Workflow")
+        plane.create(m.obj("argoproj.io/v1alpha1", "Workflow", "flow", ns))
+        await eventually(lambda: job_in(session, ns, "flow"))
+        plane.delete(crd)
+        await eventually(
+            lambda: (
+                not job_in(session, ns, "flow")
+                and "workflows" in [k.plural for k in session.picture.kinds_in("absent")]
+            )
+        )

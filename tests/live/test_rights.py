@@ -1,0 +1,100 @@
+"""Real RBAC."""
+
+import pytest
+import yaml
+from aiohttp import web
+
+from tests.conftest import ktop
+from tests.lab import manifests as m
+from tests.lab.plane import until
+from tests.lab.proxy import FaultyProxy
+from tests.lab.screen import eventually, job_in, screen, watching
+from tests.live.test_stream import fill_quota
+
+READ = "get list watch"
+
+
+def tenant(verbs=READ):
+    return [("", "pods events resourcequotas limitranges", verbs), ("batch", "jobs", verbs)]
+
+
+async def test_one_namespace_is_enough_and_doctor_names_the_rest(plane, ns):
+    fill_quota(plane, ns)
+    plane.create(*m.role("user0", tenant(), ns), m.job(ns, "waiter", {"cpu": 1}))
+    config = plane.kubeconfig("user0", ns)
+    async with screen("--kubeconfig", config) as ui:
+        assert "1 CPU short" in await ui.see("exceeded quota")
+        assert "cannot see" in ui.text and ns in ui.text.splitlines()[0]
+        assert "nodes (forbidden): whether any node" in await ui.press("i")
+    job = ktop("why", "waiter", "--kubeconfig", config, "-o", "json").json["jobs"][0]
+    assert (job["verdict"], job["evidence"], job["unchecked"]) == ("starts", "computed", ["nodes"])
+
+    advice = ktop("doctor", "--kubeconfig", config).out
+    grants = list(yaml.safe_load_all(advice[advice.index("---") :]))
+    assert {verb for grant in grants for rule in grant.get("rules", ()) for verb in rule["verbs"]} == {
+        "get",
+        "list",
+        "watch",
+    }
+    plane.create(*grants)
+    until(
+        lambda: (
+            "can read all that it needs" in (advice := ktop("doctor", "--kubeconfig", config).out)
+            and "---" not in advice
+        )
+    )
+
+
+async def test_kueues_batch_user_gets_use_position_and_the_reported_reason(plane, ns):
+    group = m.KUEUE.partition("/")[0]
+    plane.create(*m.role("user1", [("batch", "jobs", READ), (group, "workloads localqueues", READ)], ns))
+    plane.create(m.local_queue(ns, "shared") | {"status": m.reservation({"a100": {"gpu": 6}})})
+    said = (
+        f"couldn't assign flavors to pod set main: insufficient unused quota for {m.GPU} in flavor a100, 2 more needed"
+    )
+    job = plane.create(m.job(ns, "waiter", {"gpu": 4}, spec={"suspend": True}))
+    plane.create(
+        m.workload(job) | {"status": {"conditions": [{"type": "QuotaReserved", "status": "False", "message": said}]}}
+    )
+    # Kueue serves this API itself. Its CRD makes discovery list it, and the proxy answers for it.
+    crd = plane.install(f"visibility.{m.KUEUE}", "LocalQueue")
+    line = {"items": [{"metadata": {"name": "waiter-wl", "namespace": ns}, "positionInClusterQueue": 2}]}
+    try:
+        async with FaultyProxy(plane) as proxy:
+            proxy.interfere = lambda r: (
+                web.json_response(line) if r.path.endswith(f"/{ns}/localqueues/main/pendingworkloads") else None
+            )
+            async with screen("--kubeconfig", plane.kubeconfig("user1", ns, proxy.url)) as ui:
+                await ui.see("3rd in line")
+                assert "was 2 GPU short (a100)" in ui.line("3rd in line")
+                assert "6/?" in ui.line(f"{ns}/main")
+    finally:
+        plane.delete(crd)
+
+
+async def test_list_without_watch_polls(plane, ns):
+    plane.create(*m.role("user2", tenant("list"), ns))
+    async with watching(plane.kubeconfig("user2", ns)) as session:
+        await eventually(lambda: any(state.polled for state in session.picture.states.values()))
+        plane.create(m.job(ns, "later"))
+        await eventually(lambda: job_in(session, ns, "later"))
+        assert not session.picture.stale
+
+
+async def test_rights_that_come_and_go(plane, ns):
+    plane.create(m.job(ns, "secret"))
+    async with watching(plane.kubeconfig("user3", ns)) as session:
+        assert not session.picture.jobs
+        plane.create(*(grant := m.role("user3", tenant(), ns)))
+        await eventually(lambda: job_in(session, ns, "secret"))
+        plane.delete(*grant)
+        await eventually(lambda: not session.picture.jobs)
+
+
+@pytest.mark.parametrize("how", ["flag", "kubeconfig"])
+def test_impersonation(plane, ns, how, tmp_path):
+    (path := tmp_path / "config").write_text(
+        yaml.safe_dump(plane.config({"token": "admin-secret"} | ({"as": "user4"} if how == "kubeconfig" else {})))
+    )
+    report = ktop("status", "--kubeconfig", path, *(["--as", "user4"] if how == "flag" else []), "-o", "json").json
+    assert {"resource": "pods", "reason": "forbidden"} in report["unreadable"]
