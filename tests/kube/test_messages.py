@@ -87,10 +87,15 @@ def test_kueue_messages(text, cause, refused_for_good):
 
 @pytest.mark.parametrize(
     ("text", "reported"),
-    [(("queue resource quota insufficient: insufficient "
-"cpu, insufficient nvidia.com/gpu"), ("quota", "cpu, nvidia.com/gpu")),
-     ("resource in cluster is overused", ("quota", "")), ("3/0 tasks in gang unschedulable: pod group is not ready", (None, ""))],
-)  # fmt: skip
+    [
+        (
+            ("queue resource quota insufficient: insufficient cpu, insufficient nvidia.com/gpu"),
+            ("quota", "cpu, nvidia.com/gpu"),
+        ),
+        ("resource in cluster is overused", ("quota", "")),
+        ("3/0 tasks in gang unschedulable: pod group is not ready", (None, "")),
+    ],
+)
 def test_volcano_messages(text, reported):
     assert volcano.parse_message(text) == reported
 

@@ -23,10 +23,29 @@ SCALES = {
 
 @pytest.mark.parametrize(
     ("written", "value"),
-    [("1", 1), (4, 4), (0.5, Fraction(1, 2)), ("1.", 1), (".5", Fraction(1, 2)), ("+2", 2), ("-2", -2), (" 3 ", 3), ("1E", 10**18),
-     ("1E3", 1000), ("1e-3", Fraction(1, 1000)), ("1Ei", 2**60), ("100Ei", 2**63 - 1), ("100E", 10**20), ("Ki", 0), (".", 0),
-     ("107374182400m", Fraction(2**30, 10)), ("0.1n", Fraction(1, ONE)), ("1e-999999", Fraction(1, ONE)), (1e21, 10**21)],
-)  # fmt: skip
+    [
+        ("1", 1),
+        (4, 4),
+        (0.5, Fraction(1, 2)),
+        ("1.", 1),
+        (".5", Fraction(1, 2)),
+        ("+2", 2),
+        ("-2", -2),
+        (" 3 ", 3),
+        ("1E", 10**18),
+        ("1E3", 1000),
+        ("1e-3", Fraction(1, 1000)),
+        ("1Ei", 2**60),
+        ("100Ei", 2**63 - 1),
+        ("100E", 10**20),
+        ("Ki", 0),
+        (".", 0),
+        ("107374182400m", Fraction(2**30, 10)),
+        ("0.1n", Fraction(1, ONE)),
+        ("1e-999999", Fraction(1, ONE)),
+        (1e21, 10**21),
+    ],
+)
 def test_accepted_forms(written, value):
     assert parse_quantity(written) == value * ONE
 
@@ -52,9 +71,16 @@ def test_any_text_gives_a_value_that_can_be_shown_or_a_value_error(text):
 
 @pytest.mark.parametrize(
     ("key", "written", "said"),
-    [("memory", "4402341478400m", "4.1Gi memory"), ("limits.memory", "512Mi", "512Mi memory limit"), ("cpu", "250m", "250m CPU"),
-     ("cpu", "17500m", "17.5 CPU"), ("requests.nvidia.com/gpu", "8", "8 GPU"), ("nvidia.com/mig-1g.5gb", "2", "2 mig-1g.5gb"), ("pods", "1", "1 pod")],
-)  # fmt: skip
+    [
+        ("memory", "4402341478400m", "4.1Gi memory"),
+        ("limits.memory", "512Mi", "512Mi memory limit"),
+        ("cpu", "250m", "250m CPU"),
+        ("cpu", "17500m", "17.5 CPU"),
+        ("requests.nvidia.com/gpu", "8", "8 GPU"),
+        ("nvidia.com/mig-1g.5gb", "2", "2 mig-1g.5gb"),
+        ("pods", "1", "1 pod"),
+    ],
+)
 def test_amounts_read_as_people_say_them(key, written, said):
     assert units.amount(key, parse_quantity(written)) == said
 

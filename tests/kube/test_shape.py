@@ -46,9 +46,14 @@ def test_pods_take_their_limit_first_and_kueue_takes_the_default_first():
 
 @pytest.mark.parametrize(
     ("limits", "rule"),
-    [({"max": {"cpu": "2"}}, "max"), ({"min": {"cpu": "4"}}, "min"), ({"default": {"cpu": "2"}}, "limit"),
-     ({"default": {"cpu": "9"}, "maxLimitRequestRatio": {"cpu": "2"}}, "ratio"), ({"max": {"cpu": "3"}}, None)],
-)  # fmt: skip
+    [
+        ({"max": {"cpu": "2"}}, "max"),
+        ({"min": {"cpu": "4"}}, "min"),
+        ({"default": {"cpu": "2"}}, "limit"),
+        ({"default": {"cpu": "9"}, "maxLimitRequestRatio": {"cpu": "2"}}, "ratio"),
+        ({"max": {"cpu": "3"}}, None),
+    ],
+)
 def test_limit_range_bounds(limits, rule):
     ranges = limit_range(**limits)
     assert (

@@ -73,8 +73,10 @@ def test_an_inline_client_certificate_leaves_no_key_behind(plane, tmp_path, monk
 
 def test_a_plugin_that_gives_a_certificate_and_an_oidc_token(plane, tmp_path):
     certificate, key = (path.read_text() for path in plane.client_certificate("dave"))
-    users = {"dave": plugin(tmp_path, {"clientCertificateData": certificate, "clientKeyData": key}),
-             "watcher": {"auth-provider": {"name": "oidc", "config": {"id-token": "watcher-secret"}}}}  # fmt: skip
+    users = {
+        "dave": plugin(tmp_path, {"clientCertificateData": certificate, "clientKeyData": key}),
+        "watcher": {"auth-provider": {"name": "oidc", "config": {"id-token": "watcher-secret"}}},
+    }
     for name, user in users.items():
         assert connects_as("--kubeconfig", write(tmp_path / "config", plane.config(user))) == name
 

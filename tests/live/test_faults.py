@@ -117,8 +117,14 @@ async def test_a_skewed_clock(plane, ns):
 
 
 async def test_a_broken_aggregated_api(plane, ns):
-    spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100,
-            "insecureSkipTLSVerify": True, "service": {"name": "absent", "namespace": ns}}  # fmt: skip
+    spec = {
+        "group": "metrics.k8s.io",
+        "version": "v1beta1",
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+        "insecureSkipTLSVerify": True,
+        "service": {"name": "absent", "namespace": ns},
+    }
     async with behind_proxy(plane, ns) as (_, session, change):
         service = plane.create(m.obj("apiregistration.k8s.io/v1", "APIService", "v1beta1.metrics.k8s.io", spec=spec))
         try:

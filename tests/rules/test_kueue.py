@@ -33,9 +33,12 @@ def test_borrowing_and_lending_limits():
 
 @pytest.mark.parametrize(
     ("preemption", "priority", "verdict"),
-    [({}, 5, ("stuck", "quota")), ({"withinClusterQueue": "LowerPriority"}, 0, ("stuck", "quota")),
-     ({"withinClusterQueue": "LowerPriority"}, 5, ("starts", "preempting"))],
-)  # fmt: skip
+    [
+        ({}, 5, ("stuck", "quota")),
+        ({"withinClusterQueue": "LowerPriority"}, 0, ("stuck", "quota")),
+        ({"withinClusterQueue": "LowerPriority"}, 5, ("starts", "preempting")),
+    ],
+)
 def test_a_service_leaves_only_if_it_may_be_preempted(preemption, priority, verdict):
     world = kueue(m.cluster_queue("x", {"a": {"cpu": 4}}, preemption=preemption))
     world.admit(m.service("x", "server", {"cpu": 4}), "x", "a")

@@ -52,10 +52,30 @@ def test_without_the_quota_the_refusal_is_reported():
 
 @pytest.mark.parametrize(
     ("spec", "pod", "applies"),
-    [({"scopes": ["Terminating"]}, {}, False), ({"scopes": ["Terminating"]}, {"activeDeadlineSeconds": 5}, True), ({"scopes": ["NotBestEffort"]}, {}, True),
-     ({"scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "NotIn", "values": ["a"]}]}}, {}, True),
-     ({"scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["a"]}]}}, {}, False)],
-)  # fmt: skip
+    [
+        ({"scopes": ["Terminating"]}, {}, False),
+        ({"scopes": ["Terminating"]}, {"activeDeadlineSeconds": 5}, True),
+        ({"scopes": ["NotBestEffort"]}, {}, True),
+        (
+            {
+                "scopeSelector": {
+                    "matchExpressions": [{"scopeName": "PriorityClass", "operator": "NotIn", "values": ["a"]}]
+                }
+            },
+            {},
+            True,
+        ),
+        (
+            {
+                "scopeSelector": {
+                    "matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["a"]}]
+                }
+            },
+            {},
+            False,
+        ),
+    ],
+)
 def test_scopes(spec, pod, applies):
     world = World(m.job("ci", "waiter", {"cpu": 2}, **pod))
     world.quota("ci", {"cpu": 1}, {"cpu": 0}, **spec)
@@ -137,10 +157,12 @@ def gpu_nodes(**hidden):
 
 @pytest.mark.parametrize(
     ("asks", "where", "verdict", "words"),
-    [({"gpu": 8}, {}, "starts", "12 GPU free, but at most 3 on one node; each pod needs 8"),
-     ({"gpu": 9}, {}, "never", "the largest node it may use has 8"),
-     ({"gpu": 1}, {"nodeSelector": {"gpu": "h200"}}, "never", "node selector gpu=h200 (4 nodes)")],
-)  # fmt: skip
+    [
+        ({"gpu": 8}, {}, "starts", "12 GPU free, but at most 3 on one node; each pod needs 8"),
+        ({"gpu": 9}, {}, "never", "the largest node it may use has 8"),
+        ({"gpu": 1}, {"nodeSelector": {"gpu": "h200"}}, "never", "node selector gpu=h200 (4 nodes)"),
+    ],
+)
 def test_nodes(asks, where, verdict, words):
     world = gpu_nodes()
     world.run(m.job("x", "waiter", asks, **where), None)
@@ -170,10 +192,17 @@ def test_an_autoscaler_turns_never_into_unknown_and_then_into_scaling():
 
 @pytest.mark.parametrize(
     ("said", "verdict"),
-    [("0/4 nodes are available: pod has unbound immediate PersistentVolumeClaims.", "unknown"),
-     (("0/4 nodes are available: 4 Insufficient nvidia.com/gpu. no "
-"new claims to deallocate, preemption: 0/4 nodes"), "starts")],
-)  # fmt: skip
+    [
+        ("0/4 nodes are available: pod has unbound immediate PersistentVolumeClaims.", "unknown"),
+        (
+            (
+                "0/4 nodes are available: 4 Insufficient nvidia.com/gpu. no "
+                "new claims to deallocate, preemption: 0/4 nodes"
+            ),
+            "starts",
+        ),
+    ],
+)
 def test_only_a_rule_that_the_scheduler_names_makes_it_unknown(said, verdict):
     world = gpu_nodes()
     [pod] = world.children(world.run(m.job("x", "waiter", {"gpu": 8}), None))

@@ -1,0 +1,112 @@
+"""Jobs come and go, with a fault every 30 seconds, while the real ktop runs in a pty and records.
+
+usage: python -m benchmarks.soak [MINUTES]
+"""
+
+import asyncio
+import itertools
+import sys
+import tempfile
+import time
+from collections import deque
+from pathlib import Path
+
+from aiohttp import web
+
+from benchmarks.probes import memory_mib, start_ktop
+from ktop.monitor.replay import FileSession
+from ktop.sources.files import Files
+from tests.lab import manifests as m
+from tests.lab.plane import Plane
+from tests.lab.proxy import EXPIRED, HALF_A_LINE, FaultyProxy
+from tests.lab.screen import differences_from_a_fresh_list
+from tests.lab.world import SETUP
+
+FAULT_EVERY = 30
+
+
+def come_and_go(plane, stopping):
+    jobs = deque()
+    for number in itertools.count():
+        if stopping:
+            return number
+        try:
+            jobs.append(plane.create(m.job("soak", f"run-{number}", {"cpu": 1}, labels={"user": f"user{number % 5}"})))
+            if len(jobs) > 6:
+                plane.finish(jobs[-7])
+            if len(jobs) > 25:
+                plane.delete(jobs.popleft())
+        except (AssertionError, OSError):
+            pass  # the server is being restarted
+        time.sleep(1)
+
+
+async def break_things(plane, proxy, seconds):
+    async def refuse(status):
+        proxy.interfere = lambda request: web.Response(status=status, headers={"Retry-After": "2"})
+        await proxy.end_watches()
+        await asyncio.sleep(6)
+        proxy.interfere = lambda request: None
+
+    async def restart():
+        plane.kill("kube-apiserver")
+        plane.spawn("kube-apiserver")
+        await asyncio.to_thread(plane.wait_until_ready)
+
+    async def go_silent():
+        proxy.go_silent()
+
+    faults = [
+        go_silent,
+        restart,
+        lambda: proxy.end_watches(EXPIRED),
+        lambda: refuse(429),
+        lambda: proxy.end_watches(HALF_A_LINE),
+        lambda: refuse(503),
+    ]
+    began, count = time.monotonic(), int(seconds / FAULT_EVERY)
+    for number in range(1, count):
+        await asyncio.sleep(began + number * FAULT_EVERY - time.monotonic())
+        await faults[(number - count) % len(faults)]()
+    await asyncio.sleep(began + seconds - time.monotonic())
+    return count - 1
+
+
+async def main(minutes, folder):
+    with Plane(folder) as plane:
+        plane.create(m.node("big", {"cpu": 64}), m.namespace("soak"), m.quota("soak", {"cpu": 5}))
+        async with FaultyProxy(plane) as proxy:
+            with start_ktop(
+                "--kubeconfig",
+                plane.kubeconfig(server=proxy.url),
+                "--record",
+                folder / "soak.jsonl",
+                config_home=folder,
+            ) as terminal:
+                stopping, memory = [], []
+                churn = asyncio.create_task(asyncio.to_thread(come_and_go, plane, stopping))
+                faults = asyncio.create_task(break_things(plane, proxy, minutes * 60))
+                while not faults.done():
+                    await asyncio.to_thread(terminal.drain, 5)
+                    assert terminal.process.poll() is None, terminal.screen
+                    terminal.output.clear()
+                    memory.append(memory_mib(terminal, "VmRSS"))
+                stopping.append(True)
+                jobs = await churn
+                plane.kill("kube-controller-manager")
+                await asyncio.to_thread(terminal.drain, 10)
+                # The recording is every change that the running ktop took in, so replaying it gives that ktop's store.
+                replayed = FileSession(SETUP, Files([str(folder / "soak.jsonl")], SETUP.decoder))
+                replayed.advance(float("inf"))
+                replayed.publish()
+                differing = await differences_from_a_fresh_list(replayed, plane.kubeconfig(), seconds=0)
+    at_five = memory[min(len(memory) - 1, 5 * 12)]
+    print(f"{minutes:g} minutes, {jobs} jobs, {faults.result()} faults, no crash")
+    print(f"differences from a fresh list: {len(differing)} {differing[:5] or ''}")
+    print(f"memory: {at_five:.1f} MiB at minute 5, {memory[-1]:.1f} MiB at the end ({memory[-1] / at_five - 1:+.1%})")
+    return bool(differing) or memory[-1] > 1.1 * at_five
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(asyncio.run(main(float(sys.argv[1]) if sys.argv[1:] else 20, Path(scratch))))

@@ -1,0 +1,45 @@
+from ktop.report.lens import Lens, Selection
+from ktop.report.problems import problems_json
+from tests.conftest import ktop
+from tests.lab import manifests as m
+from tests.rules.test_kueue import kueue
+
+
+def summaries(world):
+    picture = world.picture()
+    return [problem["summary"] for problem in problems_json(picture, Selection(picture, Lens()))["problems"]]
+
+
+def test_ordinary_waiting_is_healthy(tmp_path):
+    world = kueue(m.cluster_queue("x", {"a": {"gpu": 8}}))
+    world.admit(m.job("x", "holder", {"gpu": 8}), "x", "a")
+    world.submit(m.job("x", "waiter", {"gpu": 8}))
+    assert ktop("problems", "-f", world.dump(tmp_path / "f")) == (0, "No problems: nothing needs a person.\n", "")
+
+
+def test_each_kind_is_named_and_what_hurts_others_comes_first():
+    world = kueue(
+        m.cluster_queue("x", {"a": {"gpu": 8}}, queueingStrategy="StrictFIFO"), m.cluster_queue("y", {"b": {"gpu": 90}})
+    )
+    world.submit(m.job("x", "grasp-9", {"gpu": 9}), priority=1)
+    for number in range(12):
+        world.submit(m.job("x", f"small-{number}", {"gpu": 1}))
+    world.submit(m.job("y", "alone", {"gpu": 50}, 2))
+    world.run(m.job("ci", "build-4", {"gpu": 8}), waiting="ImagePullBackOff")
+    world.add(m.node("down", {"gpu": 16}, unschedulable=True))
+    world.now += 3 * 3600
+    assert summaries(world) == [
+        "x/grasp-9 never fits and blocks 12 jobs in x",
+        "16 GPU are on cordoned, NotReady or unhealthy nodes",
+        "the b quotas promise 90 GPU; the nodes have 80",
+        "ci/build-4 has held 8 GPU for 3h in ImagePullBackOff",
+        "y/alone never fits",
+    ]
+
+
+def test_a_scheduler_that_is_down():
+    world = kueue(m.cluster_queue("x", {"a": {"cpu": 64}}))
+    for number in range(31):
+        world.submit(m.job("x", f"run-{number}", {"cpu": 1}))
+    world.now += 14 * 60
+    assert summaries(world) == ["nothing has been admitted for 14m although 31 jobs fit"]

@@ -1,0 +1,134 @@
+"""The real app, by keys alone. `pytest --snapshot-update` accepts a change in looks."""
+
+import json
+
+import pytest
+
+from ktop.kube.meta import rfc3339
+from ktop.report.sheet import Link, Sheet
+from ktop.sources.preferences import load_preferences
+from tests.commands.test_commands import hostile_dump, recording
+from tests.lab import manifests as m
+from tests.lab.screen import screen
+from tests.lab.world import START, World
+from tests.screen import scenes
+
+# Each view, the keys that lead to it from the one before, and a word that shows it is the right one.
+TOUR = [
+    ("overview", "", "Why resnet waits"),
+    ("queue summary", "escape", "ClusterQueue vision"),
+    ("queue", "d", "Biggest holders"),
+    ("history", "t", "Jobs waiting"),
+    ("waiting job", "escape escape enter enter", "ktop › resnet"),
+    ("running job", "enter", "ktop › resnet › vit-large"),
+    ("pod", "enter", "Containers"),
+    ("logs", "enter", "needs a live cluster"),
+    ("problems", "escape escape escape escape p", "never fits"),
+    ("nodes", "escape o", "LARGEST POD"),
+    ("node", "enter", "Node spare"),
+    ("activity", "escape escape a", "Nothing has happened"),
+    ("access", "escape i", "OBJECTS"),
+    ("help", "escape question_mark", "only my jobs"),
+    ("palette", "escape colon", "ClusterQueue speech"),
+    ("attention", "escape exclamation_mark", "needs a person"),
+]
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scenes.small().dump(tmp_path / "lab.json")
+    return "-f", "lab.json", "--me", "ana"
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)], ids=["80x24", "160x48"])
+async def test_every_view(small, size, snapshot):
+    async with screen(*small, size=size) as ui:
+        for name, keys, word in TOUR:
+            await ui.press(*keys.split())
+            assert await ui.see(word, 5) == snapshot(name=name)
+
+
+async def test_a_crowded_namespace_opens_on_my_waiting_work(tmp_path, monkeypatch, snapshot):
+    monkeypatch.chdir(tmp_path)
+    scenes.crowded().dump(tmp_path / "lab.json")
+    async with screen("-f", "lab.json", "--me", "pia", size=(80, 24)) as ui:
+        assert "4 GPU short" in ui.line("›281 pia-finetune") and "Needs 4 GPU (a100)" in ui.text
+        assert "7 failed" in ui.line("lr-search ×300")
+        assert ui.text == snapshot
+        assert "lr-search-2" in await ui.press("j", "enter")
+        assert "lr-search-2" not in (await ui.press("j", "h")).partition("3 Why")[0]
+        assert "lr-search" not in (await ui.press("m")).partition("3 Why")[0]
+
+
+async def test_filter_sort_namespace_and_palette(small):
+    async with screen(*small) as ui:
+        await ui.press("slash", *"llava", "enter")
+        assert "asks 64 GPU" in ui.text and "resnet" not in ui.text
+        assert "resnet" in await ui.press("escape")
+        await ui.press("s", *"name", "enter")
+        assert ui.text.index("llava") < ui.text.index("resnet")
+        assert "vision" not in await ui.press("n", *"ci", "enter")
+        assert "Jobs in science" in await ui.press("0", "colon", *"scie", "enter")
+
+
+async def test_the_theme_and_the_bars_persist(small):
+    async with screen(*small) as ui:
+        await ui.press("colon", *"theme", "enter", *"textual-light", "enter")
+        assert "GPU" not in (await ui.press("b", *"accel", "enter")).splitlines()[2]
+    assert (load_preferences().theme, load_preferences().resources) == ("textual-light", ("cpu", "memory"))
+
+
+async def test_settings_that_cannot_be_read_are_not_overwritten(small, tmp_path):
+    (path := tmp_path / "config/ktop/settings.json").parent.mkdir(parents=True)
+    path.write_text("{oops")
+    async with screen(*small, size=(200, 40)) as ui:
+        assert "Ignoring" in await ui.press("b", "enter")
+    assert path.read_text() == "{oops"
+
+
+async def test_replay_and_a_cursor_that_follows_its_job(tmp_path):
+    jobs = [
+        json.loads(json.dumps(World(now=START - n).add(m.job("x", name))))
+        for n, name in enumerate(["kept", "older", "oldest"])
+    ]
+    for job in jobs:
+        job["metadata"]["uid"] = job["metadata"]["name"]
+    path = recording(
+        tmp_path / "r", (0, "ADDED", jobs[0]), (30, "ADDED", jobs[1]), (50, "ADDED", jobs[2]), (200, "DELETED", jobs[1])
+    )
+    async with screen("-f", path) as ui:
+        assert "replay" in ui.line("paused") and rfc3339(START)[:10] in ui.line("paused")
+        await ui.press("f", "full_stop")
+        assert "oldest" not in await ui.see("older")
+        await ui.press("right_square_bracket")
+        assert (await ui.see("oldest")).index("oldest") < ui.text.index("★ kept") and "kept" in ui.line("│›  ★")
+        assert "submitted" in await ui.press("a")
+        await ui.press("escape", "left_square_bracket", "left_square_bracket")
+        assert "older" not in await ui.see(rfc3339(START + 2)[11:19])
+        await ui.press(*["plus"] * 7, "space")
+        await ui.see("ended")
+
+
+async def test_only_visible_rows_are_drawn(small):
+    async with screen(*small) as ui:
+        drawn, pane = set(), ui.app.overview.jobs
+        pane._source = lambda width: Sheet(
+            "", [Link("job", n) for n in range(10_000)], lambda index: drawn.add(index) or [], []
+        )
+        pane.reload()
+        await ui.press("G")
+        assert 9999 in drawn and len(drawn) < 80
+
+
+async def test_an_empty_cluster_says_what_was_looked_for(tmp_path):
+    async with screen("-f", World().dump(tmp_path / "f")) as ui:
+        assert "Looked for: clusterqueues" in ui.text
+
+
+@pytest.mark.parametrize("size", [(40, 10), (60, 16)])
+async def test_a_tiny_terminal_and_hostile_text(tmp_path, size):
+    async with screen("-f", hostile_dump(tmp_path / "f"), "--ascii", size=size) as ui:
+        assert "never fits" in ui.text
+        for key in ["enter", "escape", "p", "o", "i", "question_mark", "colon", "escape"]:
+            assert (await ui.press(key)).isascii() and "\x1b" not in ui.text
