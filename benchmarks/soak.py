@@ -4,7 +4,6 @@ usage: python -m benchmarks.soak [MINUTES]
 """
 
 import asyncio
-import itertools
 import sys
 import tempfile
 import time
@@ -26,10 +25,9 @@ FAULT_EVERY = 30
 
 
 def come_and_go(plane, stopping):
-    jobs = deque()
-    for number in itertools.count():
-        if stopping:
-            return number
+    jobs, number = deque(), 0
+    while not stopping:
+        number += 1
         try:
             jobs.append(plane.create(m.job("soak", f"run-{number}", {"cpu": 1}, labels={"user": f"user{number % 5}"})))
             if len(jobs) > 6:
@@ -39,6 +37,7 @@ def come_and_go(plane, stopping):
         except (AssertionError, OSError):
             pass  # the server is being restarted
         time.sleep(1)
+    return number
 
 
 async def break_things(plane, proxy, seconds):

@@ -20,9 +20,10 @@ _MOST_PLAYS, _FEWEST_PLAYS = 21, 7
 _WORK = 600
 _WORK_A_SECOND = 50
 _MOST_STEPS = 600
-# The further ahead, the less a family's pace so far says about it.
+# Submissions may stop at any time, so each play lets in a different number, up to this.
 _MOST_NEWCOMERS = 12
-_RANGE = (0.05, 0.5, 0.95)
+# So few plays miss the tails, and the model misses more, so the range reaches this much further each way.
+_MARGIN = 0.2
 _START_UP_SECONDS = 1
 
 
@@ -104,7 +105,7 @@ class _Forecast:
         enablers: dict[str, Counter[str]] = {uid: Counter() for uid in self._waiting}
         plays = 0
         while plays < _FEWEST_PLAYS or (plays < _MOST_PLAYS and self.work < _WORK):
-            played = self._run(Random(plays := plays + 1), newcomers=True)
+            played = self._run(Random(plays := plays + 1), newcomers=plays * 5 % (_MOST_NEWCOMERS + 1))
             for uid, times in starts.items():
                 time, after = played.get(uid, (math.inf, ""))
                 times.append(time)
@@ -112,23 +113,29 @@ class _Forecast:
             yield
         # A holder with no basis, or only a deadline, may end at any moment.
         vague = {uid for uid, basis in bases.items() if not basis or basis.source == "deadline"}
-        soonest = self._run(Random(0), newcomers=False, ending_now=vague) if vague else {}
+        soonest = self._run(Random(0), newcomers=0, ending_now=vague) if vague else {}
         undisturbed = None
         for uid, times in starts.items():
             times.sort()
-            earliest, likely, latest = (times[round(part * (plays - 1))] for part in _RANGE)
+            outliers = plays // 20
+            earliest, likely, latest = times[outliers], times[plays // 2], times[-1 - outliers]
             after = next((other for other, _ in enablers[uid].most_common() if other), "")
             if likely == math.inf:  # newcomers may keep overtaking it, so there is no latest
-                undisturbed = self._run(Random(0), newcomers=False) if undisturbed is None else undisturbed
+                undisturbed = self._run(Random(0), newcomers=0) if undisturbed is None else undisturbed
                 likely, after = undisturbed.get(uid, (math.inf, ""))
             if likely < math.inf:
                 earliest = min(earliest, likely, soonest.get(uid, (math.inf,))[0])
                 basis = bases.get(after) or Basis("retry")
+                margin = 0 if basis.source == "deadline" else _MARGIN
+                earliest, latest = (
+                    earliest - margin * (earliest - self._now),
+                    latest * (1 + margin) - margin * self._now,
+                )
                 estimates[uid] = Estimate(
                     earliest, likely, latest + _START_UP_SECONDS if latest < math.inf else None, basis
                 )
 
-    def _run(self, random: Random, newcomers: bool, ending_now: set[str] | None = None) -> dict[str, tuple[float, str]]:
+    def _run(self, random: Random, newcomers: int, ending_now: set[str] | None = None) -> dict[str, tuple[float, str]]:
         """When each job starts, and after whose end."""
         playback, now, serial = self._play(random), self._now, count()
         like = {uid: uid for uid in self._jobs}
@@ -178,7 +185,7 @@ class _Forecast:
                 like[newcomer := f"{uid}+{number}"] = uid
                 playback.submit(newcomer, uid, now)
                 plan(next(upcoming), uid, upcoming)
-                if len(like) - len(self._jobs) >= _MOST_NEWCOMERS:
+                if len(like) - len(self._jobs) >= newcomers:
                     agenda[:] = sorted(entry for entry in agenda if not entry[3])
             elif ends.get(uid) == time:
                 playback.finish(uid)

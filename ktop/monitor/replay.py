@@ -53,7 +53,11 @@ class FileSession(Session):
     def _playing_to(self, target: float) -> Iterator[None]:
         """Applies everything up to that time, pausing whenever the clock is about to enter a new second."""
         while (moment := self._peek()) and moment.time <= target:
-            if int(moment.time) != int(self._clock) and self._clock > self.start + _OPENING_BURST_SECONDS:
+            if (
+                int(moment.time) != int(self._clock)
+                and self._clock
+                and moment.time > self.start + _OPENING_BURST_SECONDS
+            ):
                 yield
             self._next, self._clock = None, moment.time
             self.monitor.apply(moment.changes)

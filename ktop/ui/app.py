@@ -1,5 +1,6 @@
 """The application: it holds the lens, takes each new picture, and opens views."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -58,6 +59,7 @@ class KtopApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
         Binding("ctrl+c", "quit", "quit", show=False, priority=True),
+        Binding("ctrl+q", "quit", show=False),
         Binding("ctrl+z", "suspend_process", "suspend to the shell", show=False, priority=True),
     ]
 
@@ -69,7 +71,7 @@ class KtopApp(App[None]):
         ascii_only: bool = False,
         save: Callable[..., None] = lambda **_: None,
     ) -> None:
-        super().__init__()
+        super().__init__(ansi_color="NO_COLOR" in os.environ or None)  # no colour at all, rather than greys
         self.backend = backend
         self.lens = lens
         self.picture = backend.picture
@@ -98,6 +100,7 @@ class KtopApp(App[None]):
         self.backend.on_picture = self._picture_is_ready
         self._write(terminal.SAVE_TITLE)
         self.set_interval(1, self._tick)
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self._picture_is_ready()
 
     def on_unmount(self) -> None:

@@ -68,7 +68,12 @@ def key_name(key: str) -> str:
 def _by_action(active: Mapping[str, ActiveBinding]) -> Iterable[list[Binding]]:
     by_action: dict[str, list[Binding]] = {}
     for entry in active.values():
-        if entry.enabled and entry.binding.description and not entry.binding.system:
+        if (
+            entry.enabled
+            and entry.binding.description
+            and not entry.binding.system
+            and "super" not in entry.binding.key
+        ):
             by_action.setdefault(entry.binding.action, []).append(entry.binding)
     return by_action.values()
 

@@ -23,7 +23,7 @@ class Overview(View):
 
     BINDINGS = [
         Binding("m", "toggle_lens('mine')", "mine", tooltip="only my jobs"),
-        Binding("exclamation_mark", "toggle_lens('attention')", "stuck", tooltip="only stuck, blocked, never"),
+        Binding("exclamation_mark", "toggle_lens('attention')", "stuck", tooltip="only what needs a person"),
         Binding("s", "app.pick('sort')", "sort"),
         Binding("r,R", "app.toggle_lens('reverse')", "reverse the order", show=False),
         Binding("N", "app.sort('name')", "sort by name", show=False),

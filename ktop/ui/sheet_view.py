@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.message import Message
 
 from ktop.report.sheet import Link, Sheet
-from ktop.report.text import Line, safe
+from ktop.report.text import Line, as_text, fit
 from ktop.ui.lines import Lines, Painted
 
 
@@ -35,7 +35,7 @@ class SheetView(Lines, can_focus=True):
         self.marks_cursor_unfocused = False
         self._source = source
         self._cursor = 0
-        self._captions = "", ""
+        self._captions: tuple[str, ...] = ()
         self._drawn: dict[tuple[int, bool], Line] = {}
 
     @property
@@ -100,13 +100,15 @@ class SheetView(Lines, can_focus=True):
             if below > 0
             else ""
         )
-        captions = (
+        title, foot = (
             f"{self.label}{sheet.title}",
             " · ".join(filter(None, [sheet.note, place if below > 0 or self.top else ""])),
         )
+        room = max(10, (self.size.width or self.app.size.width) - 4)
+        captions = tuple(as_text(fit([(caption, "")], room)) for caption in (title, foot))
         if captions != self._captions:
             self._captions = captions
-            self.border_title, self.border_subtitle = (Content(self.glyphs(safe(caption))) for caption in captions)
+            self.border_title, self.border_subtitle = (Content(self.glyphs(caption)) for caption in captions)
 
     def on_resize(self) -> None:
         self.sheet = self._source(max(20, self.size.width - 2))

@@ -26,8 +26,10 @@ class View(Screen[None]):
     crumb = ""
 
     BINDINGS = [
+        Binding("tab", "app.focus_next", "next pane", show=False),
+        Binding("shift+tab", "app.focus_previous", "previous pane", show=False),
         Binding("enter", "open", "open", tooltip="open, or unfold"),
-        Binding("escape", "back", "back", tooltip="clear the filter, or go back"),
+        Binding("escape", "back", "back", tooltip="clear filter, or go back"),
         Binding("slash", "filter", "filter", tooltip="filter or search"),
         Binding("space", "replay('pause')", "pause", tooltip="pause the replay"),
         Binding("left_square_bracket", "replay('back')", "rewind", tooltip="rewind a minute"),

@@ -20,7 +20,7 @@ REFUSALS = [
     ('pods "a" is forbidden: failed quota: q: must specify limits.cpu for: a,b; requests.memory for: a', "unsized"),
     ('pods "a" is forbidden: status unknown for quota: q, resources: cpu', "uncounted"),
     (
-        'pods "a" is forbidden: [maximum cpu usage per Container is 2, but limit is 4, minimum memory usage per Pod is 1Gi]',
+        'pods "a" is forbidden: [maximum cpu usage per Container is 2, but limit is 4, and so on]',
         "rejected",
     ),
     (
@@ -29,7 +29,7 @@ REFUSALS = [
     ),
     ("insufficient quota to match these scopes: [{PriorityClass In [a b]}]", "rejected"),
     (
-        'Pod "p" is invalid: spec.containers[0].resources.requests: Invalid value: "4": must be less than or equal to cpu limit of 2',
+        'Pod "p" is invalid: Invalid value: "4": must be less than or equal to cpu limit of 2',
         "rejected",
     ),
     ('admission webhook "policy.example.com" denied the request: no', "denied"),

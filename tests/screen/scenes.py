@@ -54,6 +54,7 @@ def small():
         "a100",
         waiting="ImagePullBackOff",
     )
+    world.add(world.find("Queue", "science") | {"status": {"allocated": {"cpu": 24}}})
     world.gang(m.volcano_job("bio", "align", "science", {"cpu": 8}, 3), "Running")
     world.quota("ci", {"requests.cpu": 16, "pods": 0}, {"requests.cpu": 0, "pods": 0})
     world.add(m.job("ci", "build", {"cpu": 2}))

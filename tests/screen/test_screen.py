@@ -102,7 +102,7 @@ async def test_replay_and_a_cursor_that_follows_its_job(tmp_path):
         await ui.press("f", "full_stop")
         assert "oldest" not in await ui.see("older")
         await ui.press("right_square_bracket")
-        assert (await ui.see("oldest")).index("oldest") < ui.text.index("★ kept") and "kept" in ui.line("│›  ★")
+        assert (await ui.see("oldest")).index("oldest") < ui.text.index("★ kept") and "›" in ui.line("★ kept")
         assert "submitted" in await ui.press("a")
         await ui.press("escape", "left_square_bracket", "left_square_bracket")
         assert "older" not in await ui.see(rfc3339(START + 2)[11:19])

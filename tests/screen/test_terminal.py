@@ -90,6 +90,7 @@ def test_resizing(command):
 
 def test_hostile_text_is_shown_not_obeyed(tmp_path):
     with Terminal(*KTOP, "-f", hostile_dump(tmp_path / "f"), size=(200, 40)) as terminal:
+        terminal.expect("張")
         terminal.expect(r"\x1b]0;owned\x07[bold]x[/]\u202e\x9b31m")
         assert (
             "張" in terminal.screen
