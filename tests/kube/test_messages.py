@@ -14,7 +14,7 @@ EXCEEDED = (
 REFUSALS = [
     (f'Error creating: pods "a-x" is forbidden: {EXCEEDED}', "exceeded"),
     (
-        f'Error creating pods: [&errors.StatusError{{Message:"pods \\"x\\" is forbidden: {EXCEEDED}", Reason:"Forbidden"}}]',
+        f'Error creating pods: [&errors.StatusError{{Message:"pods \\"x\\" is forbidden: {EXCEEDED}"}}]',
         "exceeded",
     ),
     ('pods "a" is forbidden: failed quota: q: must specify limits.cpu for: a,b; requests.memory for: a', "unsized"),

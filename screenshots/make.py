@@ -1,0 +1,45 @@
+"""Makes every screenshot again, from the real app.
+
+usage: python -m screenshots.make
+"""
+
+import asyncio
+import contextlib
+import os
+import re
+import tempfile
+import time
+from pathlib import Path
+
+from tests.lab.screen import screen
+from tests.screen import scenes
+
+HERE = Path(__file__).parent
+DEMO = "--demo", "--me", "ana"
+# Five minutes into the demo, there is a history to chart and to estimate from.
+LATER = ["right_square_bracket"] * 5
+
+
+async def shoot(name, arguments, size, keys=()):
+    async with screen(*arguments, size=size) as ui:
+        await ui.press(*keys)
+        svg = ui.app.export_screenshot()
+    # A picture in a README fetches no fonts, and some viewers drop leading spaces unless told not to.
+    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL).replace("<svg ", '<svg xml:space="preserve" ', 1)
+    (HERE / f"{name}.svg").write_text(svg.replace("Fira Code,", "'DejaVu Sans Mono', Menlo, Consolas,"))
+
+
+async def main():
+    await shoot("overview", DEMO, (140, 38), [*LATER, "2", "j"])
+    await shoot("problems", DEMO, (100, 22), [*LATER, "p"])
+    await shoot("queue", DEMO, (110, 44), [*LATER, "colon", *"vision", "enter", "d"])
+    await shoot("nodes", DEMO, (120, 26), [*LATER, "o"])
+    scenes.crowded().dump(Path("lab.json"))
+    await shoot("crowded-80x24", ("-f", "lab.json", "--me", "pia"), (80, 24))
+
+
+if __name__ == "__main__":
+    os.environ |= {"COLORTERM": "truecolor", "TZ": "UTC"}
+    time.tzset()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        asyncio.run(main())
