@@ -13,7 +13,8 @@ from ktop.kube.selectors import matches_all
 from ktop.model.job import Job
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
-from ktop.report.explanation import explanation, timing
+from ktop.report.explanation import explanation
+from ktop.report.timing import timing
 
 STARTED, NEVER, OUT_OF_PATIENCE, TIMED_OUT, GONE = 0, 3, 4, 5, 6
 

@@ -5,7 +5,6 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 
-from ktop.model.findings import NEEDS_A_PERSON
 from ktop.model.job import Family, Job
 from ktop.model.queues import Queue, QueueKey
 from ktop.monitor.picture import Activity, Happening, JobView, QueueHistory, Sample
@@ -19,6 +18,7 @@ _TIMELINE_KEPT = 20
 _THINNING = ((0, 5), (15 * 60, 60), (3 * 3600, 600), (24 * 3600, 3600))
 _WEEK = 7 * 24 * 3600
 _THIN_EVERY = 64
+_BAD_NEWS: Mapping[str, Happening] = {"stuck": "stuck", "blocked": "blocked", "never": "never"}
 
 
 class Latest(list[tuple[float, str, float]]):
@@ -145,7 +145,8 @@ def _happenings(old: JobView | None, new: JobView | None) -> Iterator[tuple[Happ
         and (not before.eviction or before.eviction.text != job.eviction.text or (job.queued and not before.queued))
     ):
         yield "preempted" if job.eviction.preempted else "evicted", job.eviction.text
-    if job.tickets and not job.queued and not job.suspended and before and before.queued:
+    is_aborted = job.suspended and not any(ticket.admitted for ticket in job.tickets)
+    if job.tickets and not job.queued and not is_aborted and before and before.queued:
         yield "admitted", ""
     if job.started and not (before and before.started):
         yield "started", ""
@@ -156,10 +157,7 @@ def _happenings(old: JobView | None, new: JobView | None) -> Iterator[tuple[Happ
     finding, earlier = new.finding, old.finding if old else None
     if not finding or (earlier and earlier.cause == "loading"):
         return
-    if finding.verdict in NEEDS_A_PERSON and not (earlier and earlier.verdict == finding.verdict):
-        yield (
-            "never" if finding.verdict == "never" else "stuck" if finding.verdict == "stuck" else "blocked",
-            finding.cause,
-        )
+    if finding.verdict in _BAD_NEWS and not (earlier and earlier.verdict == finding.verdict):
+        yield _BAD_NEWS[finding.verdict], ""
     elif finding.cause in ("quota", "nodes") and not (earlier and earlier.cause in ("quota", "nodes", "behind")):
         yield "refused", finding.cause

@@ -21,7 +21,7 @@ def fullness(meter: Meter) -> float:
 
 def tightest(meters: Iterable[Meter]) -> Meter | None:
     """Never a sum, which would hide a full flavor."""
-    return max(meters, key=lambda m: (min(1, fullness(m)), bool(m.scale), m.used or 0), default=None)
+    return max(meters, key=lambda m: (min(1, fullness(m)), m.idle > 0, bool(m.scale), m.used or 0), default=None)
 
 
 def load_role(part: float) -> Role:
@@ -43,12 +43,14 @@ def bar(meter: Meter, width: int) -> Line:
     idle = min(cells(min(meter.idle, used)), -(-eighths // 8))
     borrowed = min(cells(max(0, used - scale)), width - idle)
     own = max(0, eighths - 8 * (idle + borrowed))
+    # Beneath a ceiling that others share, what it does not use need not be free.
+    rest = "▒" if meter.quota is None and meter.available is None else "░"
     solid = "█" * (own // 8) + _EIGHTHS[own % 8].strip()
     return [
         ("▚" * idle, "bad"),
         (solid, load_role(fullness(meter))),
         ("▓" * borrowed, "borrowed"),
-        ("░" * (width - idle - len(solid) - borrowed), "track"),
+        (rest * (width - idle - len(solid) - borrowed), "track"),
     ]
 
 

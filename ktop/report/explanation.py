@@ -9,38 +9,10 @@ from ktop.kube.quantity import ONE
 from ktop.kube.shape import requests_of
 from ktop.model.findings import Finding, Hold, NodeFacts, Short
 from ktop.model.job import Job
-from ktop.monitor.picture import Estimate, JobView, Picture
+from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
-from ktop.report.outlook import in_flavor, leading, name_of, when
-
-_TROUBLES = {
-    "ImagePullBackOff": "its image cannot be pulled",
-    "ErrImagePull": "its image cannot be pulled",
-    "InvalidImageName": "its image name is invalid",
-    "CrashLoopBackOff": "a container keeps crashing",
-    "CreateContainerConfigError": "a Secret or ConfigMap that it needs is missing",
-    "OOMKilled": "it ran out of memory",
-    "Evicted": "its node evicted it",
-    "DeadlineExceeded": "it ran past its deadline",
-    "BackoffLimitExceeded": "its pods failed too often",
-}
-_PREEMPTION_REASONS = {
-    "prioritization in the ClusterQueue": "it had a lower priority in the same queue",
-    "reclamation within the cohort while borrowing": "a job of higher priority borrowed the same quota",
-    "reclamation within the cohort": "it ran on borrowed quota, and the owner took that back",
-    "air Sharing": "its queue had more than its fair share",
-    "air sharing": "its queue had more than its fair share",
-    "reclaim": "another queue took back its share",
-}
-
-
-def trouble_in_words(trouble: str) -> str:
-    return f"{_TROUBLES[trouble]} ({trouble})" if trouble in _TROUBLES else trouble
-
-
-def preemption_in_words(text: str, by: str) -> str:
-    reason = next((words for key, words in _PREEMPTION_REASONS.items() if key in text), "")
-    return f"preempted{f' by {by}' if by else ''}{f': {reason}' if reason else ''}"
+from ktop.report.mishaps import trouble_in_words
+from ktop.report.outlook import in_flavor, leading, name_of
 
 
 def message_of(view: JobView) -> Message | None:
@@ -251,6 +223,8 @@ def _cause(picture: Picture, view: JobView, finding: Finding, now: float) -> str
                 else "."
             )
             return f"Queue `{subject}` does not exist{hint}"
+        case "starting" if view.job.refusal:
+            return "There is room now. Its controller will try again, usually within a minute."
         case "preempting":
             victims = units.listed(
                 (name_of(picture, uid, view.job) for uid in finding.blockers[:2]), len(finding.blockers)
@@ -326,38 +300,6 @@ def remedy(view: JobView) -> str:
             f"with {units.counted(fits, 'pod')} instead of {pods}."
         )
     return ""
-
-
-def basis_in_words(estimate: Estimate) -> str:
-    source, name, runs = estimate.basis
-    return {
-        "progress": f"the progress of {name}",
-        "runs": f"{units.counted(runs, 'earlier run')} of {name}",
-        "deadline": f"the deadline of {name}",
-        "retry": "its controller's next attempt",
-    }[source]
-
-
-def timing(picture: Picture, view: JobView, now: float) -> str:
-    finding = view.finding
-    if not finding or finding.verdict != "starts" or finding.cause == "starting":
-        return ""
-    if not (found := picture.estimates.get(view.job.uid)):
-        waits_for = [name_of(picture, hold.uid, view.job) for hold in finding.holders.largest if not hold.stays]
-        return (
-            f"No estimate: nothing tells when {units.listed(waits_for[:2], len(waits_for))} will end."
-            if waits_for
-            else ""
-        )
-    estimate = found.from_now(now)
-    soonest = "now" if estimate.earliest - now < 5 else units.age(estimate.earliest - now)
-    latest = estimate.latest and estimate.latest - now
-    spread = (
-        f"{soonest} to {units.age(latest + 59 if latest > 60 else max(5, latest))}"
-        if latest is not None
-        else f"{soonest} at the soonest, with no upper bound"
-    )
-    return f"Should start {when(found, now)} ({spread}), going by {basis_in_words(estimate)}."
 
 
 def explanation(picture: Picture, view: JobView, now: float) -> str:

@@ -8,9 +8,10 @@ from ktop.model.findings import MAX_HOLDERS
 from ktop.model.job import Job
 from ktop.model.queues import Queue
 from ktop.monitor.picture import Estimate, JobView, Picture
-from ktop.report.explanation import basis_in_words, explanation, message_of
+from ktop.report.explanation import explanation, message_of
 from ktop.report.health import unseen
 from ktop.report.lens import Selection
+from ktop.report.timing import basis_in_words
 
 VERSION = 1
 Json = dict[str, Any]

@@ -7,9 +7,10 @@ from ktop.kube.shape import requests_of
 from ktop.monitor.picture import JobView, Picture
 from ktop.monitor.problems import Problem, find_problems
 from ktop.report import units
-from ktop.report.explanation import arithmetic, gate_title, remedy, trouble_in_words
+from ktop.report.explanation import arithmetic, gate_title, remedy
 from ktop.report.json_report import Json, envelope, identity, numbers
 from ktop.report.lens import Selection
+from ktop.report.mishaps import trouble_in_words
 from ktop.report.sheet import Link, Page, Scene, Sheet
 
 HEALTHY = "No problems: nothing needs a person."

@@ -28,6 +28,8 @@ class Sheet:
     note: str = ""
     start: Link | None = None
     """Where the cursor begins."""
+    newest_first: bool = False
+    """A cursor on the first row stays there as rows arrive."""
 
     def lines(self) -> list[Line]:
         return [self.draw(index) for index in range(len(self.links))]

@@ -21,6 +21,7 @@ from ktop.sources.credentials import Credential, Credentials
 from ktop.sources.kubeconfig import Target
 from ktop.sources.transport import open_session, proxy_for
 
+SILENCE = "no answer in time"
 _NEARBY_SECONDS = 0.01
 _SKEW_TOLERANCE = 2
 
@@ -68,7 +69,7 @@ def status_error(body: bytes | msgspec.Raw, code: int = 0, retry_after: str = ""
 def _describe(error: BaseException) -> str:
     """Never the error's own text: it may quote a proxy's password or a request header."""
     if isinstance(error, TimeoutError):
-        return "no answer in time"
+        return SILENCE
     if isinstance(error, aiohttp.ClientConnectorCertificateError | ssl.SSLCertVerificationError):
         return "its certificate is not trusted"
     if isinstance(error, aiohttp.ClientHttpProxyError):

@@ -17,7 +17,6 @@ T = TypeVar("T")
 class ListMeta(Wire):
     resource_version: str = ""
     token: str = msgspec.field(default="", name="continue")
-    remaining_item_count: int = 0
 
 
 class Page(msgspec.Struct, Generic[T]):
@@ -47,11 +46,11 @@ def _without_nulls(value: Any) -> Any:
 
 
 def decode(raw: bytes | msgspec.Raw, wire: type[T]) -> T:
-    """As in Kubernetes, a null field is an absent one."""
+    """As in Kubernetes, a null field is an absent one, and 2.0 is a whole number."""
     try:
         decoded: T = _decoder(cast(Hashable, wire)).decode(raw)
     except msgspec.ValidationError:
-        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), wire)
+        return msgspec.convert(_without_nulls(msgspec.json.decode(raw)), wire, strict=False)
     return decoded
 
 

@@ -11,7 +11,7 @@ import msgspec
 
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import ABSENT, LOADING, Kind, KindState
-from ktop.sources.connection import ApiError, Connection, lines_of, status_error
+from ktop.sources.connection import SILENCE, ApiError, Connection, lines_of, status_error
 from ktop.sources.decode import Decoder, identify
 from ktop.sources.stream import Change, Delete, Prune, Put, Sink, key_of
 
@@ -54,6 +54,7 @@ class Feed:
         self._version: str | None = None
         self._polled = False
         self._failures = 0
+        self._heard = 0.0
 
     async def run(self, follow: bool) -> None:
         while follow or self.state.phase == "loading":
@@ -77,6 +78,7 @@ class Feed:
             self._on_state()
 
     def _synced(self) -> None:
+        self._heard = self._connection.now()
         self._set(KindState("synced", polled=self._polled))
 
     def _recover(self, error: KtopError) -> float:
@@ -96,7 +98,8 @@ class Feed:
         if expired and self._failures == 1:
             return 0  # routine for a quiet watch; the new list follows at once
         if self.state.has_data:
-            self._set(KindState("stale", str(error), self.state.since or self._connection.now()))
+            current_until = self._heard if str(error) == SILENCE else self._connection.now()
+            self._set(KindState("stale", str(error), self.state.since or current_until))
         elif self.state.phase != "forbidden" and self._failures >= _TRIES_WHILE_LOADING:
             self._set(KindState("stale", str(error)))
         backoff = min(self._timing.first_retry * 2.0 ** min(self._failures - 1, 20), self._timing.longest_retry)
@@ -149,6 +152,7 @@ class Feed:
             believed = asyncio.get_running_loop().call_later(_CATCH_UP_SECONDS, self._established)
             try:
                 async for lines in lines_of(response):
+                    self._heard = self._connection.now()
                     self._apply(lines)
             finally:
                 believed.cancel()

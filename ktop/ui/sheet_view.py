@@ -53,6 +53,8 @@ class SheetView(Lines, can_focus=True):
         self.sheet = self._source(max(20, (self.size.width or self.app.size.width - 2) - 2))
         self._drawn.clear()
         links, wanted, before = self.sheet.links, self.link, self._cursor
+        if self.sheet.newest_first and not before:
+            wanted = None
         if wanted is None and self.sheet.start in links[: self.rows_visible] and not self.top:
             wanted = self.sheet.start
         if wanted and not (before < len(links) and links[before] == wanted) and wanted in links:

@@ -53,6 +53,7 @@ FORMS = {
     "concatenated yaml": "".join(yaml.safe_dump({**LIST, "items": [item]}) for item in ITEMS).encode(),
     "watch events": "\n".join(json.dumps(event, indent=1) for event in events()).encode(),
     "watch events in yaml": yaml.safe_dump_all(events()).encode(),
+    "whole numbers with a point": JSON.replace('"parallelism": 1', '"parallelism": 1.0').encode(),
     "nulls": json.dumps({**LIST, "items": [{"status": None, **item} for item in ITEMS]}).encode(),
 }
 

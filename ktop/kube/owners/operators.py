@@ -139,7 +139,6 @@ def read_ray_cluster(wire: RayCluster, meta: Meta) -> Owner:
 
 class RayJobSpec(RunPolicy):
     ray_cluster_spec: RayClusterSpec | None = None
-    shutdown_after_job_finishes: bool = False
 
 
 class RayJobStatus(Wire):

@@ -6,7 +6,7 @@ from statistics import median
 from ktop.model.queues import QueueKey
 from ktop.monitor.picture import Activity, Happening, Picture, Sample
 from ktop.report import charts, units
-from ktop.report.explanation import preemption_in_words, trouble_in_words
+from ktop.report.mishaps import preemption_in_words, trouble_in_words
 from ktop.report.sheet import Link, Page, Scene, Sheet, notice
 from ktop.report.text import Column, Line, Role, Span, as_text, shortened, table_row
 from ktop.report.usage import percentile
@@ -58,7 +58,7 @@ def activity_page(scene: Scene) -> Sheet:
         name = shortened(f"{activity.namespace}/{activity.name}", name_width)
         return table_row(columns, [[(units.clock(activity.time, scene.now), "dim")], [(name, "")], happening(activity)])
 
-    return Sheet("activity", [Link("job", activity.uid, activity.number) for activity in feed], draw)
+    return Sheet("activity", [Link("job", activity.uid, activity.number) for activity in feed], draw, newest_first=True)
 
 
 def waits_in_words(picture: Picture, key: QueueKey) -> str:

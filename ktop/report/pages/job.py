@@ -9,14 +9,16 @@ from ktop.model.findings import MAX_HOLDERS
 from ktop.model.job import Family, Job
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
-from ktop.report.explanation import arithmetic, describe_hold, message_of, preemption_in_words, remedy, timing
+from ktop.report.explanation import arithmetic, describe_hold, message_of, remedy
 from ktop.report.job_table import fold_counts, using
 from ktop.report.lens import Fold
+from ktop.report.mishaps import preemption_in_words
 from ktop.report.outlook import name_of, outlook
 from ktop.report.pages.activity import happening
 from ktop.report.pages.pod import add_events, pod_columns, pod_row
 from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Line, joined, styled, table_header
+from ktop.report.timing import timing
 
 
 def _preemption(picture: Picture, job: Job) -> str:

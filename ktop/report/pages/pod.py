@@ -6,7 +6,7 @@ from ktop.kube.event import Event
 from ktop.kube.pod import ContainerRun, Pod
 from ktop.monitor.picture import Picture
 from ktop.report import units
-from ktop.report.explanation import trouble_in_words
+from ktop.report.mishaps import trouble_in_words
 from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Column, Line, Span, joined, shortened, table_row
 

@@ -11,7 +11,8 @@ from ktop.kube.selectors import matches_all, untolerated
 from ktop.kube.shape import Placement
 from ktop.model.findings import Short
 from ktop.model.store import Store
-from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, Config, Flavor, Slot
+from ktop.systems.kueue.config import Config
+from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, Flavor, Slot
 from ktop.systems.kueue.workload import PodGroup
 
 Need = dict[Slot, int]

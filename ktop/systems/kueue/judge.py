@@ -11,11 +11,12 @@ from ktop.model.store import Store
 from ktop.model.system import Context, Judgement
 from ktop.systems.kueue.assign import Entry
 from ktop.systems.kueue.messages import parse_message
-from ktop.systems.kueue.objects import LOCAL_QUEUES, POSITIONS
+from ktop.systems.kueue.objects import LOCAL_QUEUES
 from ktop.systems.kueue.queues import Occupants, queues_of
 from ktop.systems.kueue.standing import GATE, local_obstacle, own_obstacle, reported_finding
 from ktop.systems.kueue.tree import Root, cluster_queue_of, find_tree
 from ktop.systems.kueue.verdicts import TreeJudge
+from ktop.systems.kueue.visibility import POSITIONS
 from ktop.systems.kueue.workload import WORKLOADS, Workload
 
 
@@ -46,7 +47,8 @@ def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
     for job, workload, queue, entry, obstacle in sorted(claims, key=lambda c: c.entry.rank if c.entry else (0, 0, "")):
         finding = obstacle
         if not entry or judge.unreadable:
-            finding = finding or _reported(workload, judge.unreadable, store, occupants, context, local_holders)
+            lacking = judge.unreadable if entry else ""
+            finding = finding or _reported(workload, lacking, store, occupants, context, local_holders)
         elif workload.stage != "checking" and not (obstacle and obstacle.cause == "queue-inactive"):
             finding = worst([obstacle, judge.impossibility(entry, workload)]) or judge.finding(entry, workload)
         if finding and job.waits and job.uid not in findings:

@@ -1,4 +1,4 @@
-"""Kueue's queues, flavors and configuration. Fields are read by shape, since each version spells some differently."""
+"""Kueue's queues and flavors. Fields are read by shape, since each version spells some differently."""
 
 from collections.abc import Mapping
 
@@ -7,9 +7,8 @@ from msgspec import field
 from ktop.kube.admission import PriorityClassObject, read_priority_class
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, FrozenWire, Labels, Meta, Object, Record, TrackedMeta, Wire
-from ktop.kube.quantity import Amounts, Written, parse_amounts, parse_quantity
+from ktop.kube.quantity import Written, parse_quantity
 from ktop.kube.selectors import LabelSelector, Requirement, Taint, Toleration
-from ktop.systems.config_map import parse_config, trimmed_config
 
 GROUP = "kueue.x-k8s.io"
 VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
@@ -100,7 +99,6 @@ class QueueStatus(Wire):
     flavors_usage: tuple[FlavorTotals, ...] | None = None
     flavor_usage: tuple[FlavorTotals, ...] | None = None
     pending_workloads: int | None = None
-    reserving_workloads: int | None = None
 
 
 class QueueObject(Object):
@@ -242,104 +240,6 @@ def _read_flavor(wire: FlavorObject, meta: Meta) -> Flavor:
     return Flavor(meta, wire.spec.node_labels, wire.spec.node_taints, wire.spec.tolerations, wire.spec.topology_name)
 
 
-class Transformation(Wire):
-    input: str = ""
-    strategy: str = "Retain"
-    multiply_by: str = ""
-    outputs: dict[str, Written] = {}
-
-
-class ResourceRules(Wire):
-    exclude_resource_prefixes: tuple[str, ...] = ()
-    transformations: tuple[Transformation, ...] = ()
-    quota_check_strategy: str = ""
-
-
-class Switch(Wire):
-    enable: bool = True
-
-
-class Requeuing(Wire):
-    timestamp: str = "Eviction"
-
-
-class WaitForPodsReady(Wire):
-    requeuing_strategy: Requeuing = field(default_factory=Requeuing)
-
-
-class Configuration(Wire):
-    resources: ResourceRules = field(default_factory=ResourceRules)
-    fair_sharing: Switch | None = None
-    wait_for_pods_ready: WaitForPodsReady = field(default_factory=WaitForPodsReady)
-
-
-class ConfigData(Wire):
-    text: str = field(default="", name="controller_manager_config.yaml")
-
-
-class ConfigMapObject(Object):
-    data: ConfigData = field(default_factory=ConfigData)
-
-
-class Config(Record):
-    meta: Meta
-    excluded: tuple[str, ...] = ()
-    transformations: tuple[tuple[Transformation, Amounts], ...] = ()
-    ignores_undeclared: bool = False
-    fair_sharing: bool = False
-    requeues_by_creation: bool = False
-
-
-DEFAULT_CONFIG = Config(Meta("", "", ""))
-
-
-def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
-    if not wire.data.text:
-        return None
-    config = parse_config(wire.data.text, Configuration)
-    wire.data.text = trimmed_config(config)
-    return Config(
-        meta,
-        config.resources.exclude_resource_prefixes,
-        tuple((rule, parse_amounts(rule.outputs)) for rule in config.resources.transformations),
-        config.resources.quota_check_strategy == "IgnoreUndeclared",
-        bool(config.fair_sharing and config.fair_sharing.enable),
-        config.wait_for_pods_ready.requeuing_strategy.timestamp == "Creation",
-    )
-
-
-class PendingName(Wire):
-    name: str = ""
-    namespace: str = ""
-
-
-class PendingItem(Wire):
-    metadata: PendingName = field(default_factory=PendingName)
-    position_in_cluster_queue: int = 0
-
-
-class PendingObject(Object):
-    # Not called `items`, which would make it a list to every reader of the recording.
-    pending: tuple[PendingItem, ...] = ()
-    items: tuple[PendingItem, ...] | None = None
-
-    def __post_init__(self) -> None:
-        self.pending, self.items = self.items or self.pending, None
-
-
-class Positions(Record):
-    """The visibility API's answer for the queue of that name."""
-
-    meta: Meta
-    of: Mapping[tuple[str, str], int]
-
-
-def _read_positions(wire: PendingObject, meta: Meta) -> Positions:
-    return Positions(
-        meta, {(p.metadata.namespace, p.metadata.name): p.position_in_cluster_queue + 1 for p in wire.pending}
-    )
-
-
 def _parent(record: Cohort | ClusterQueue | LocalQueue) -> str:
     return record.parent
 
@@ -365,12 +265,4 @@ LOCAL_QUEUES = Kind(
 PRIORITIES = Kind(
     GROUP, "WorkloadPriorityClass", "workloadpriorityclasses", PriorityClassObject, read_priority_class,
     versions=VERSIONS, namespaced=False, gives="the priority of a job that is not yet submitted",
-)  # fmt: skip
-CONFIGS = Kind(
-    "", "ConfigMap", "configmaps", ConfigMapObject, _read_config, home="kueue-system", only_with=GROUP,
-    gives="Kueue's configuration (without it, the default is assumed)",
-)  # fmt: skip
-POSITIONS = Kind(
-    f"visibility.{GROUP}", "PendingWorkloadsSummary", "localqueues/pendingworkloads", PendingObject, _read_positions,
-    versions=VERSIONS, access="poll", gives="the place in line when other namespaces cannot be read",
 )  # fmt: skip

@@ -90,7 +90,7 @@ def reported_finding(workload: Workload, local: LocalQueue | None, lacking: str,
     if said.cause in _FOR_GOOD or (
         said.cause in ("exceeds-quota", "no-flavor") and _refuses_every_flavor(said, workload, local)
     ):
-        detail = said.detail or ", ".join(sorted(said.ineligible))
+        detail = ", ".join(sorted(said.ineligible)) if said.cause == "no-flavor" else said.detail
         return Finding("never", said.cause, GATE, subject, detail, excess=said.excess, evidence="reported")
     cause: Cause = "unreadable" if said.cause in ("exceeds-quota", "no-flavor") else said.cause
     return Finding(

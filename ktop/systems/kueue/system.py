@@ -16,19 +16,12 @@ from ktop.model.queues import Queue, QueueKey
 from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Action, Applicant, Context, Judgement, Scope, System
 from ktop.systems.kueue import actions
+from ktop.systems.kueue.config import CONFIGS
 from ktop.systems.kueue.judge import judge_tree, workloads_of
-from ktop.systems.kueue.objects import (
-    CLUSTER_QUEUES,
-    COHORTS,
-    CONFIGS,
-    FLAVORS,
-    GROUP,
-    LOCAL_QUEUES,
-    POSITIONS,
-    PRIORITIES,
-)
+from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, FLAVORS, GROUP, LOCAL_QUEUES, PRIORITIES
 from ktop.systems.kueue.standing import GATE
 from ktop.systems.kueue.tree import Root, cluster_queue_of, cohort_root, find_tree, is_root, queue_root
+from ktop.systems.kueue.visibility import POSITIONS
 from ktop.systems.kueue.workload import WORKLOADS, PodGroup, Workload
 
 QUEUE_NAME = f"{GROUP}/queue-name"

@@ -12,9 +12,10 @@ from ktop.model.findings import Finding, Hold, Holders, Short, rank_holders, uns
 from ktop.model.job import Job
 from ktop.model.system import UNSEEN, Context
 from ktop.systems.kueue.assign import Entry
+from ktop.systems.kueue.config import CONFIGS, DEFAULT_CONFIG
 from ktop.systems.kueue.demand import Demand, could_ever_fit, demand_of, fewer_pods, lacking
 from ktop.systems.kueue.messages import parse_message
-from ktop.systems.kueue.objects import COHORTS, CONFIGS, DEFAULT_CONFIG, FLAVORS, ClusterQueue, Slot
+from ktop.systems.kueue.objects import COHORTS, FLAVORS, ClusterQueue, Slot
 from ktop.systems.kueue.quota import Usage
 from ktop.systems.kueue.scheduler import Scheduler
 from ktop.systems.kueue.standing import GATE, queue_obstacle

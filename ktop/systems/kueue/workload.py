@@ -117,10 +117,6 @@ class Workload(Record):
     def holds(self) -> bool:
         return self.stage in ("stopping", "admitted", "checking")
 
-    @property
-    def in_line(self) -> bool:
-        return self.stage in ("pending", "backoff")
-
     def condition(self, type: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == type), None)
 
