@@ -1,7 +1,6 @@
 """A session on a live cluster."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 
 from ktop.kube.event import EVENTS
@@ -11,7 +10,7 @@ from ktop.kube.requests import Poll
 from ktop.model.queues import QueueKey
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Origin, Picture
-from ktop.monitor.session import Session, Subjects
+from ktop.monitor.session import Session, Subjects, until_set
 from ktop.monitor.setup import Setup
 from ktop.sources.api import Api
 from ktop.sources.cluster import Cluster
@@ -135,8 +134,7 @@ class LiveSession(Session):
         running = asyncio.create_task(self.run())
         try:
             while not running.done():
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(published.wait(), _HEARTBEAT_SECONDS)
+                await until_set(published, _HEARTBEAT_SECONDS)
                 published.clear()
                 if self._widen():
                     await self.cluster.settled()
@@ -203,8 +201,7 @@ class LiveSession(Session):
             )
             self._polled = polls
             await self._poll(polls)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._refocused.wait(), 1.5 * self.cluster.connection.timing.poll)
+            await until_set(self._refocused, 1.5 * self.cluster.connection.timing.poll)
             await asyncio.sleep(_CURSOR_REST_SECONDS)
 
     async def _poll(self, polls: Iterable[Poll]) -> None:

@@ -22,6 +22,13 @@ _LOADING_PAUSE = 1
 _REST_PER_WORK = 3
 
 
+async def until_set(event: asyncio.Event, seconds: float | None) -> None:
+    """Not `wait_for`, which on Python 3.11 swallows a cancellation that arrives as the event is set."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
 class Session:
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
@@ -105,9 +112,7 @@ class Session:
                     for moment in moments
                     if moment is not None and (wait := self._seconds_until(moment)) is not None
                 ]
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(waits, default=None)):
-                        await self._wake.wait()
+                await until_set(self._wake, min(waits, default=None))
 
     def _is_only_counting(self) -> bool:
         awaited = self.picture.kinds_in("loading")

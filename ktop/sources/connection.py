@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakSet
 
 import aiohttp
 import msgspec
@@ -105,6 +106,7 @@ class Connection:
         except ValueError:
             raise KtopError(f"The server address of context {self.profile.context!r} is not a URL. Fix it.") from None
         self._session: aiohttp.ClientSession | None = None
+        self._open: WeakSet[aiohttp.ClientResponse] = WeakSet()
         self._certificate = b""
         self._skew = 0.0
         self._fastest = float("inf")
@@ -116,6 +118,8 @@ class Connection:
     async def reset(self) -> None:
         """Drops every connection, so that each reader notices and reconnects."""
         session, self._session = self._session, None
+        for response in list(self._open):
+            response.close()  # closing the session alone would leave its reader waiting
         if session:
             await session.close()
 
@@ -188,6 +192,7 @@ class Connection:
                             await response.read(), response.status, response.headers.get("Retry-After", "")
                         )
                     _keep_alive(response)
+                    self._open.add(response)
                     yield response
                     return
         except (aiohttp.ClientError, OSError, EOFError, ProxyError, ProxyConnectionError, ProxyTimeoutError) as error:

@@ -128,7 +128,8 @@ class Credentials:
             hint = " ".join(plugin.install_hint.split()) or "Install it, or fix the kubeconfig."
             raise KtopError(f"Cannot run the login plugin {name}: {error.strerror}. {hint}") from None
         try:
-            output, _ = await asyncio.wait_for(process.communicate(), None if prompting else self._deadline)
+            async with asyncio.timeout(None if prompting else self._deadline):
+                output, _ = await process.communicate()
         except TimeoutError:
             raise KtopError(
                 f"The login plugin {name} did not answer. Log in with kubectl in another terminal."

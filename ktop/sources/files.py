@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ktop.kube.errors import KtopError
-from ktop.kube.kind import LOADING, Kind, KindState
+from ktop.kube.kind import LOADING, SYNCED, Kind, KindState
 from ktop.kube.meta import group_of
 from ktop.sources.decode import Decoder, identify
 from ktop.sources.documents import Document, InputFile, documents, objects_in
@@ -97,6 +97,7 @@ class Files:
     def _recorded(self, file: InputFile, line: Line) -> list[Change]:
         if line.type == "HEADER":
             states = {key: LOADING if key in line.kinds else _NOT_RECORDED for key in self._kinds}
+            states |= {key: SYNCED for key, kind in self._kinds.items() if kind.access == "poll"}
             return [
                 change
                 for key, kind in self._kinds.items()

@@ -1,5 +1,7 @@
 """Real RBAC."""
 
+import asyncio
+
 import pytest
 import yaml
 from aiohttp import web
@@ -26,6 +28,10 @@ async def test_one_namespace_is_enough_and_doctor_names_the_rest(plane, ns):
         assert "1 CPU short" in await ui.see("exceeded quota")
         assert "cannot see" in ui.text and ns in ui.text.splitlines()[0]
         assert "nodes (forbidden): whether any node" in await ui.press("i")
+    await asyncio.to_thread(follow_the_doctors_advice, plane, config)
+
+
+def follow_the_doctors_advice(plane, config):
     job = ktop("why", "waiter", "--kubeconfig", config, "-o", "json").json["jobs"][0]
     assert (job["verdict"], job["evidence"], job["unchecked"]) == ("starts", "computed", ["nodes"])
 
