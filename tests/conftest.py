@@ -86,6 +86,7 @@ def plane(tmp_path_factory):
         plane.install("batch.volcano.sh/v1alpha1", "Job")
         plane.install("bus.volcano.sh/v1alpha1", "Command")
         plane.create(m.node("big", {"cpu": 1000, "memory": "4Ti", "gpu": 64}), m.flavor("a100"))
+        plane.create(m.namespace("kueue-system"), m.namespace("volcano-system"))
         yield plane
 
 

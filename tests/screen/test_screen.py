@@ -4,13 +4,21 @@ import json
 
 import pytest
 
+from ktop.kube.kind import LOADING
 from ktop.kube.meta import rfc3339
-from ktop.report.sheet import Link, Sheet
+from ktop.kube.pod import PODS
+from ktop.monitor.actions import job_actions
+from ktop.monitor.backend import Backend, Offer
+from ktop.report import health
+from ktop.report.lens import Lens, Selection
+from ktop.report.sheet import Link, Scene, Sheet
+from ktop.report.text import as_text
 from ktop.sources.preferences import load_preferences
+from ktop.sources.stream import SetState
 from tests.commands.test_commands import hostile_dump, recording
 from tests.lab import manifests as m
 from tests.lab.screen import screen
-from tests.lab.world import START, World
+from tests.lab.world import SETUP, START, World
 from tests.screen import scenes
 
 # Each view, the keys that lead to it from the one before, and a word that shows it is the right one.
@@ -47,6 +55,43 @@ async def test_every_view(small, size, snapshot):
         for name, keys, word in TOUR:
             await ui.press(*keys.split())
             assert await ui.see(word, 5) == snapshot(name=name)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)], ids=["80x24", "160x48"])
+async def test_the_views_that_need_a_server(small, size, snapshot, monkeypatch):
+    """Fixed answers, for their looks alone. tests/live/test_actions.py gets real ones."""
+
+    async def follow_logs(self, pod, container, previous, tail, take):
+        take([f"epoch {n}: loss {1 / n:.3f}" for n in range(1, 60)])
+
+    async def manifest(self, address):
+        return m.job(address.namespace, address.name, {"gpu": 6})
+
+    async def offers(self, jobs):
+        return [Offer(*pair) for pair in job_actions(SETUP.systems, World().monitor.store, jobs)]
+
+    for answer in (follow_logs, manifest, offers):
+        monkeypatch.setattr(Backend, answer.__name__, answer)
+    async with screen(*small, size=size) as ui:
+        ui.app.backend.may_write = True
+        for name, keys, word in (
+            ("logs", "G enter enter enter", "epoch 59"),
+            ("yaml", "escape escape y", "kind: Job"),
+            ("actions", "escape x", "change priority"),
+            ("confirmation", "enter", "go ahead"),
+        ):
+            await ui.press(*keys.split())
+            assert await ui.see(word, 5) == snapshot(name=name)
+
+
+def test_loading_shows_progress_for_each_kind_and_withholds_verdicts():
+    world = scenes.small()
+    world.picture()
+    world.monitor.apply([SetState(PODS, LOADING)])
+    picture = world.picture()
+    assert {view.finding.cause for view in picture.jobs.values() if view.finding} == {"loading"}
+    first = health.loading(Scene(picture, Selection(picture, Lens()), world.now, 80)).lines()[1]
+    assert as_text(first).split() == ["pods", "6", "loading…"]
 
 
 async def test_a_crowded_namespace_opens_on_my_waiting_work(tmp_path, monkeypatch, snapshot):
