@@ -30,7 +30,7 @@ async def shoot(name, arguments, size, keys=()):
 
 
 async def main():
-    await shoot("overview", DEMO, (140, 38), [*LATER, "2", "j"])
+    await shoot("overview", DEMO, (160, 42), [*LATER, "2", "j"])
     await shoot("problems", DEMO, (100, 22), [*LATER, "p"])
     await shoot("queue", DEMO, (110, 44), [*LATER, "colon", *"vision", "enter", "d"])
     await shoot("nodes", DEMO, (120, 26), [*LATER, "o"])

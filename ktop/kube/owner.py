@@ -44,6 +44,12 @@ class Owner(Record):
     priority_class: str = ""
     queue: str = ""
     gang: int = 0
+    managed_by: str = ""
+
+    @property
+    def runs_elsewhere(self) -> bool:
+        """Its pods go to another cluster, so this one's quotas and nodes say nothing of them."""
+        return self.managed_by.endswith("/multikueue")
 
 
 @dataclass(frozen=True, eq=False)

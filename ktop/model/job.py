@@ -141,6 +141,10 @@ class Job(Record):
         return any(ticket.queued for ticket in self.tickets)
 
     @property
+    def runs_elsewhere(self) -> bool:
+        return self.members.owner is not None and self.members.owner.runs_elsewhere
+
+    @property
     def lacks_pods(self) -> bool:
         return any(part.created < part.count for part in self.parts)
 

@@ -175,7 +175,7 @@ class JobBuilder:
     def _parts(self, found: _Found, tickets: Sequence[Ticket], refusal: Message | None) -> list[Part]:
         namespace, top = found.meta.namespace, found.top
         needed = [PODS, *self._middlemen] if found.kind and found.kind.delegates else [PODS]
-        blind = not all(self._store.knows(kind, namespace) for kind in needed)
+        blind = bool(top and top.runs_elsewhere) or not all(self._store.knows(kind, namespace) for kind in needed)
         held_back = bool(refusal or (top and top.suspended)) or any(ticket.queued for ticket in tickets)
         parts = PartFinder(self._graph, blind, held_back, any(ticket.running for ticket in tickets)).under(
             found.ref.uid

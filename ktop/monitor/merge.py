@@ -26,6 +26,8 @@ def merge(job: Job, findings: Sequence[Finding]) -> tuple[Finding, list[str]]:
     in_a_queue = any(ticket.queued or ticket.admitted for ticket in job.tickets)
     if (job.suspended and not in_a_queue) or (job.pod_sets and not any(pods.count for pods in job.pod_sets)):
         kept.insert(0, Finding("blocked", "deactivated", None))
+    elif job.runs_elsewhere and not job.queued:
+        kept.append(Finding("unknown", "unmodelled", None, lacking="the cluster that it was sent to"))
     elif job.gates and not job.queued:
         kept.append(Finding("unknown", "unmodelled", None, lacking=f"the scheduling gate {job.gates[0]}"))
     chosen = worst(kept) or Finding("starts", "starting", None)

@@ -41,7 +41,7 @@ def when(estimate: Estimate, now: float) -> str:
     estimate = estimate.from_now(now)
     left = estimate.likely - now
     if estimate.basis.source == "deadline":
-        return f"within {units.age(left + 59 if left > 60 else left)}"
+        return f"within {units.at_most(left)}"
     return (
         "any moment"
         if left < 5

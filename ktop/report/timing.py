@@ -30,7 +30,7 @@ def timing(picture: Picture, view: JobView, now: float) -> str:
     soonest = "now" if estimate.earliest - now < 5 else units.age(estimate.earliest - now)
     latest = estimate.latest and estimate.latest - now
     spread = (
-        f"{soonest} to {units.age(latest + 59 if latest > 60 else max(5, latest))}"
+        f"{soonest} to {units.at_most(max(5, latest))}"
         if latest is not None
         else f"{soonest} at the soonest, with no upper bound"
     )

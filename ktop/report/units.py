@@ -87,6 +87,12 @@ def age(seconds: float) -> str:
     return f"{whole // 86400}d"
 
 
+def at_most(seconds: float) -> str:
+    """As `age`, but rounded up, for an upper bound."""
+    size = 1 if seconds < 60 else 60 if seconds < 7200 else 3600 if seconds < 2 * 86400 else 86400
+    return age(max(1, -(-seconds // size)) * size)
+
+
 def duration(seconds: float) -> str:
     """For sentences. Under two hours it stays in minutes, which humanize would round by up to a half."""
     seconds = min(max(1, seconds), 1e10)

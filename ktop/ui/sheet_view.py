@@ -110,7 +110,9 @@ class SheetView(Lines, can_focus=True):
         captions = tuple(as_text(fit([(caption, "")], room)) for caption in (title, foot))
         if captions != self._captions:
             self._captions = captions
-            self.border_title, self.border_subtitle = (Content(self.glyphs(caption)) for caption in captions)
+            self.border_title, self.border_subtitle = (
+                Content(self.glyphs(text)) if text else None for text in captions
+            )
 
     def on_resize(self) -> None:
         self.sheet = self._source(max(20, self.size.width - 2))

@@ -85,5 +85,9 @@ def test_amounts_read_as_people_say_them(key, written, said):
     assert units.amount(key, parse_quantity(written)) == said
 
 
+def test_an_upper_bound_is_never_rounded_down():
+    assert list(map(units.at_most, (0.2, 59.5, 61, 7300))) == ["1s", "1m", "2m", "3h"]
+
+
 def test_ninety_minutes_are_not_two_hours():
     assert (units.age(5400), units.duration(5400), units.duration(3 * 3600)) == ("90m", "90 minutes", "3 hours")

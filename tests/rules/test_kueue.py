@@ -170,3 +170,10 @@ def test_a_message_proves_never_only_if_it_refuses_every_flavor(flavors, pod_set
     world.submit(m.job("x", "waiter", {"cpu": 5}, 2), said=said, **pod_set)
     assert (world.job("waiter")["verdict"], world.job("waiter")["evidence"]) == (verdict, "reported")
     assert world.report()["queues"][0]["resources"][0]["ceiling"] == 8
+
+
+def test_a_job_for_another_cluster_is_not_judged_by_these_nodes():
+    world = kueue(m.cluster_queue("x", {"a": {"gpu": 100}}))
+    world.submit(m.job("x", "remote", {"gpu": 99}, spec={"managedBy": "kueue.x-k8s.io/multikueue"}))
+    world.submit(m.job("x", "local", {"gpu": 99}))
+    assert [world.job(name)["verdict"] for name in ("remote", "local")] == ["starts", "never"]

@@ -12,6 +12,7 @@ class JobSpec(Wire):
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
+    managed_by: str = ""
     active_deadline_seconds: int | None = None
     ttl_seconds_after_finished: int | None = None
 
@@ -46,6 +47,7 @@ def read_job(wire: Job, meta: Meta) -> Owner:
         active=status.active,
         ready=status.ready,
         succeeded=status.succeeded,
+        managed_by=spec.managed_by,
         cleans_up=spec.ttl_seconds_after_finished is not None,
     )
 

@@ -22,6 +22,7 @@ class ReplicatedJob(Wire):
 
 class JobSetSpec(Wire):
     replicated_jobs: tuple[ReplicatedJob, ...] = ()
+    managed_by: str = ""
     suspend: bool = False
 
 
@@ -36,6 +37,7 @@ def read_job_set(wire: JobSet, meta: Meta) -> Owner:
         meta,
         tuple(job.template.spec.pods(job.name, job.replicas) for job in jobs),
         tags_of(job.template.spec.template for job in jobs),
+        managed_by=wire.spec.managed_by,
         suspended=wire.spec.suspend,
         ending=ending_of(wire.status.conditions),
     )
@@ -47,6 +49,7 @@ class Replicas(Wire):
 
 
 class RunPolicy(Wire):
+    managed_by: str = ""
     suspend: bool = False
     active_deadline_seconds: int | None = None
 
@@ -82,6 +85,7 @@ def read_kubeflow(wire: KubeflowJob, meta: Meta) -> Owner:
             pod_set(name.lower(), r.template, r.replicas, least or r.replicas, r.replicas) for name, r in roles.items()
         ),
         tags_of(role.template for role in roles.values()),
+        managed_by=spec.run_policy.managed_by,
         suspended=spec.run_policy.suspend,
         ending=ending_of(wire.status.conditions),
         started=seconds(wire.status.start_time),
@@ -97,7 +101,13 @@ class TrainJob(Object):
 def read_train_job(wire: TrainJob, meta: Meta) -> Owner:
     """Its size lives in its runtime, so it comes from the JobSet or Workload made for it."""
     ending = ending_of(wire.status.conditions)
-    return Owner(meta, suspended=wire.spec.suspend, ending=ending, deadline=wire.spec.active_deadline_seconds)
+    return Owner(
+        meta,
+        managed_by=wire.spec.managed_by,
+        suspended=wire.spec.suspend,
+        ending=ending,
+        deadline=wire.spec.active_deadline_seconds,
+    )
 
 
 class RayGroup(Wire):
@@ -112,6 +122,7 @@ class RayGroup(Wire):
 class RayClusterSpec(Wire):
     head_group_spec: RayGroup = field(default_factory=RayGroup)
     worker_group_specs: tuple[RayGroup, ...] = ()
+    managed_by: str = ""
     suspend: bool = False
 
     def pod_sets(self) -> tuple[PodSet, ...]:
@@ -134,7 +145,7 @@ class RayCluster(Object):
 
 def read_ray_cluster(wire: RayCluster, meta: Meta) -> Owner:
     tags = tags_of([wire.spec.head_group_spec.template])
-    return Owner(meta, wire.spec.pod_sets(), tags, suspended=wire.spec.suspend)
+    return Owner(meta, wire.spec.pod_sets(), tags, suspended=wire.spec.suspend, managed_by=wire.spec.managed_by)
 
 
 class RayJobSpec(RunPolicy):
@@ -164,6 +175,7 @@ def read_ray_job(wire: RayJob, meta: Meta) -> Owner:
         meta,
         cluster.pod_sets() if cluster else (),
         tags_of([cluster.head_group_spec.template] if cluster else []),
+        managed_by=spec.managed_by,
         suspended=spec.suspend,
         ending=ending,
         started=seconds(status.start_time),

@@ -34,7 +34,7 @@ def _gauges(rooms: Sequence[NodeRoom], resources: Sequence[str], width: int) -> 
     meters = _meters(rooms)
     tightest = (charts.tightest(m for m in meters if units.column_of(m.resource) == resource) for resource in resources)
     return [
-        ([*charts.bar(m, width - 10), (" ", "")] if width >= 13 else []) + charts.figures(m) if m else []
+        ([*charts.bar(m, width - 12), (" ", "")] if width >= 15 else []) + charts.figures(m) if m else []
         for m in tightest
     ]
 
@@ -65,7 +65,7 @@ def nodes_page(scene: Scene) -> Sheet:
         max(10, *(len(room.node.meta.name) for room in rooms), *(len(name) + 6 for name in picture.pools)),
         scene.width // 4,
     )
-    each = min(28, max(9, (scene.width - name_width - 22) // len(resources) - 2))
+    each = min(28, max(9, (scene.width - name_width - (36 if scene.width >= 100 else 22)) // len(resources) - 2))
     gauges = [Column("GPU" if r == units.ACCELERATOR else units.label(r).upper(), each) for r in resources]
     free = [Column("FREE", 4, True)] * has_accelerators
 

@@ -20,7 +20,7 @@ class Nodes(System):
     kinds = (NODES, AUTOSCALER_STATUS)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
-        return (GATE,) if job.waits or job.stays(False) else ()
+        return (GATE,) if (job.waits or job.stays(False)) and not job.runs_elsewhere else ()
 
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
         return (GATE,) if changes_node_room(edit) else ()

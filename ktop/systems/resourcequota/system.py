@@ -32,7 +32,7 @@ class ResourceQuotas(System):
     kinds = (QUOTAS,)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
-        return (job.namespace,)
+        return () if job.runs_elsewhere else (job.namespace,)
 
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
         return ((edit.new or edit.old).meta.namespace,) if edit.kind in (QUOTAS, LIMIT_RANGES) else ()
