@@ -77,3 +77,7 @@ def beyond(amounts: Amounts, floor: Amounts) -> dict[str, int]:
 
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource and not resource.startswith("count/")
+
+
+def extended_total(amounts: Amounts) -> int:
+    return sum(amount for resource, amount in amounts.items() if is_extended(resource))

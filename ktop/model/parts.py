@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES, with_defaults
 from ktop.kube.owner import Owner, OwnerKind, PodSet
 from ktop.kube.pod import Pod
-from ktop.kube.quantity import is_extended
+from ktop.kube.quantity import extended_total, is_extended
 from ktop.kube.refusal import Refusal
 from ktop.kube.selectors import TOLERATE_ALL, Toleration
 from ktop.kube.shape import Shape, shape_asking
@@ -133,7 +133,7 @@ def with_gang(parts: Sequence[Part], size: int, roles: dict[str, int]) -> list[P
 
     def weight(index: int) -> tuple[int, ...]:
         asks = parts[index].shape.requests
-        return sum(a for r, a in asks.items() if is_extended(r)), asks.get("cpu", 0), asks.get("memory", 0)
+        return extended_total(asks), asks.get("cpu", 0), asks.get("memory", 0)
 
     for index in sorted(range(len(parts)), key=weight):
         minimums[index] += max(0, min(parts[index].count - minimums[index], size - sum(minimums)))

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ktop.kube.quantity import add_to, is_extended, total
+from ktop.kube.quantity import add_to, extended_total, is_extended, total
 from ktop.kube.shape import requests_of
 from ktop.model.findings import NEEDS_A_PERSON
 from ktop.model.queues import QueueKey
@@ -140,5 +140,5 @@ def _rank(problem: Problem) -> tuple[bool, int, int, int]:
     contained = (
         problem.kind in ("never", "blocked") and not problem.bystanders and not any(v.idle for v in problem.culprits)
     )
-    accelerators = sum(amount for resource, amount in problem.cost.items() if is_extended(resource))
+    accelerators = extended_total(problem.cost)
     return contained, -accelerators, -len(problem.affected), -problem.cost.get("cpu", 0)

@@ -2,7 +2,7 @@
 
 import humanize
 
-from ktop.kube.quantity import is_extended
+from ktop.kube.quantity import extended_total
 from ktop.model.findings import Finding, NodeFacts, Short, Verdict
 from ktop.model.job import Job
 from ktop.monitor.picture import Estimate, JobView, Picture
@@ -154,4 +154,4 @@ def why(picture: Picture, view: JobView) -> list[Span]:
 
 
 def size_rank(job: Job) -> tuple[int, int]:
-    return sum(amount for resource, amount in job.requests.items() if is_extended(resource)), job.requests.get("cpu", 0)
+    return extended_total(job.requests), job.requests.get("cpu", 0)

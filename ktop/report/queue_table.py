@@ -93,7 +93,7 @@ def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
     spare = width - sum(column.width + gap for column in columns) - has_trends * 2 * (_TREND_WIDTH + gap)
     each = min(40, (spare + gap) // max(1, len(resources)) - gap)
     text_width = 15 if each >= 26 else 10 if each >= 18 else 8
-    columns += [Column("GPU" if r == units.ACCELERATOR else units.label(r).upper(), each) for r in resources]
+    columns += [Column(units.column_title(r), each) for r in resources]
     columns += [Column("USE", _TREND_WIDTH), Column("LINE", _TREND_WIDTH)] if has_trends else []
 
     def draw(index: int) -> Line:

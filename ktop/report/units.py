@@ -27,6 +27,14 @@ def column_of(key: str) -> str:
     return ACCELERATOR if is_extended(resource) and not _NOT_ACCELERATORS.search(resource) else resource
 
 
+def column_title(column: str) -> str:
+    return "GPU" if column == ACCELERATOR else label(column).upper()
+
+
+def accelerators(values: Amounts) -> int:
+    return sum(value for key, value in values.items() if column_of(key) == ACCELERATOR)
+
+
 def prominence(key: str) -> tuple[int, str]:
     return {ACCELERATOR: 0, "cpu": 1, "memory": 2}.get(column_of(key), 3), key
 

@@ -16,10 +16,6 @@ def _free(room: NodeRoom) -> Amounts:
     return {} if room.requested is None or room.node.outage else beyond(room.node.allocatable, room.requested)
 
 
-def _accelerators(amounts: Amounts) -> int:
-    return sum(amount for resource, amount in amounts.items() if units.column_of(resource) == units.ACCELERATOR)
-
-
 def _meters(rooms: Sequence[NodeRoom]) -> list[Meter]:
     have = total((room.node.allocatable, 1) for room in rooms)
     used = total((room.requested or {}, 1) for room in rooms)
@@ -43,7 +39,7 @@ def largest_pod(rooms: Sequence[NodeRoom]) -> str:
     if rooms[0].requested is None:
         return "unknown"
     open_rooms = [room for room in rooms if "pods" in _free(room) or "pods" not in room.node.allocatable]
-    best = max(map(_free, open_rooms), key=lambda free: (_accelerators(free), free.get("cpu", 0)), default={})
+    best = max(map(_free, open_rooms), key=lambda free: (units.accelerators(free), free.get("cpu", 0)), default={})
     return units.amounts({r: a for r, a in best.items() if units.prominence(r)[0] < 3}) or "none"
 
 
@@ -57,7 +53,7 @@ def nodes_page(scene: Scene) -> Sheet:
     if not (rooms := picture.nodes):
         return notice("nodes", "No nodes can be seen. `i` says what ktop may read.", scene.width)
     page = Page(scene.width)
-    has_accelerators = any(_accelerators(room.node.allocatable) for room in rooms)
+    has_accelerators = any(units.accelerators(room.node.allocatable) for room in rooms)
     resources = [r for r in (units.ACCELERATOR, "cpu", "memory") if has_accelerators or r != units.ACCELERATOR][
         : max(1, scene.width // 25)
     ]
@@ -66,16 +62,16 @@ def nodes_page(scene: Scene) -> Sheet:
         scene.width // 4,
     )
     each = min(28, max(9, (scene.width - name_width - (36 if scene.width >= 100 else 22)) // len(resources) - 2))
-    gauges = [Column("GPU" if r == units.ACCELERATOR else units.label(r).upper(), each) for r in resources]
+    gauges = [Column(units.column_title(r), each) for r in resources]
     free = [Column("FREE", 4, True)] * has_accelerators
 
     def row(columns: Sequence[Column], name: str, members: Sequence[NodeRoom], last: Line) -> Line:
         count = (
             "?"
             if members[0].requested is None
-            else units.number("", sum(_accelerators(_free(room)) for room in members))
+            else units.number("", sum(units.accelerators(_free(room)) for room in members))
         )
-        has_any = any(_accelerators(room.node.allocatable) for room in members)
+        has_any = any(units.accelerators(room.node.allocatable) for room in members)
         spare: list[Line] = [[(count if has_any else "", "dim" if count == "0" else "good")]] * has_accelerators
         return table_row(
             columns, [[(shortened(name, name_width), "")], *spare, *_gauges(members, resources, each), last]
@@ -102,7 +98,8 @@ def nodes_page(scene: Scene) -> Sheet:
     columns = [Column("NODE", name_width), *free, *gauges, Column("", 0)]
     page.row(table_header(columns))
     for room in sorted(
-        rooms, key=lambda room: (not room.node.outage, not _accelerators(room.node.allocatable), room.node.meta.name)
+        rooms,
+        key=lambda room: (not room.node.outage, not units.accelerators(room.node.allocatable), room.node.meta.name),
     ):
         page.row(
             partial(lambda r: row(columns, r.node.meta.name, [r], _notes(r)), room), Link("node", room.node.meta.name)
@@ -132,7 +129,7 @@ def node_page(scene: Scene, name: str) -> Sheet | None:
     }
     if here:
         page.heading("Jobs here")
-        uids = sorted(here, key=lambda uid: (-_accelerators(requests_of(here[uid])), name_of(picture, uid)))
+        uids = sorted(here, key=lambda uid: (-units.accelerators(requests_of(here[uid])), name_of(picture, uid)))
         rows: list[list[Line]] = [
             [
                 [(name_of(picture, uid), "")],

@@ -23,7 +23,7 @@ def _holding(view: JobView) -> Amounts:
 
 
 def _weight(amounts: Amounts) -> tuple[int, int]:
-    return -sum(a for r, a in amounts.items() if units.column_of(r) == units.ACCELERATOR), -amounts.get("cpu", 0)
+    return -units.accelerators(amounts), -amounts.get("cpu", 0)
 
 
 def _shares(views: Sequence[JobView], key: Callable[[Job], str]) -> list[tuple[str, Amounts, int, int]]:
