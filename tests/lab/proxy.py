@@ -16,7 +16,7 @@ _HOP_BY_HOP = ("content-length", "transfer-encoding", "content-encoding", "conne
 
 class FaultyProxy:
     def __init__(self, plane):
-        self.url = f"http://127.0.0.1:{free_port()}"
+        self.url = f"https://127.0.0.1:{free_port()}"
         self.interfere = lambda request: None
         """Returns a response to send instead of the server's."""
         self.skew = 0
@@ -31,7 +31,9 @@ class FaultyProxy:
         app.router.add_route("*", "/{path:.*}", self._forward)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1, access_log=None)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", int(self.url.rpartition(":")[2])).start()
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(self._plane.ca, self._plane.folder / "server.key")
+        await web.TCPSite(self._runner, "127.0.0.1", int(self.url.rpartition(":")[2]), ssl_context=tls).start()
         return self
 
     async def __aexit__(self, *_):
