@@ -1,6 +1,6 @@
 """Jobs come and go, with a fault every 30 seconds, while the real ktop runs in a pty and records.
 
-usage: python -m benchmarks.soak [MINUTES]
+usage: python -m benchmarks.soak [MINUTES]     (more than 5; the default is 20)
 """
 
 import asyncio
@@ -22,6 +22,15 @@ from tests.lab.screen import differences_from_a_fresh_list
 from tests.lab.world import SETUP
 
 FAULT_EVERY = 30
+BASELINE_MINUTE = 5
+
+
+def job(number):
+    """Its container is named after it, as `kubectl create job` does, so no two jobs share a pod spec."""
+    name = f"sweep{number % 7}x-{number}"
+    made = m.job("soak", name, labels={"user": f"user{number % 5}"})
+    made["spec"]["template"]["spec"]["containers"] = [m.container({"cpu": 1}, name=name)]
+    return made
 
 
 def come_and_go(plane, stopping):
@@ -29,7 +38,7 @@ def come_and_go(plane, stopping):
     while not stopping:
         number += 1
         try:
-            jobs.append(plane.create(m.job("soak", f"run-{number}", {"cpu": 1}, labels={"user": f"user{number % 5}"})))
+            jobs.append(plane.create(job(number)))
             if len(jobs) > 6:
                 plane.finish(jobs[-7])
             if len(jobs) > 25:
@@ -82,14 +91,15 @@ async def main(minutes, folder):
                 folder / "soak.jsonl",
                 config_home=folder,
             ) as terminal:
-                stopping, memory = [], []
+                stopping, memory = [], {}
                 churn = asyncio.create_task(asyncio.to_thread(come_and_go, plane, stopping))
                 faults = asyncio.create_task(break_things(plane, proxy, minutes * 60))
                 while not faults.done():
-                    await asyncio.to_thread(terminal.drain, 5)
+                    await asyncio.to_thread(terminal.drain, 1)
                     assert terminal.process.poll() is None, terminal.screen
                     terminal.output.clear()
-                    memory.append(memory_mib(terminal, "VmRSS"))
+                    at_the_end = memory_mib(terminal, "VmRSS")
+                    memory.setdefault(int(time.monotonic() - terminal.began) // 60, at_the_end)
                 stopping.append(True)
                 jobs = await churn
                 plane.kill("kube-controller-manager")
@@ -99,13 +109,16 @@ async def main(minutes, folder):
                 replayed.advance(float("inf"))
                 replayed.publish()
                 differing = await differences_from_a_fresh_list(replayed, plane.kubeconfig(), seconds=0)
-    at_five = memory[min(len(memory) - 1, 5 * 12)]
+    growth = at_the_end / memory[BASELINE_MINUTE] - 1
     print(f"{minutes:g} minutes, {jobs} jobs, {faults.result()} faults, no crash")
     print(f"differences from a fresh list: {len(differing)} {differing[:5] or ''}")
-    print(f"memory: {at_five:.1f} MiB at minute 5, {memory[-1]:.1f} MiB at the end ({memory[-1] / at_five - 1:+.1%})")
-    return bool(differing) or memory[-1] > 1.1 * at_five
+    print("MiB by minute:", ", ".join(f"{minute}: {mib:.1f}" for minute, mib in memory.items() if minute))
+    print(f"memory at the end: {at_the_end:.1f} MiB, {growth:+.1%} on minute {BASELINE_MINUTE}")
+    return bool(differing) or growth > 0.1
 
 
 if __name__ == "__main__":
+    if (length := float(sys.argv[1]) if sys.argv[1:] else 20) <= BASELINE_MINUTE:
+        sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(asyncio.run(main(float(sys.argv[1]) if sys.argv[1:] else 20, Path(scratch))))
+        sys.exit(asyncio.run(main(length, Path(scratch))))

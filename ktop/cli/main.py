@@ -69,8 +69,9 @@ def run(args: Namespace) -> int:
 
 def main() -> NoReturn:
     args = parse(None)
-    # Loading makes a million objects and almost no cycles; the default would scan them over and over.
-    gc.set_threshold(50_000, 20, 100)
+    # The default would scan a large cluster over and over as it loads. Much higher, and the cycles that every repaint
+    # and every cut connection leave behind would pile up for hours.
+    gc.set_threshold(5_000, 5, 10)
     status = run(args)
     sys.stderr.flush()
     logging.shutdown()

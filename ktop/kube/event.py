@@ -4,7 +4,8 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Meta, Object, OwnerReference, Record, Timestamp, Wire, reference, seconds
+from ktop.kube.meta import Meta, Object, OwnerReference, Record, Timestamp, Wire, reference, seconds, shared
+from ktop.kube.refusal import parse_refusal
 
 SCALE_UP = ("TriggeredScaleUp", "Nominated")
 AUTOSCALER_REASONS = (*SCALE_UP, "NotTriggerScaleUp")
@@ -43,6 +44,7 @@ class Event(Record):
     text: str
     time: float
     count: int
+    is_refusal: bool
 
 
 def last_seen(wire: EventObject) -> float:
@@ -54,13 +56,15 @@ def _read(wire: EventObject, meta: Meta) -> Event | None:
     about, series = wire.involved_object or wire.regarding, wire.series or Series()
     if (wire.type != "Warning" and wire.reason not in _TELLING) or about.kind == "Workload" or not about.uid:
         return None
+    text = (wire.message or wire.note).removeprefix("(combined from similar events): ")
     return Event(
         replace(meta, owner=reference(about.uid, about.api_version, about.kind, about.name)),
         wire.type == "Warning",
-        wire.reason,
-        (wire.message or wire.note).removeprefix("(combined from similar events): "),
+        shared(wire.reason),
+        text,
         last_seen(wire),
         series.count or wire.count or 1,
+        wire.type == "Warning" and parse_refusal(text) is not None,
     )
 
 

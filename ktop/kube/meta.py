@@ -140,16 +140,18 @@ class _Identity(Protocol):
     def __call__(self, value: T, /) -> T: ...
 
 
-# Siblings arrive together and repeat these values, so small caches let them share one copy.
-shared = cast("_Identity", lru_cache(maxsize=8192, typed=True)(lambda value: value))
+# Siblings arrive together and repeat their values, so small caches let them share one copy. Where every job differs,
+# larger ones would only fill with what has been deleted.
+RECENT = 256
+shared = cast("_Identity", lru_cache(maxsize=4 * RECENT, typed=True)(lambda value: value))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=RECENT)
 def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Labels:
     return dict(pairs)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=RECENT)
 def reference(uid: str, api_version: str, kind: str, name: str) -> Ref:
     return Ref(uid, shared(group_of(api_version)), shared(kind), name)
 

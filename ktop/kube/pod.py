@@ -1,5 +1,7 @@
 """Pods."""
 
+from functools import lru_cache
+
 from msgspec import field
 from msgspec.structs import replace
 
@@ -13,6 +15,8 @@ _STARTING_UP = ("", "ContainerCreating", "PodInitializing")
 ENDLESS_TROUBLE = frozenset(
     {"ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"}
 )
+# Unlike what siblings share, these recur in no order.
+_node_name = lru_cache(maxsize=8192)(str)
 
 
 class StateDetail(Wire):
@@ -124,7 +128,7 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
     return Pod(
         meta,
         shape,
-        shared(spec.node_name),
+        _node_name(spec.node_name),
         shared(status.phase),
         tuple(gate.name for gate in spec.scheduling_gates),
         bool(status.nominated_node_name),

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from ktop.kube.meta import Record
+from ktop.kube.meta import RECENT, Record
 from ktop.kube.quantity import Amounts, parse_quantity
 
 _PAIRS = r"((?:[\w./-]+=[\w.+-]+,?)*)"
@@ -35,13 +35,18 @@ def _amounts(pairs: str) -> Amounts:
     return {key: parse_quantity(value.rstrip(".")) for key, value in re.findall(r"([^=,]+)=([^,]+)", pairs)}
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=RECENT)
+def _exceeded(quota: str, requested: str, used: str, limited: str) -> Refusal:
+    """Cached by its figures: the whole text names a pod, and so never repeats."""
+    try:
+        return Refusal("exceeded", quota, _amounts(requested), _amounts(used), _amounts(limited))
+    except ValueError:
+        return Refusal("denied")
+
+
 def parse_refusal(text: str) -> Refusal | None:
     if found := _EXCEEDED.search(text):
-        try:
-            return Refusal("exceeded", found[1], _amounts(found[2]), _amounts(found[3]), _amounts(found[4]))
-        except ValueError:
-            return Refusal("denied")
+        return _exceeded(*found.groups())
     if found := _UNSIZED.search(text):
         keys = re.findall(r"(?:^|; |,)((?:requests\.|limits\.)?(?:cpu|memory))\b", found[2])
         return Refusal("unsized", found[1], detail=", ".join(keys))

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from ktop.kube.admission import LIMIT_RANGES
 from ktop.kube.event import SCALE_UP, Event
-from ktop.kube.meta import Labels, Message, Meta, Ref, Stored, shared
+from ktop.kube.meta import RECENT, Labels, Message, Meta, Ref, Stored, shared
 from ktop.kube.owner import Ending, Owner, OwnerKind, PodSet
 from ktop.kube.owners import LAUNCHERS
 from ktop.kube.pod import PODS, Pod
@@ -28,7 +29,7 @@ REFUSAL_LIFETIME = 20 * 60
 DRAFT = "draft:"
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=RECENT)
 def _size(pod_sets: tuple[PodSet, ...]) -> tuple[Amounts, tuple[Any, ...]]:
     size = sorted((tuple(sorted(pods.shape.requests.items())), pods.count) for pods in pod_sets)
     return requests_of(Batch(pods.shape, pods.count) for pods in pod_sets), tuple(size)
@@ -56,10 +57,10 @@ class JobBuilder:
         self._middlemen = [
             kind for kind in self._owner_kinds.values() if kind.key in ("jobs.batch", "replicasets.apps")
         ]
-        self._completed: dict[tuple[str, Shape], Shape] = {}
+        self._as_created = lru_cache(maxsize=RECENT)(partial(as_created, store))
 
     def forget_defaults(self) -> None:
-        self._completed.clear()
+        self._as_created.cache_clear()
 
     def build(self, uid: str, now: float) -> Job | None:
         if self._graph.root_of(uid) != uid or not (found := self._gather(uid)):
@@ -156,7 +157,7 @@ class JobBuilder:
 
     def _refusal(self, found: _Found, now: float) -> Message | None:
         refusals = [owner.refusal for owner in found.owners if owner.refusal]
-        if events := [event for event in found.events if event.warning and parse_refusal(event.text)]:
+        if events := [event for event in found.events if event.is_refusal]:
             children = [*found.pods, *self._graph.children(found.ref.uid).values()]
             since = max((c.meta.created for c in children if isinstance(c, Pod | Owner)), default=0)
             if not found.top:
@@ -168,9 +169,8 @@ class JobBuilder:
         return _latest(refusals)
 
     def _complete(self, namespace: str, shape: Shape) -> Shape:
-        if (completed := self._completed.get((namespace, shape))) is None:
-            completed = self._completed[namespace, shape] = as_created(self._store, namespace, shape)
-        return completed
+        """Namespaces differ only by their LimitRanges, so those without any share one answer."""
+        return self._as_created(namespace if self._store.has(LIMIT_RANGES, "namespace", namespace) else "", shape)
 
     def _parts(self, found: _Found, tickets: Sequence[Ticket], refusal: Message | None) -> list[Part]:
         namespace, top = found.meta.namespace, found.top

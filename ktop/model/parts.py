@@ -6,6 +6,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES, with_defaults
+from ktop.kube.meta import RECENT
 from ktop.kube.owner import Owner, OwnerKind, PodSet
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import extended_total, is_extended
@@ -32,7 +33,7 @@ def as_created(store: Store, namespace: str, shape: Shape) -> Shape:
     return tolerating(shape, tolerations)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=RECENT)
 def tolerating(shape: Shape, tolerations: tuple[Toleration, ...]) -> Shape:
     return shape.changed(placement=shape.placement._replace(tolerations=shape.placement.tolerations + tolerations))
 

@@ -193,19 +193,18 @@ class Selection:
             parent = queues.get(queue.parent) if queue.parent else None
             if not queue.is_whole_cluster or queue.state:
                 children.setdefault(parent.key if parent and not parent.is_whole_cluster else None, []).append(queue)
+        return [row for top in children.get(None, []) for row in self._rows_from(top, children, "", "  ")]
 
-        def rows(queue: Queue, stem: str, beneath: str) -> Iterator[QueueRow]:
-            below = children.get(queue.key, [])
-            starts_open = not all(child.is_entrance and not child.state for child in below) or bool(
-                self.lens.queue_text
-            )
-            is_open = starts_open != (queue.key in self.lens.toggled)
-            yield QueueRow(queue.key, stem, is_open if below and (is_open or starts_open) else None)
-            for child in below if is_open else ():
-                is_last = child is below[-1]
-                yield from rows(child, beneath + ("└ " if is_last else "├ "), beneath + ("  " if is_last else "│ "))
-
-        return [row for top in children.get(None, []) for row in rows(top, "", "  ")]
+    def _rows_from(
+        self, queue: Queue, children: dict[QueueKey | None, list[Queue]], stem: str, beneath: str
+    ) -> Iterator[QueueRow]:
+        below = children.get(queue.key, [])
+        starts_open = bool(self.lens.queue_text) or not all(child.is_entrance and not child.state for child in below)
+        is_open = starts_open != (queue.key in self.lens.toggled)
+        yield QueueRow(queue.key, stem, is_open if below and (is_open or starts_open) else None)
+        for child in below if is_open else ():
+            fork, trunk = ("└ ", "  ") if child is below[-1] else ("├ ", "│ ")
+            yield from self._rows_from(child, children, beneath + fork, beneath + trunk)
 
     def opening(self) -> tuple[QueueKey | None, JobView | None]:
         """Where the cursor starts: on waiting work that is mine."""

@@ -1,11 +1,8 @@
 """Estimates, history and following."""
 
-import gc
-import tracemalloc
 from datetime import datetime
 
 from ktop.kube.meta import rfc3339
-from ktop.monitor import history
 from ktop.monitor.follow import Follower
 from ktop.report.pages.activity import happening
 from ktop.report.text import as_text
@@ -105,35 +102,3 @@ def test_a_family_rings_once_for_each_kind_of_news():
             step(job)
             heard += [(news.name, news.what) for news in follower.news(world.picture(estimates=False), followed)]
     assert heard == [("lr-0", "started"), ("lr-3", "failed"), ("lr-29", "succeeded")]
-
-
-def test_a_week_of_changes_leaves_memory_flat(monkeypatch):
-    # Smaller bounds, so that a test's worth of jobs fills them within the first days.
-    monkeypatch.setattr(history, "MAX_ACTIVITY", 200)
-    monkeypatch.setattr(history, "MAX_FAMILIES", 50)
-    world = kueue(m.cluster_queue("x", {"a": {"cpu": 4}}))
-
-    def days(count):
-        for _ in range(count * 72):
-            name = f"run{world.now}x"
-            job = world.admit(m.job("x", name, {"cpu": 1}), "x", "a")
-            world.picture()
-            world.now += 600
-            world.finish(job)
-            world.picture()
-            world.remove(job, *world.children(job))
-            world.now += 600
-        gc.collect()
-        for cache in (
-            o for o in gc.get_objects() if type(o).__name__ == "_lru_cache_wrapper" and o.cache_parameters()["maxsize"]
-        ):
-            cache.cache_clear()  # bounded by their own sizes
-        return tracemalloc.get_traced_memory()[0]
-
-    tracemalloc.start()
-    try:
-        early, late = days(2), days(5)
-    finally:
-        tracemalloc.stop()
-    assert late - early < 60_000
-    assert len(next(iter(world.picture().history.values())).samples) < 400

@@ -124,6 +124,13 @@ class Assigner:
             for limit in [branch.borrowing_limit(slot) if offer.borrowing else 0]
         }
 
+    def _borrowers(self, path: list[Branch], short: set[Slot]) -> Iterator[list[Branch]]:
+        """Each path, lowest branch first, along which every branch borrows what is short."""
+        if any(self._usage.borrows(path[0], slot) for slot in short):
+            yield path
+            for child in path[0].children:
+                yield from self._borrowers([child, *path], short)
+
     def _candidates(self, entry: Entry, need: Need, short: set[Slot]) -> list[tuple[Entry, list[Branch], bool]]:
         """Each with its path below the common cohort, and whether it may be preempted while borrowing."""
         policy, usage, own = self._queue.preemption, self._usage, self._branch
@@ -135,12 +142,6 @@ class Assigner:
             allowed = rule == "Any" or (rule != "Never" and (holder.priority < entry.priority or newer))
             return allowed and holder.demand is not None and any(slot in short and a for slot, a in holder.usage)
 
-        def borrowers(branch: Branch, path: list[Branch]) -> Iterator[list[Branch]]:
-            if any(usage.borrows(branch, slot) for slot in short):
-                yield [branch, *path]
-                for child in branch.children:
-                    yield from borrowers(child, [branch, *path])
-
         found = [(h, [own], True) for h in self._holders.get(own, ()) if preemptible(h, policy.within_cluster_queue)]
         if policy.reclaim_within_cohort == "Never":
             return found
@@ -149,7 +150,7 @@ class Assigner:
         for below in own.upwards():
             lenders.discard(below)
             siblings = [child for child in below.parent.children if child is not below] if below.parent else []
-            for path in (path for sibling in siblings for path in borrowers(sibling, [])):
+            for path in (path for sibling in siblings for path in self._borrowers([sibling], short)):
                 for holder in self._holders.get(path[0], ()):
                     if preemptible(holder, policy.reclaim_within_cohort):
                         outranked = holder.priority < entry.priority and (

@@ -1,8 +1,7 @@
 """What a workload asks of one ClusterQueue, and which flavors could give it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from ktop.kube.admission import LIMIT_RANGES, RUNTIME_CLASSES, Violation, violations, with_defaults
 from ktop.kube.meta import Record
@@ -134,23 +133,25 @@ def lacking(demand: Demand, room: Callable[[Slot], int], shrink: float = 1) -> t
     return () if fits else tuple(short.values())
 
 
+def _fitting(choice: Choice, ceiling: Callable[[Slot], int], taken: Need) -> list[Need]:
+    needs = (choice.on(flavor, 1, taken) for flavor in choice.flavors)
+    return [need for need in needs if all(amount <= ceiling(slot) for slot, amount in need.items())]
+
+
 def could_ever_fit(demand: Demand, ceiling: Callable[[Slot], int]) -> bool:
     """Tries every combination: under load, Kueue's greedy choice may land on one that it misses when idle."""
-
-    def within(need: Mapping[Slot, int]) -> bool:
-        return all(amount <= ceiling(slot) for slot, amount in need.items())
-
-    def search(index: int, taken: Need) -> Iterator[bool]:
-        yield index == len(demand.choices)
-        for choice in demand.choices[index : index + 1]:
-            for need in (choice.on(flavor, 1, taken) for flavor in choice.flavors):
-                if within(need):
-                    yield from search(index + 1, taken | need)
-
-    if not all(any(within(choice.on(flavor, 1, {})) for flavor in choice.flavors) for choice in demand.choices):
+    choices = demand.choices
+    if not all(_fitting(choice, ceiling, {}) for choice in choices):
         return False
-    steps = search(0, {})
-    return any(islice(steps, _SEARCH_LIMIT)) or next(steps, None) is not None
+    untried: list[tuple[int, Need]] = [(0, {})]
+    for _ in range(_SEARCH_LIMIT if len(choices) > 1 else 0):
+        if not untried:
+            return False
+        index, taken = untried.pop()
+        if index == len(choices):
+            break
+        untried += [(index + 1, taken | need) for need in _fitting(choices[index], ceiling, taken)]
+    return True  # a search that gives up has proved nothing
 
 
 def fewer_pods(demand: Demand, room: Callable[[Slot], int]) -> tuple[int, int] | None:

@@ -56,30 +56,29 @@ class Tree:
     cohorts: dict[Branch, Cohort | None] = field(default_factory=dict)
     has_loop: bool = False
 
+    def add_queue(self, queue: ClusterQueue, parent: Branch | None) -> Branch:
+        self.queues[queue.meta.name] = queue
+        return self.branches.setdefault(queue.meta.name, Branch(queue.meta.name, queue.quotas, parent))
+
+    def add_cohort(self, store: Store, name: str, parent: Branch | None) -> Branch:
+        cohort = store.get(COHORTS, name)
+        branch = Branch(name, cohort.quotas if cohort else {}, parent)
+        self.cohorts[branch] = cohort
+        for child in store.find(COHORTS, "parent", name):
+            if any(above.name == child.meta.name for above in branch.upwards()):
+                self.has_loop = True
+            else:
+                branch.children.append(self.add_cohort(store, child.meta.name, branch))
+        branch.children += [self.add_queue(queue, branch) for queue in store.find(CLUSTER_QUEUES, "parent", name)]
+        return branch
+
 
 def find_tree(store: Store, root: Root) -> Tree:
     tree = Tree()
-
-    def add_queue(queue: ClusterQueue, parent: Branch | None) -> Branch:
-        tree.queues[queue.meta.name] = queue
-        return tree.branches.setdefault(queue.meta.name, Branch(queue.meta.name, queue.quotas, parent))
-
-    def add_cohort(name: str, parent: Branch | None) -> Branch:
-        cohort = store.get(COHORTS, name)
-        branch = Branch(name, cohort.quotas if cohort else {}, parent)
-        tree.cohorts[branch] = cohort
-        for child in store.find(COHORTS, "parent", name):
-            if child.meta.name == root.name:
-                tree.has_loop = True
-            else:
-                branch.children.append(add_cohort(child.meta.name, branch))
-        branch.children += [add_queue(queue, branch) for queue in store.find(CLUSTER_QUEUES, "parent", name)]
-        return branch
-
     if root.kind == "Cohort":
-        tree.top = add_cohort(root.name, None)
+        tree.top = tree.add_cohort(store, root.name, None)
     elif root.kind == "ClusterQueue" and (queue := store.get(CLUSTER_QUEUES, root.name)):
-        tree.top = add_queue(queue, None)
+        tree.top = tree.add_queue(queue, None)
     if tree.top:
         tree.top.settle()
     return tree

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import field
 
 from ktop.kube.kind import Kind
-from ktop.kube.meta import FrozenWire, Meta, Object, Record, TrackedMeta, Wire
+from ktop.kube.meta import RECENT, FrozenWire, Meta, Object, Record, TrackedMeta, Wire
 from ktop.kube.quantity import ONE, Amounts, Written, is_extended, parse_amounts, total
 from ktop.kube.selectors import Requirement
 from ktop.kube.shape import Batch, Shape
@@ -85,7 +85,7 @@ class Quota(Record):
         ]
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=RECENT)
 def _charge(shape: Shape) -> Amounts:
     charge = {"pods": ONE, "count/pods": ONE}
     for resource, amount in shape.requests.items():
