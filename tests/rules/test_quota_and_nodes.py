@@ -170,6 +170,21 @@ def test_nodes(asks, where, verdict, words):
     assert words in world.job("waiter")["explanation"]
 
 
+@pytest.mark.parametrize(
+    ("in_template", "gpus", "has_pod", "verdict"),
+    [(False, 8, False, "unknown"), (True, 8, False, "never"), (False, 9, False, "never"), (False, 8, True, "never")],
+    ids=["added by a webhook", "written by its owner", "too big anyway", "its own pod got none"],
+)
+def test_a_toleration_that_a_neighbour_has(in_template, gpus, has_pod, verdict):
+    world = World(m.node("big", {"gpu": 8}, taints=[{"key": "dedicated", "effect": "NoSchedule"}]))
+    tolerant = {"tolerations": [{"key": "dedicated", "operator": "Exists"}]}
+    holder = world.add(m.job("x", "holder", {"gpu": 1}, **(tolerant if in_template else {})))
+    world.pod(holder, "holder-0", m.template("holder", {"gpu": 1}, **tolerant), "big")
+    waiter = m.job("x", "waiter", {"gpu": gpus})
+    world.run(waiter, None) if has_pod else world.add(waiter)
+    assert world.verdict("waiter") == (verdict, "nodes")
+
+
 def test_a_cordon_or_sick_devices_prove_no_never():
     sick = m.node("sick", {"gpu": 16})
     sick["status"]["allocatable"] = {m.GPU: "0"}

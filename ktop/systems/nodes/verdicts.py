@@ -9,14 +9,17 @@ from msgspec.structs import replace
 from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import ONE, Amounts, is_extended
+from ktop.kube.selectors import Toleration
 from ktop.kube.shape import Batch, Placement, Shape
 from ktop.model.cluster import AUTOSCALER, may_gain_nodes, requested_on
 from ktop.model.findings import Finding, Hold, Holders, NodeFacts, NodeProblem, rank_holders, unsure, worst
 from ktop.model.job import Job, Step
+from ktop.model.parts import tolerating
 from ktop.model.system import Context
 from ktop.systems.nodes.packing import Room, count_fitting, pack, pods_fitting, rules_out, taking
 
 GATE = "nodes"
+_MUTATION = "whether admission gives its pods the tolerations that it gave others"
 # Words in the scheduler's message that name a rule which ktop does not evaluate.
 _UNMODELLED = {
     "olume": "volumes",
@@ -77,7 +80,10 @@ class NodeJudge:
         key = job.parts, job.together, is_here
         if key not in self._findings:
             steps = job.steps("placed") if self.sees_nodes else ()
-            self._findings[key] = worst(self._step_finding(step, is_here) for step in steps)
+            found = worst(self._step_finding(step, is_here) for step in steps)
+            if found and found.verdict == "never" and self._fits_once_mutated(job):
+                found = unsure(found, _MUTATION)
+            self._findings[key] = found
         finding = self._findings[key]
         if is_here and job.scale_up:
             return Finding("starts", "scaling", GATE)
@@ -92,6 +98,30 @@ class NodeJudge:
         elif is_here:
             finding = self._at_the_door(job, finding)
         return finding.apart_from(job.uid) if finding and job.state == "partial" else finding
+
+    @cached_property
+    def _added_tolerations(self) -> tuple[Toleration, ...]:
+        """Those that pods here have and their templates lack: the mark of a mutating webhook."""
+        sizes = {(job.pod_sets, job.live) for job in self._context.all_jobs.values() if job.live}
+        added = {
+            toleration
+            for pod_sets, live in sizes
+            for batch in live
+            for toleration in batch.shape.placement.tolerations
+            if not any(toleration in pods.shape.placement.tolerations for pods in pod_sets)
+        }
+        return tuple(added)
+
+    def _fits_once_mutated(self, job: Job) -> bool:
+        """A part that has a pod has been through admission already."""
+        if not any(node.taints for node in self.nodes.values()):
+            return False
+        parts = tuple(
+            part if part.created else replace(part, shape=tolerating(part.shape, self._added_tolerations))
+            for part in job.parts
+        )
+        findings = map(self._too_big, replace(job, parts=parts).steps("placed"))
+        return not any(finding and finding.verdict == "never" for finding in findings)
 
     def _at_the_door(self, job: Job, finding: Finding | None) -> Finding | None:
         if job.nominated:
