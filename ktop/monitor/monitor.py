@@ -102,6 +102,8 @@ class Monitor:
             self.tap(change, None)
         if new.phase in ("forbidden", "absent") or new.namespaces is not None:
             self.apply([Delete(kind, *key) for key in self.store.keys(kind) if key[0] not in (new.namespaces or ())])
+        if old.since != new.since:
+            self._unmerged.update(self._clear)
         if _reach(old) != _reach(new):
             if self._has_jobs:
                 self.graph.touch_namespace(None)
@@ -240,8 +242,10 @@ class Monitor:
             seen_held_up = before is not None and before.cause != "loading"
             clear = now if seen_held_up else min(now, clear_since(job, finding))
             self._clear[job.uid] = finding.gate, clear
-        finding, due = after_waiting(job, finding, clear, now)
-        if due:
+        # Time in which nothing could be seen is no sign that nothing happened.
+        seen_until = min([now, *(state.since for state in self.store.states.values() if state.since)])
+        finding, due = after_waiting(job, finding, clear, seen_until)
+        if due > now:
             self._alarms[job.uid] = min(due, self._alarms.get(job.uid, due))
         return finding
 

@@ -2,10 +2,13 @@
 
 from datetime import datetime
 
+from ktop.kube.kind import SYNCED, KindState
 from ktop.kube.meta import rfc3339
 from ktop.monitor.follow import Follower
 from ktop.report.pages.activity import happening
 from ktop.report.text import as_text
+from ktop.sources.stream import SetState
+from ktop.systems.kueue.workload import WORKLOADS
 from tests.lab import manifests as m
 from tests.rules.test_kueue import kueue
 
@@ -73,6 +76,17 @@ def test_progress_comes_first():
 
 def test_no_basis_no_estimate():
     assert estimate(after_runs()) is None
+
+
+def test_a_stale_picture_does_not_age_into_a_stall():
+    world = kueue(m.cluster_queue("x", {"a": {"cpu": 4}}))
+    world.submit(m.job("x", "waiter", {"cpu": 1}))
+    assert world.verdict("waiter") == ("starts", "starting")
+    world.monitor.apply([SetState(WORKLOADS, KindState("stale", "this machine was asleep", world.now))])
+    world.now += 3600
+    assert (world.verdict("waiter"), world.monitor.next_alarm) == (("starts", "starting"), None)
+    world.monitor.apply([SetState(WORKLOADS, SYNCED)])
+    assert world.verdict("waiter") == ("blocked", "stalled")
 
 
 def test_a_preempted_job_says_by_whom_and_why():
