@@ -14,7 +14,9 @@ from aiohttp import web
 
 from benchmarks.probes import memory_mib, start_ktop
 from ktop.monitor.replay import FileSession
+from ktop.sources.documents import InputFile
 from ktop.sources.files import Files
+from ktop.sources.recording import lines
 from tests.lab import manifests as m
 from tests.lab.plane import Plane
 from tests.lab.proxy import EXPIRED, HALF_A_LINE, FaultyProxy
@@ -23,6 +25,7 @@ from tests.lab.world import SETUP
 
 FAULT_EVERY = 30
 BASELINE_MINUTE = 5
+USER = "user0"
 
 
 def job(number):
@@ -80,13 +83,26 @@ async def break_things(plane, proxy, seconds):
     return count - 1
 
 
+def dropped_kinds(recording):
+    """A fault may make a kind stale, but never forbidden, absent or loading."""
+    read, dropped = set(), set()
+    for line in lines(InputFile(str(recording))):
+        if line.state and line.state.phase == "synced":
+            read.add(line.kind)
+        elif line.state and line.state.phase != "stale" and line.kind in read:
+            dropped.add(line.kind)
+    return dropped
+
+
 async def main(minutes, folder):
     with Plane(folder) as plane:
         plane.create(m.node("big", {"cpu": 64}), m.namespace("soak"), m.quota("soak", {"cpu": 5}))
+        # Not a superuser, whom a restarting server lets in sooner than anyone else.
+        plane.create(*m.role(USER, [("*", "*", "get list watch")]))
         async with FaultyProxy(plane) as proxy:
             with start_ktop(
                 "--kubeconfig",
-                plane.kubeconfig(server=proxy.url),
+                plane.kubeconfig(USER, server=proxy.url),
                 "--record",
                 folder / "soak.jsonl",
                 config_home=folder,
@@ -109,12 +125,14 @@ async def main(minutes, folder):
                 replayed.advance(float("inf"))
                 replayed.publish()
                 differing = await differences_from_a_fresh_list(replayed, plane.kubeconfig(), seconds=0)
+    dropped = dropped_kinds(folder / "soak.jsonl")
     growth = at_the_end / memory[BASELINE_MINUTE] - 1
     print(f"{minutes:g} minutes, {jobs} jobs, {faults.result()} faults, no crash")
     print(f"differences from a fresh list: {len(differing)} {differing[:5] or ''}")
+    print(f"kinds that were dropped from the picture: {len(dropped)} {sorted(dropped)[:5] or ''}")
     print("MiB by minute:", ", ".join(f"{minute}: {mib:.1f}" for minute, mib in memory.items() if minute))
     print(f"memory at the end: {at_the_end:.1f} MiB, {growth:+.1%} on minute {BASELINE_MINUTE}")
-    return bool(differing) or growth > 0.1
+    return bool(differing or dropped) or growth > 0.1
 
 
 if __name__ == "__main__":

@@ -90,7 +90,13 @@ def plane(tmp_path_factory):
         yield plane
 
 
-_namespaces = itertools.count()
+_namespaces, _users = itertools.count(), itertools.count()
+
+
+@pytest.fixture
+def user(plane):
+    """Someone with no rights yet."""
+    return f"user{next(_users)}"
 
 
 @pytest.fixture

@@ -12,4 +12,4 @@ def run(args: Namespace) -> int:
         print_data(args, problems_json(scene.picture, scene.selection))
     else:
         print_lines(args, problems_page(scene).lines())
-    return 4 if problems_of(scene.selection) else 0
+    return 4 if problems_of(scene.selection) else 0 if scene.sees_jobs else 1

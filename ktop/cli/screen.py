@@ -24,10 +24,15 @@ def _claim_terminal() -> None:
         os.dup2(1, 2)
 
 
+def backend_for(args: Namespace) -> Backend:
+    """A recording is of one cluster, so it does not follow a switch of context."""
+    return Backend(lambda context: session_for(args, context, "" if context else args.record or ""), args.write)
+
+
 def run(args: Namespace) -> int:
     # The monitor's thread must yield the interpreter quickly, or keys lag while a cluster loads.
     sys.setswitchinterval(0.0005)
-    backend = Backend(lambda context: session_for(args, context, "" if context else args.record or ""), args.write)
+    backend = backend_for(args)
     try:
         backend.start(may_prompt=True)
         return _show(args, backend)

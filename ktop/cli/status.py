@@ -18,7 +18,7 @@ def _text(scene: Scene, wide: bool, headers: bool) -> Iterator[Line]:
             f"{picture.origin.label} · {scene.lens.namespace or health.visible_namespaces(picture)} "
             f"· {units.clock(scene.now)}   "
         )
-        yield [(where, "strong"), *health.totals(selection.totals, roomy=True)]
+        yield [(where, "strong"), *health.totals(scene, roomy=True)]
         yield from ([warning] for warning in health.warnings(picture, scene.now) if warning[1] == "dim")
     tables = [queue_table(scene, on_screen=False)] if selection.queue_rows else []
     tables += (

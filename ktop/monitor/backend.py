@@ -109,6 +109,10 @@ class Backend:
     def contexts(self) -> Sequence[str]:
         return self._session.contexts
 
+    @property
+    def is_recording(self) -> bool:
+        return self._session.is_recording
+
     async def switch_context(self, name: str) -> None:
         """On failure the present one goes on."""
 

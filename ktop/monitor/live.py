@@ -52,6 +52,10 @@ class LiveSession(Session):
         self.cluster.include(namespace)
 
     @property
+    def is_recording(self) -> bool:
+        return self.recorder is not None
+
+    @property
     def notice(self) -> str:
         return self.recorder.fault if self.recorder else ""
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from ktop.kube.event import EVENTS
 from ktop.kube.kind import Kind, KindState
 from ktop.kube.meta import Labels, Record
 from ktop.kube.quantity import Amounts
@@ -111,6 +112,17 @@ class Picture:
 
     def kinds_in(self, phase: str) -> list[Kind[Any]]:
         return [kind for kind, state in self.states.items() if state.phase == phase and kind.access == "watch"]
+
+    def nodes_of(self, pool: str) -> list[NodeRoom]:
+        return [room for room in self.nodes if self.pools[pool].items() <= room.node.meta.labels.items()]
+
+    def reads_jobs(self, namespace: str) -> bool:
+        """In that namespace, or with none given, in any."""
+        return any(
+            state.has_data and (not namespace or state.namespaces is None or namespace in state.namespaces)
+            for kind, state in self.states.items()
+            if kind.role == "part" and kind is not EVENTS and state.phase != "absent"
+        )
 
     def differs_only_in_pods(self, other: "Picture") -> bool:
         same = (self.revision, self.has_jobs, self.states) == (other.revision, other.has_jobs, other.states)

@@ -33,6 +33,10 @@ class Problem:
         return [view for view in self.affected if view.job.uid not in culprits]
 
 
+def _is_at_fault(view: JobView) -> bool:
+    return view.needs_a_person and (view.job.state == "waiting" or bool(view.job.trouble) or view.job.together)
+
+
 def _root(picture: Picture, view: JobView) -> JobView:
     """Follows a stuck job to whatever is in its way, for as long as that is itself at fault."""
     path = {view.job.uid: view}
@@ -40,18 +44,7 @@ def _root(picture: Picture, view: JobView) -> JobView:
         in_the_way = (
             picture.jobs.get(uid) for uid in (*view.finding.blockers, *(h.uid for h in view.finding.holders.staying))
         )
-        if not (
-            cause := next(
-                (
-                    other
-                    for other in in_the_way
-                    if other
-                    and other.needs_a_person
-                    and (other.job.state == "waiting" or other.job.trouble or other.job.together)
-                ),
-                None,
-            )
-        ):
+        if not (cause := next((other for other in in_the_way if other and _is_at_fault(other)), None)):
             break
         if cause.job.uid in path:  # they wait for each other
             return path[min(list(path)[list(path).index(cause.job.uid) :])]
@@ -102,9 +95,9 @@ def _outage(picture: Picture, problem: Problem) -> None:
 
 def _overpromised(picture: Picture) -> Iterator[Problem]:
     tops = [queue for queue in picture.queues.values() if not queue.parent]
-    for flavor, labels in sorted(picture.pools.items()) if picture.nodes and not picture.autoscaled else ():
+    for flavor in sorted(picture.pools) if picture.nodes and not picture.autoscaled else ():
         promised = total(({m.resource: m.quota or 0}, 1) for q in tops for m in q.meters if m.flavor == flavor)
-        present = total((r.node.when_healthy, 1) for r in picture.nodes if labels.items() <= r.node.meta.labels.items())
+        present = total((room.node.when_healthy, 1) for room in picture.nodes_of(flavor))
         for resource, amount in promised.items():
             # A name that no node offers may be a currency of the queueing system's own.
             offered = any(resource in room.node.when_healthy for room in picture.nodes)

@@ -75,6 +75,10 @@ class Session:
     def contexts(self) -> Sequence[str]:
         return ()
 
+    @property
+    def is_recording(self) -> bool:
+        return False
+
     def close(self) -> None:
         """Saves what must not be lost."""
 

@@ -1,6 +1,5 @@
 """How current and how complete the picture is."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,7 +19,10 @@ _TOTALS: tuple[tuple[str, str, Role], ...] = (
 )
 
 
-def totals(counts: Counter[str], roomy: bool) -> Line:
+def totals(scene: Scene, roomy: bool) -> Line:
+    if not scene.sees_jobs:
+        return []
+    counts = scene.selection.totals
     shown = ((counts[key], word, role) for key, word, role in _TOTALS if counts[key] or key in ("running", "waiting"))
     if roomy:
         return joined(
@@ -53,6 +55,8 @@ def visible_namespaces(picture: Picture) -> str:
         for kind, state in picture.states.items()
         if kind.bulky and state.has_data and state.phase != "absent"
     ]
+    if picture.has_jobs and not reach:
+        return "no namespace"
     if not reach or None in reach:
         return "all namespaces"
     names = sorted({name for namespaces in reach for name in namespaces or ()})
@@ -102,8 +106,21 @@ def loading(scene: Scene) -> Sheet:
     return page.sheet("Loading")
 
 
+def why_blind(scene: Scene) -> str:
+    if scene.picture.origin.mode != "live":
+        return "ktop cannot read jobs or pods: they were out of reach when this was recorded."
+    where = scene.lens.namespace or f"{scene.picture.origin.namespace}, or across the cluster"
+    return (
+        f"ktop cannot read jobs or pods in {where}. If your rights are in another namespace, name it with -n, or with "
+        "`n` on the screen. `ktop doctor` prints the rights to ask for."
+    )
+
+
 def nothing_here(scene: Scene) -> Sheet:
     page, picture = Page(scene.width), scene.picture
+    if not scene.sees_jobs:
+        page.say(why_blind(scene), "warn")
+        return page.sheet("Jobs")
     page.say(f"No jobs in {scene.lens.namespace or visible_namespaces(picture)}. New ones appear here by themselves.")
     for words, phase in (("Looked for", "synced"), ("Not installed", "absent"), ("Not readable", "forbidden")):
         kinds = [k for k in picture.kinds_in(phase) if not k.home and k.role != "defaults"]

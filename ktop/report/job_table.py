@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from ktop.kube.quantity import Amounts, total
-from ktop.model.job import Job
 from ktop.model.queues import QueueKey
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.lens import Fold, Lens, Selection
 from ktop.report.outlook import asks, outlook, why
+from ktop.report.real_use import pods_of, real_use
 from ktop.report.sheet import Link, Scene, Sheet, notice
 from ktop.report.text import Column, Line, Span, joined, shortened, table_header, table_row
 
@@ -30,16 +29,6 @@ def fold_counts(fold: Fold) -> Line:
 
 def link_of(row: JobView | Fold) -> Link:
     return Link("family", row.family) if isinstance(row, Fold) else Link("job", row.job.ref.uid)
-
-
-def using(picture: Picture, jobs: Sequence[Job]) -> Amounts | None:
-    measured = [
-        found
-        for job in jobs
-        for pod in job.members.pods
-        if pod.live and (found := picture.using.get((job.namespace, pod.meta.name)))
-    ]
-    return total((amounts, 1) for amounts in measured) if measured else None
 
 
 def _fold_outlook(picture: Picture, fold: Fold, lead: JobView, now: float) -> Span:
@@ -102,7 +91,7 @@ def _cells(scene: Scene, row: JobView | Fold, name_width: int, wants_use: bool) 
         marks, suffix = ("  " if job.family in lens.toggled else "") + marks, ""
     name = shortened(fold.family.name if fold else job.name, name_width - len(marks + suffix))
     is_mine = selection.has_users and selection.is_mine(view)
-    use = using(picture, [v.job for v in fold.views] if fold else [job]) if wants_use else None
+    use = real_use(picture, pods_of(v.job for v in (fold.views if fold else [view]))) if wants_use else None
     return {
         "#": [(str(view.position or ""), "dim")],
         "NAMESPACE": [(job.namespace, "dim")],

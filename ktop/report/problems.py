@@ -8,6 +8,7 @@ from ktop.monitor.picture import JobView, Picture
 from ktop.monitor.problems import Problem, find_problems
 from ktop.report import units
 from ktop.report.explanation import arithmetic, gate_title, remedy
+from ktop.report.health import why_blind
 from ktop.report.json_report import Json, envelope, identity, numbers
 from ktop.report.lens import Selection
 from ktop.report.mishaps import trouble_in_words
@@ -145,10 +146,12 @@ def problems_page(scene: Scene) -> Sheet:
     page.say(
         f"And {len(problems) - 200} more; `ktop problems -o json` lists them all." if len(problems) > 200 else "", "dim"
     )
-    if not problems:
+    if not scene.sees_jobs:
+        page.say(why_blind(scene) if picture.has_jobs else "Still loading.", "warn")
+    elif not problems:
         unjudged = scene.selection.totals["unknown"]
         caveat = f" ktop cannot judge {units.counted(unjudged, 'waiting job')}." if unjudged else ""
-        page.say(HEALTHY + caveat if picture.has_jobs else "Still loading.", "good")
+        page.say(HEALTHY + caveat, "good")
     return page.sheet("problems")
 
 

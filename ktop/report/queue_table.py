@@ -99,7 +99,7 @@ def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
     def draw(index: int) -> Line:
         if on_screen and not index:
             totals = selection.totals
-            counts = [_count(totals[name] if picture.has_jobs else None) for name in ("running", "waiting")]
+            counts = [_count(totals[name] if scene.sees_jobs else None) for name in ("running", "waiting")]
             return table_row(columns[:3], [[("  All jobs", "strong")], *counts], gap)
         row = rows[index - on_screen]
         queue = picture.queues.get(row.key) or queues[row.key]

@@ -45,6 +45,11 @@ class Scene(NamedTuple):
     def lens(self) -> Lens:
         return self.selection.lens
 
+    @property
+    def sees_jobs(self) -> bool:
+        """Whether a count of jobs means anything."""
+        return self.picture.has_jobs and (bool(self.selection.in_scope) or self.picture.reads_jobs(self.lens.namespace))
+
 
 @dataclass
 class Page:

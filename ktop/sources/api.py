@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Container, Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +13,7 @@ from ktop.kube.event import EventObject
 from ktop.kube.kind import Kind
 from ktop.kube.requests import Address, Poll, Write
 from ktop.sources.connection import ApiError, Connection
-from ktop.sources.decode import Decoder, Identified, Page, decode
+from ktop.sources.decode import Decoder, Identified, Page, decode, shallow
 from ktop.sources.discovery import Discovery
 from ktop.sources.stream import Change, Delete, Prune, key_of
 
@@ -49,7 +49,7 @@ class Api:
 
     async def _json(self, path: str, **options: Any) -> dict[str, Any]:
         try:
-            return msgspec.json.decode(await self._connection.read(path, **options), type=dict[str, Any])
+            return decode(await self._connection.read(path, **options), dict[str, Any])
         except msgspec.DecodeError:
             raise ApiError(0, "the answer was not JSON") from None
 
@@ -85,10 +85,10 @@ class Api:
             )
         return None
 
-    async def readable_namespaces(self) -> list[str]:
+    async def readable_namespaces(self, besides: Container[str]) -> list[str]:
         """For someone who may list namespaces and read only some of them."""
         found = await self._names("/api/v1/namespaces", limit=MAX_PROBED_NAMESPACES) or []
-        names = [item.metadata.name for item in found]
+        names = [item.metadata.name for item in found if item.metadata.name not in besides]
         probes = await asyncio.gather(*(self._names(f"/apis/batch/v1/namespaces/{n}/jobs", limit=1) for n in names))
         return [name for name, probe in zip(names, probes, strict=True) if probe is not None]
 
@@ -115,7 +115,8 @@ class Api:
         return [*changes, Prune(kind, poll.namespace, set(map(key_of, changes)))]
 
     async def get(self, address: Address) -> dict[str, Any]:
-        return await self._json(self._path(address))
+        """Cut to a depth that can also be written out as YAML."""
+        return dict(msgspec.json.decode(shallow(msgspec.json.encode(await self._json(self._path(address))))))
 
     async def events(self, address: Address) -> list[EventObject]:
         about = f"involvedObject.uid={address.uid}" if address.uid else f"involvedObject.name={address.name}"

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import time
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -46,6 +47,8 @@ class Cluster:
         try:
             await self._discover_patiently()
             await self.api.learn_username()
+            # A service account's kubeconfig seldom names its namespace, and its name always does.
+            self._own.update(re.findall(r"^system:serviceaccount:([a-z0-9-]+):", self.api.username))
         except ApiError as error:
             advice = "Log in again" if error.status in (401, 403) else "Check the network and the kubeconfig"
             raise KtopError(
@@ -89,11 +92,12 @@ class Cluster:
                 if follow:
                     tasks.create_task(self._rediscover())
                     tasks.create_task(self._notice_sleep())
+                    tasks.create_task(self._keep_probing())
                 while True:
                     self._changed.clear()
                     self._reconcile(tasks, sink, follow)
                     if self._probed is None and self._narrowed is None and self._is_confined():
-                        self._probed = set(await self.api.readable_namespaces())
+                        self._probed = set(await self.api.readable_namespaces(self._own))
                         continue
                     self._report(sink)
                     await self._changed.wait()
@@ -166,15 +170,23 @@ class Cluster:
 
     async def _rediscover(self) -> None:
         """Finds kinds that come and go. It is also the pulse that tells a dead link from a quiet one."""
+        timing = self.connection.timing
         while True:
             alive = self.connection.now()
-            await asyncio.sleep(self.connection.timing.discovery)
+            await asyncio.sleep(timing.doubt if self.discovery.is_in_doubt else timing.discovery)
             try:
                 await self.discovery.refresh()
                 self._changed.set()
             except KtopError as error:
                 if isinstance(error, ApiError) and not error.status:
                     await self._interrupt(str(error), alive)
+
+    async def _keep_probing(self) -> None:
+        while True:
+            await asyncio.sleep(self.connection.timing.probe)
+            if self._probed is not None and self._is_confined():
+                self._probed.update(await self.api.readable_namespaces(self._own | self._probed))
+                self._changed.set()
 
     async def _notice_sleep(self) -> None:
         while True:

@@ -39,6 +39,8 @@ class Timing:
     longest_retry: float = 20
     poll: float = 10
     recheck: float = 60
+    doubt: float = 15
+    probe: float = 300
     discovery: float = 30
     plugin: float = 30
 

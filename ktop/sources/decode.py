@@ -1,5 +1,6 @@
 """Bytes into records. One malformed object never takes down its neighbours."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, lru_cache
@@ -12,6 +13,8 @@ from ktop.kube.meta import Object, Wire, read_meta
 from ktop.sources.stream import Delete, Put
 
 T = TypeVar("T")
+_DEEPEST = 100
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]')
 
 
 class ListMeta(Wire):
@@ -45,7 +48,25 @@ def _without_nulls(value: Any) -> Any:
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
+def shallow(data: bytes) -> bytes:
+    """With null for whatever is nested too deeply to decode. The API server stores it, and no field in use is there."""
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        if token[0] in b"[{" and (depth := depth + 1) == _DEEPEST:
+            kept.append(data[start : token.start()])
+        elif token[0] in b"]}" and (depth := depth - 1) == _DEEPEST - 1:
+            start = token.end()
+    return b"null".join([*kept, data[start:] if depth < _DEEPEST else b""])
+
+
 def decode(raw: bytes | msgspec.Raw, wire: type[T]) -> T:
+    try:
+        return _leniently(raw, wire)
+    except RecursionError:
+        return _leniently(shallow(bytes(raw)), wire)
+
+
+def _leniently(raw: bytes | msgspec.Raw, wire: type[T]) -> T:
     """As in Kubernetes, a null field is an absent one, and 2.0 is a whole number."""
     try:
         decoded: T = _decoder(cast(Hashable, wire)).decode(raw)
@@ -75,7 +96,7 @@ class Decoder:
     def page(self, kind: Kind[Any], body: bytes) -> "Page[Object] | Page[msgspec.Raw]":
         try:
             page: Page[Object] = _decoder(Page[kind.wire]).decode(body)  # type: ignore[name-defined]
-        except msgspec.ValidationError:
+        except (msgspec.ValidationError, RecursionError):
             return decode(body, Page[msgspec.Raw])
         return page
 
@@ -86,7 +107,7 @@ class Decoder:
             if meta.annotations:
                 meta.annotations = {key: value for key, value in meta.annotations.items() if self.keeps_annotation(key)}
             record = kind.read(wire, read_meta(meta, kind.key))
-        except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
+        except (ValueError, OverflowError, msgspec.ValidationError) as error:
             named = item.metadata if isinstance(item, Object) else identify(item)
             return Delete(kind, str(named.namespace), str(named.name), malformed=str(error))
         return Put(kind, record, wire) if record else Delete(kind, meta.namespace, meta.name)

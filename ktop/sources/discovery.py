@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -47,6 +48,7 @@ class Discovery:
         self._wanted = {kind.group for kind in kinds}
         self._etag = ""
         self._served: dict[str, list[Version]] = {}
+        self.is_in_doubt = False
         self.broken: list[str] = []
         """Aggregated APIs that are registered and do not answer."""
 
@@ -54,6 +56,7 @@ class Discovery:
         headers = {"Accept": _AGGREGATED, "If-None-Match": self._etag}
         async with self._connection.open("/apis", headers=headers, silence=self._connection.timing.connect) as response:
             if response.status == 304:
+                self.is_in_doubt = False
                 return
             body, etag = await response.read(), response.headers.get("ETag", "")
         try:
@@ -66,8 +69,20 @@ class Discovery:
             served = {g.name: [await self._legacy(g.name, v.version) for v in g.versions] for g in found.groups}
         else:
             raise ApiError(0, "it does not answer as a Kubernetes API server")
+        # A server that is starting may leave out what it has yet to load, so a loss is believed the second time.
+        self.is_in_doubt = not self.is_in_doubt and not self._in_use(self._served) <= self._in_use(served)
+        if self.is_in_doubt:
+            return
         self.broken = [f"{g}/{v.version}" for g, versions in served.items() for v in versions if v.freshness == "Stale"]
         self._served, self._etag = served, etag
+
+    def _in_use(self, served: dict[str, list[Version]]) -> set[tuple[str, str]]:
+        return {
+            (group, resource.resource or resource.name)
+            for group in self._wanted
+            for version in served.get(group, ())
+            for resource in version.resources
+        }
 
     async def _legacy(self, group: str, version: str) -> Version:
         if group not in self._wanted:
@@ -97,7 +112,6 @@ class Discovery:
         root = self.root(kind.group, kind.plural, kind.versions)
         if not root or (kind.only_with and not self.serves(kind.only_with)):
             return None
-        namespace = kind.home or namespace
-        return (
-            f"{root}/namespaces/{namespace}/{kind.plural}" if namespace and kind.namespaced else f"{root}/{kind.plural}"
-        )
+        namespace = quote(kind.home or namespace or "", safe="")
+        scope = f"/namespaces/{namespace}" if namespace and kind.namespaced else ""
+        return f"{root}{scope}/{kind.plural}"

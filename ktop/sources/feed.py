@@ -12,7 +12,7 @@ import msgspec
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import ABSENT, LOADING, Kind, KindState
 from ktop.sources.connection import SILENCE, ApiError, Connection, lines_of, status_error
-from ktop.sources.decode import Decoder, identify
+from ktop.sources.decode import Decoder, decode, identify
 from ktop.sources.stream import Change, Delete, Prune, Put, Sink, key_of
 
 log = logging.getLogger(__name__)
@@ -26,9 +26,6 @@ _CATCH_UP_SECONDS = 0.3
 class WatchEvent(msgspec.Struct):
     type: str
     object: msgspec.Raw
-
-
-_decode_event = msgspec.json.Decoder(WatchEvent).decode
 
 
 class Feed:
@@ -53,7 +50,10 @@ class Feed:
         self._on_state = on_state
         self._version: str | None = None
         self._polled = False
+        self._has_objects = False
+        self._is_just_listed = False
         self._failures = 0
+        self._refused_since = 0.0
         self._heard = 0.0
 
     async def run(self, follow: bool) -> None:
@@ -85,13 +85,15 @@ class Feed:
         """Notes the fault, and returns how long to wait."""
         status, watching = error.status if isinstance(error, ApiError) else 0, self._version is not None
         expired = status == 410 or (status == 504 and "resource version" in str(error))
+        was_just_listed, self._is_just_listed = self._is_just_listed, False
         if expired or status in (403, 404, 405):
             self._version = None
-        if watching and status in (403, 405):
+        if watching and was_just_listed and status in (403, 405):
             self._polled, self._failures = True, 0
             self._synced()
             return self._timing.poll
-        if status in (403, 404):
+        if self._is_out_of_reach(status, watching):
+            self._has_objects = False
             self._set(KindState("forbidden", "forbidden") if status == 403 else ABSENT)
             return self._timing.recheck * random.uniform(0.9, 1.1)
         self._failures += 1
@@ -104,6 +106,15 @@ class Feed:
             self._set(KindState("stale", str(error)))
         backoff = min(self._timing.first_retry * 2.0 ** min(self._failures - 1, 20), self._timing.longest_retry)
         return max(backoff * random.uniform(0.5, 1), error.retry_after if isinstance(error, ApiError) else 0)
+
+    def _is_out_of_reach(self, status: int, watching: bool) -> bool:
+        """What has been read is not given up lightly: a server that is starting answers 403 until it has read the
+        roles, and a load balancer without a server answers 404. Only discovery says that a kind has gone."""
+        now = time.monotonic()
+        self._refused_since = (self._refused_since or now) if status == 403 else 0
+        if not self._has_objects:
+            return status in (403, 404)
+        return status == 403 and not watching and now - self._refused_since >= self._timing.doubt
 
     def _request_page(self, token: str) -> "asyncio.Task[bytes]":
         query: dict[str, str | int] = {
@@ -134,6 +145,8 @@ class Feed:
             request.cancel()
         self._sink([Prune(self._kind, self._namespace, listed)])
         self._version = page.metadata.resource_version
+        self._has_objects = self._is_just_listed = True
+        self._refused_since = 0
         self._synced()
 
     async def _watch(self) -> None:
@@ -147,7 +160,7 @@ class Feed:
         }
         began = time.monotonic()
         async with self._connection.open(self.path, query, silence=length + self._timing.watch_grace) as response:
-            self._polled = False
+            self._polled = self._is_just_listed = False
             # An expired version is answered 200 and then an error, so success is not believed at once.
             believed = asyncio.get_running_loop().call_later(_CATCH_UP_SECONDS, self._established)
             try:
@@ -166,7 +179,7 @@ class Feed:
     def _apply(self, lines: list[bytes]) -> None:
         changes: list[Change] = []
         try:
-            for event in map(_decode_event, filter(None, lines)):
+            for event in (decode(line, WatchEvent) for line in lines if line):
                 if event.type == "ERROR":
                     raise status_error(event.object)
                 change = self._decoder.change(self._kind, event.object) if event.type in ("ADDED", "MODIFIED") else None

@@ -134,7 +134,7 @@ class KtopApp(App[None]):
             words = news_in_words(news, self.lens.followed)
             self._write(terminal.notification_sequence(words))
             self.flash(words, "accent")
-        title = f"ktop: {as_text(health.totals(self._selection.totals, True))}" if self.picture.has_jobs else "ktop"
+        title = ": ".join(filter(None, ["ktop", as_text(health.totals(self.scene(0), roomy=True))]))
         if (title := f"{title}{' (STALE)' * bool(self.picture.stale)}") != self._terminal_title:
             self._terminal_title = title
             self._write(terminal.title_sequence(title))
@@ -268,13 +268,13 @@ class KtopApp(App[None]):
         else:
             self.open(Link("queue", key))
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, was_recording: bool) -> None:
         """After a switch of context, nothing that was selected means anything."""
         self.go_home()
         self.picture, self._follower = self.backend.picture, Follower()
         self.overview.forget_cursor()
         self.look(namespace="", toggled=frozenset(), followed=frozenset())
-        self.flash(f"Now on {self.picture.origin.label}.", "good")
+        self.flash(f"Now on {self.picture.origin.label}.{' The recording has ended.' * was_recording}", "good")
 
     def show_namespace(self, name: str) -> None:
         if name:

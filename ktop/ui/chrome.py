@@ -53,7 +53,7 @@ def header(scene: Scene, player: FileSession | None) -> tuple[Line, Line]:
     place = styled([picture.origin.label], "strong") + styled(
         [scene.lens.namespace or health.visible_namespaces(picture)]
     )
-    counts = [health.totals(scene.selection.totals, roomy) if picture.has_jobs else [] for roomy in (True, False)]
+    counts = [health.totals(scene, roomy) for roomy in (True, False)]
     for where, right in ((place, counts[0]), (place, counts[1]), (place[:1], counts[1]), ([], counts[1])):
         left: Line = [(" ktop ", "accent"), *joined(where, " · "), (" · " * bool(where), "dim"), mode[0]]
         if (spare := width - width_of([*left, *mode[1:], *right]) - 1) >= 1:

@@ -28,11 +28,12 @@ async def _context(app: "KtopApp") -> None:
         return app.flash("There is no other context to switch to.", "warn")
     if name := await app.push_screen_wait(Picker("Context", app.backend.contexts, app.picture.origin.label)):
         app.flash(f"Connecting to {name}…")
+        was_recording = app.backend.is_recording
         try:
             await app.backend.switch_context(name)
         except KtopError as error:
             return app.flash(str(error), "bad")
-        app.start_afresh()
+        app.start_afresh(was_recording)
     return None
 
 

@@ -14,7 +14,7 @@ import requests
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "openssl")
 # `admin` sets things up and is left out of the audit log. `watcher` has the same rights and is not.
-GROUPS = {"admin": "system:masters", "watcher": "system:masters"} | {f"user{n}": "users" for n in range(10)}
+GROUPS = {"admin": "system:masters", "watcher": "system:masters"} | {f"user{n}": "users" for n in range(50)}
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -199,10 +199,14 @@ class Plane:
             http.headers["Authorization"] = "Bearer admin-secret"
         return self._local.http
 
-    def call(self, method, path, body=None, tolerate=()):
+    def send(self, method, path, text=None, tolerate=()):
         headers = {"Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json"}
-        reply = self._http.request(method, self.url + path, data=body and json.dumps(body), headers=headers, timeout=60)
+        reply = self._http.request(method, self.url + path, data=text, headers=headers, timeout=60)
         assert reply.ok or reply.status_code in tolerate, f"{method} {path}: {reply.text[:500]}"
+        return reply
+
+    def call(self, method, path, body=None, tolerate=()):
+        reply = self.send(method, path, body and json.dumps(body), tolerate)
         return reply.json() if reply.ok else None
 
     def collection(self, api_version, kind, namespace=None):

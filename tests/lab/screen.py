@@ -5,8 +5,8 @@ import contextlib
 import time
 
 from ktop.cli.arguments import parse
-from ktop.cli.common import lens_for, session_for
-from ktop.monitor.backend import Backend
+from ktop.cli.common import lens_for
+from ktop.cli.screen import backend_for
 from ktop.monitor.live import LiveSession
 from ktop.sources.cluster import Cluster
 from ktop.sources.connection import Timing
@@ -24,6 +24,8 @@ QUICK = Timing(
     longest_retry=0.3,
     poll=0.3,
     recheck=0.5,
+    doubt=0.5,
+    probe=0.5,
     discovery=0.5,
     plugin=1,
 )
@@ -68,7 +70,7 @@ class Screen:
 async def screen(*arguments, size=(120, 40)):
     """A replay opens paused."""
     args = parse([str(argument) for argument in arguments])
-    backend = Backend(lambda context: session_for(args, context, args.record or ""), args.write)
+    backend = backend_for(args)
     await asyncio.to_thread(backend.start)
     try:
         if backend.player:

@@ -109,22 +109,22 @@ async def test_an_object_replaced_in_the_meantime_is_left_alone(plane, ns, actio
     assert plane.get(job)["spec"]["suspend"]
 
 
-async def test_only_what_rbac_allows_is_offered_and_a_refusal_is_shown(plane, ns):
-    role, binding = m.role("user6", [("batch", "jobs", "get list watch patch")], ns)
+async def test_only_what_rbac_allows_is_offered_and_a_refusal_is_shown(plane, ns, user):
+    role, binding = m.role(user, [("batch", "jobs", "get list watch patch")], ns)
     plane.create(role, binding, m.job(ns, "train", spec={"suspend": True}))
-    async with acting(plane, ns, "user6") as ui:
+    async with acting(plane, ns, user) as ui:
         await ui.press("x")
         assert "delete" not in await ui.see("type to narrow")
         await ui.press("enter")
-        plane.patch(role, rules=m.role("user6", [("batch", "jobs", "get list watch")], ns)[0]["rules"])
+        plane.patch(role, rules=m.role(user, [("batch", "jobs", "get list watch")], ns)[0]["rules"])
         await asyncio.sleep(0.3)
         await ui.press("y")
         await ui.see("cannot patch")
 
 
-async def test_without_write_the_audit_log_shows_only_reads(plane, ns, tmp_path):
-    plane.create(*m.role("user7", [("*", "*", "*")]), m.job(ns, "train"))
-    source = "--kubeconfig", plane.kubeconfig("user7", ns)
+async def test_without_write_the_audit_log_shows_only_reads(plane, ns, user, tmp_path):
+    plane.create(*m.role(user, [("*", "*", "*")]), m.job(ns, "train"))
+    source = "--kubeconfig", plane.kubeconfig(user, ns)
     async with screen(*source, "-n", ns) as ui:
         await ui.press(
             "2", "x", "y", "escape", "e", "escape", "enter", "x", "y", "ctrl+d", "k", "escape", "escape", "p", "o", "a"
@@ -141,7 +141,7 @@ async def test_without_write_the_audit_log_shows_only_reads(plane, ns, tmp_path)
         ["doctor"],
     ):
         assert (await asyncio.to_thread(ktop, *command, *source)).status in (0, 4)
-    requests = plane.audited("user7")
+    requests = plane.audited(user)
     assert len(requests) > 100
     assert {r["objectRef"]["resource"] for r in requests if r["verb"] not in ("get", "list", "watch")} == {
         "selfsubjectreviews",

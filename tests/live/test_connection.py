@@ -152,15 +152,15 @@ async def test_expiring_credentials_are_renewed_and_a_hung_plugin_only_makes_it_
         await eventually(lambda: job_in(session, ns, "meanwhile") and not session.picture.stale)
 
 
-async def test_a_key_switches_context(plane, ns, tmp_path):
+async def test_a_key_switches_context(plane, ns, user, tmp_path):
     plane.create(m.job(ns, "visible-to-admins"))
-    config = plane.config({"token": "user5-secret"})
+    config = plane.config({"token": f"{user}-secret"})
     config["users"].append({"name": "boss", "user": {"token": "watcher-secret"}})
     config["contexts"].append({"name": "other", "context": {"cluster": "lab", "user": "boss", "namespace": ns}})
-    async with screen("--kubeconfig", write(tmp_path / "config", config)) as ui:
-        assert "Not readable" in ui.text
+    async with screen("--kubeconfig", write(tmp_path / "config", config), "--record", tmp_path / "r") as ui:
+        await ui.see("cannot read jobs")
         await ui.press("C", *"oth", "enter")
-        await ui.see("ktop other")
+        assert "The recording has ended" in await ui.see("ktop other")
         await eventually(lambda: ui.app.picture.jobs)
         await ui.press("2", "/", *"visible-to", "enter")
         await ui.see("visible-to-admins")

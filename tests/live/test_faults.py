@@ -3,13 +3,17 @@
 import asyncio
 import contextlib
 import itertools
+import json
 import time
 from dataclasses import replace
 
 import pytest
 from aiohttp import web
 
+from ktop.kube.pod import PODS
+from ktop.kube.requests import Address
 from ktop.report.health import warnings
+from ktop.report.pages.fetched import as_yaml
 from ktop.sources import cluster, feed
 from tests.lab import manifests as m
 from tests.lab.proxy import EXPIRED, HALF_A_LINE, FaultyProxy
@@ -17,6 +21,7 @@ from tests.lab.screen import QUICK, differences_from_a_fresh_list, eventually, j
 
 # Long enough that only the fault under test ends a watch.
 PATIENT = replace(QUICK, watch=300)
+JOBS = "jobs.batch"
 
 
 @contextlib.asynccontextmanager
@@ -41,8 +46,14 @@ async def is_stale(session, ns, reason):
     assert job_in(session, ns, "ghost")
 
 
-async def test_api_server_restart(plane, ns):
-    async with behind_proxy(plane, ns) as (_, session, change):
+async def test_api_server_restart(plane, ns, user):
+    """The tenant retries eagerly, to meet the moment in which a starting server has not read the roles."""
+    plane.create(*m.role(user, [("batch", "jobs", "list watch")], ns))
+    eager = replace(PATIENT, longest_retry=0.05, doubt=30, recheck=300, discovery=30)
+    async with behind_proxy(plane, ns) as (_, session, change), watching(plane.kubeconfig(user, ns), eager) as tenant:
+        await eventually(lambda: job_in(tenant, ns, "ghost"))
+        phases = set()
+        tenant.on_picture = lambda: phases.update(s.phase for k, s in tenant.picture.states.items() if k.key == JOBS)
         plane.kill("kube-apiserver")
         try:
             await is_stale(session, ns, "STALE for")
@@ -50,6 +61,8 @@ async def test_api_server_restart(plane, ns):
             plane.spawn("kube-apiserver")
             await asyncio.to_thread(plane.wait_until_ready)
         change()
+        await eventually(lambda: job_in(tenant, ns, "newcomer") and not tenant.picture.stale)
+        assert phases == {"stale", "synced"}
 
 
 @pytest.mark.parametrize("last_words", [EXPIRED, HALF_A_LINE], ids=["410", "cut in mid-line"])
@@ -91,6 +104,62 @@ async def test_refusals_are_retried_with_patience(plane, ns, status, headers, le
         )
         assert min(later - earlier for earlier, later in itertools.pairwise(tries)) >= least_pause
         proxy.interfere = lambda request: None
+
+
+@pytest.mark.parametrize("status", [403, 404], ids=["RBAC is not loaded yet", "a load balancer has no backend"])
+async def test_a_passing_refusal_keeps_the_picture(plane, ns, status):
+    async with behind_proxy(plane, ns, replace(PATIENT, doubt=30)) as (proxy, session, change):
+        proxy.interfere, before = lambda request: web.Response(status=status), len(proxy.requests)
+        seen = []
+        session.on_picture = lambda: seen.append((session.picture.states[PODS].phase, job_in(session, ns, "ghost")))
+        await proxy.end_watches()
+        change()
+        await eventually(lambda: sum(path.endswith("/pods") for _, path, _ in proxy.requests[before:]) >= 6)
+        assert seen[-1][0] == "stale" and all(ghost for _, ghost in seen)
+        proxy.interfere = lambda request: None
+
+
+async def test_a_refused_watch_is_not_taken_for_a_fresh_list(plane, ns):
+    async with behind_proxy(plane, ns, replace(PATIENT, poll=300)) as (proxy, session, change):
+        proxy.interfere = lambda request: web.Response(status=503)
+        await proxy.end_watches()
+        change()
+        await is_stale(session, ns, "503")
+        proxy.interfere = lambda request: web.Response(status=403) if "watch" in request.query else None
+        await eventually(lambda: not session.picture.stale)
+        assert job_in(session, ns, "newcomer")
+
+
+async def test_discovery_that_is_briefly_incomplete(plane, ns):
+    async with behind_proxy(plane, ns) as (proxy, session, change):
+        answers, absent = [web.json_response({"kind": "APIGroupDiscoveryList", "items": []})], set()
+        session.on_picture = lambda: absent.update(kind.plural for kind in session.picture.kinds_in("absent"))
+        before = len(proxy.requests)
+        proxy.interfere = lambda request: answers.pop() if answers and request.path == "/apis" else None
+        await eventually(lambda: sum(path == "/apis" for _, path, _ in proxy.requests[before:]) >= 3)
+        change()
+        await eventually(lambda: absent)
+        assert not {"jobs", "workloads"} & absent
+
+
+async def test_an_object_nested_too_deeply_to_decode(plane, ns):
+    """Anyone who may create a custom resource can write one."""
+
+    def create(name):
+        workload = json.dumps(m.obj(m.KUEUE, "Workload", name, ns, spec={"queueName": "main", "notes": "DEEP"}))
+        body = workload.replace('"DEEP"', "[" * 4000 + '"]\\""' + "]" * 4000)
+        plane.send("POST", plane.collection(m.KUEUE, "Workload", ns), body)
+
+    create("listed")
+    try:
+        async with behind_proxy(plane, ns) as (_, session, change):
+            create("watched")
+            await eventually(lambda: job_in(session, ns, "listed") and job_in(session, ns, "watched"))
+            manifest = await session.api.get(Address(m.KUEUE.partition("/")[0], "workloads", ns, "listed"))
+            assert "  queueName: main" in as_yaml(manifest)
+            change()
+    finally:
+        plane.send("DELETE", plane.collection(m.KUEUE, "Workload", ns))
 
 
 async def test_a_half_open_connection(plane, ns):

@@ -20,10 +20,10 @@ def tenant(verbs=READ):
     return [("", "pods events resourcequotas limitranges", verbs), ("batch", "jobs", verbs)]
 
 
-async def test_one_namespace_is_enough_and_doctor_names_the_rest(plane, ns):
+async def test_one_namespace_is_enough_and_doctor_names_the_rest(plane, ns, user):
     fill_quota(plane, ns)
-    plane.create(*m.role("user0", tenant(), ns), m.job(ns, "waiter", {"cpu": 1}))
-    config = plane.kubeconfig("user0", ns)
+    plane.create(*m.role(user, tenant(), ns), m.job(ns, "waiter", {"cpu": 1}))
+    config = plane.kubeconfig(user, ns)
     async with screen("--kubeconfig", config) as ui:
         assert "1 CPU short" in await ui.see("exceeded quota")
         assert "cannot see" in ui.text and ns in ui.text.splitlines()[0]
@@ -51,9 +51,9 @@ def follow_the_doctors_advice(plane, config):
     )
 
 
-async def test_kueues_batch_user_gets_use_position_and_the_reported_reason(plane, ns):
+async def test_kueues_batch_user_gets_use_position_and_the_reported_reason(plane, ns, user):
     group = m.KUEUE.partition("/")[0]
-    plane.create(*m.role("user1", [("batch", "jobs", READ), (group, "workloads localqueues", READ)], ns))
+    plane.create(*m.role(user, [("batch", "jobs", READ), (group, "workloads localqueues", READ)], ns))
     plane.create(m.local_queue(ns, "shared") | {"status": m.reservation({"a100": {"gpu": 6}})})
     said = (
         f"couldn't assign flavors to pod set main: insufficient unused quota for {m.GPU} in flavor a100, 2 more needed"
@@ -70,7 +70,7 @@ async def test_kueues_batch_user_gets_use_position_and_the_reported_reason(plane
             proxy.interfere = lambda r: (
                 web.json_response(line) if r.path.endswith(f"/{ns}/localqueues/main/pendingworkloads") else None
             )
-            async with screen("--kubeconfig", plane.kubeconfig("user1", ns, proxy.url)) as ui:
+            async with screen("--kubeconfig", plane.kubeconfig(user, ns, proxy.url)) as ui:
                 await ui.see("3rd in line")
                 assert "was 2 GPU short (a100)" in ui.line("3rd in line")
                 assert "6/?" in ui.line(f"{ns}/main")
@@ -78,29 +78,58 @@ async def test_kueues_batch_user_gets_use_position_and_the_reported_reason(plane
         plane.delete(crd)
 
 
-async def test_list_without_watch_polls(plane, ns):
-    plane.create(*m.role("user2", tenant("list"), ns))
-    async with watching(plane.kubeconfig("user2", ns)) as session:
+async def test_list_without_watch_polls(plane, ns, user):
+    plane.create(*m.role(user, tenant("list"), ns))
+    async with watching(plane.kubeconfig(user, ns)) as session:
         await eventually(lambda: any(state.polled for state in session.picture.states.values()))
         plane.create(m.job(ns, "later"))
         await eventually(lambda: job_in(session, ns, "later"))
         assert not session.picture.stale
 
 
-async def test_rights_that_come_and_go(plane, ns):
+async def test_rights_that_come_and_go(plane, ns, user):
     plane.create(m.job(ns, "secret"))
-    async with watching(plane.kubeconfig("user3", ns)) as session:
+    async with watching(plane.kubeconfig(user, ns)) as session:
         assert not session.picture.jobs
-        plane.create(*(grant := m.role("user3", tenant(), ns)))
+        plane.create(*(grant := m.role(user, tenant(), ns)))
         await eventually(lambda: job_in(session, ns, "secret"))
         plane.delete(*grant)
         await eventually(lambda: not session.picture.jobs)
 
 
+async def test_a_right_in_a_further_namespace_is_noticed(plane, ns, user):
+    plane.create(m.job(ns, "elsewhere"), *m.role(user, [("", "namespaces", READ)]))
+    async with watching(plane.kubeconfig(user)) as session:
+        plane.create(*m.role(user, tenant(), ns))
+        await eventually(lambda: job_in(session, ns, "elsewhere"))
+
+
+def test_a_service_account_is_looked_for_in_its_own_namespace(plane, ns):
+    account = f"system:serviceaccount:{ns}:builder"
+    role, binding = m.role("builder", tenant(), ns)
+    binding["subjects"][0]["name"] = account
+    plane.create(role, binding, m.job(ns, "build"))
+    until(lambda: "build" in ktop("status", "--kubeconfig", plane.kubeconfig(), "--as", account).out, 20)
+
+
+async def test_no_rights_is_not_shown_as_no_jobs(plane, ns, user):
+    plane.create(m.job(ns, "train"), *m.role(user, tenant(), ns))
+    config = plane.kubeconfig(user)
+    async with screen("--kubeconfig", config) as ui:
+        text = await ui.see("cannot read jobs")
+        assert not [claim for claim in ("No job", "0 running", "all namespaces") if claim in text]
+        await ui.press("n", *ns, "enter")
+        await ui.see("train")
+    for arguments in (("--kubeconfig", config), ("--kubeconfig", plane.kubeconfig(user, ns), "-n", "default")):
+        status, problems = [await asyncio.to_thread(ktop, command, *arguments) for command in ("status", "problems")]
+        assert "cannot read jobs" in status.out and "0 running" not in status.out
+        assert (problems.status, "cannot read jobs" in problems.out) == (1, True)
+
+
 @pytest.mark.parametrize("how", ["flag", "kubeconfig"])
-def test_impersonation(plane, ns, how, tmp_path):
+def test_impersonation(plane, ns, user, how, tmp_path):
     (path := tmp_path / "config").write_text(
-        yaml.safe_dump(plane.config({"token": "admin-secret"} | ({"as": "user4"} if how == "kubeconfig" else {})))
+        yaml.safe_dump(plane.config({"token": "admin-secret"} | ({"as": user} if how == "kubeconfig" else {})))
     )
-    report = ktop("status", "--kubeconfig", path, *(["--as", "user4"] if how == "flag" else []), "-o", "json").json
+    report = ktop("status", "--kubeconfig", path, *(["--as", user] if how == "flag" else []), "-o", "json").json
     assert {"resource": "pods", "reason": "forbidden"} in report["unreadable"]

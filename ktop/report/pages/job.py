@@ -10,12 +10,13 @@ from ktop.model.job import Family, Job
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.explanation import arithmetic, describe_hold, message_of, remedy
-from ktop.report.job_table import fold_counts, using
+from ktop.report.job_table import fold_counts
 from ktop.report.lens import Fold
 from ktop.report.mishaps import preemption_in_words
 from ktop.report.outlook import name_of, outlook
 from ktop.report.pages.activity import happening
 from ktop.report.pages.pod import add_events, pod_columns, pod_row
+from ktop.report.real_use import reserved_and_used
 from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Line, joined, styled, table_header
 from ktop.report.timing import timing
@@ -48,9 +49,7 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
     picture, now, job, finding = scene.picture, scene.now, view.job, view.finding
     page.say(" ".join(filter(None, [*arithmetic(picture, view, now), _standing(picture, view, now)])))
     page.say(" ".join(filter(None, [timing(picture, view, now), remedy(view)])), "accent")
-    if use := using(picture, [job]):
-        reserved = {resource: amount for resource, amount in requests_of(job.live).items() if resource in use}
-        page.say(f"Reserved {units.amounts(reserved) or 'nothing'}; using {units.amounts(use) or 'nothing'}.")
+    page.say(reserved_and_used(picture, job.members.pods))
     if (message := message_of(view)) and not job.draft:
         page.paragraph(
             [(f"{message.author}, {units.age(now - message.time)} ago: ", "dim"), (message.text[:2000], "dim")]

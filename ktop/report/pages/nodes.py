@@ -6,6 +6,7 @@ from functools import partial
 from ktop.kube.quantity import Amounts, beyond, total
 from ktop.kube.shape import Batch, requests_of
 from ktop.model.queues import Meter, NodeRoom
+from ktop.monitor.picture import Picture
 from ktop.report import charts, units
 from ktop.report.outlook import name_of
 from ktop.report.sheet import Link, Page, Scene, Sheet, notice
@@ -48,62 +49,64 @@ def _notes(room: NodeRoom) -> Line:
     return joined([*outage, *styled(map(str, room.node.taints), "dim")])
 
 
+def _has_accelerators(rooms: Sequence[NodeRoom]) -> bool:
+    return any(units.accelerators(room.node.allocatable) for room in rooms)
+
+
+def _free_accelerators(rooms: Sequence[NodeRoom]) -> Line:
+    if not _has_accelerators(rooms):
+        return []
+    if rooms[0].requested is None:
+        return [("?", "dim")]
+    free = sum(units.accelerators(_free(room)) for room in rooms)
+    return [(units.number("", free), "good" if free else "dim")]
+
+
+class _Table:
+    """One layout for the flavors and the nodes, so that their bars line up."""
+
+    def __init__(self, picture: Picture, width: int) -> None:
+        self._counts_free = _has_accelerators(picture.nodes)
+        self._resources = ([units.ACCELERATOR] * self._counts_free + ["cpu", "memory"])[: max(1, width // 25)]
+        names = [len(room.node.meta.name) for room in picture.nodes] + [len(name) + 6 for name in picture.pools]
+        self._name_width = min(max(10, *names), width // 4)
+        for_gauges = width - self._name_width - (36 if width >= 100 else 22)
+        self._gauge_width = min(28, max(9, for_gauges // len(self._resources) - 2))
+
+    def _columns(self, first: str = "", last: str = "") -> list[Column]:
+        free = [Column("FREE", 4, True)] * self._counts_free
+        gauges = (Column(units.column_title(resource), self._gauge_width) for resource in self._resources)
+        return [Column(first, self._name_width), *free, *gauges, Column(last, 0)]
+
+    def header(self, first: str, last: str = "") -> Line:
+        return table_header(self._columns(first, last))
+
+    def row(self, name: str, rooms: Sequence[NodeRoom], last: Line) -> Line:
+        free = [_free_accelerators(rooms)] * self._counts_free
+        gauges = _gauges(rooms, self._resources, self._gauge_width)
+        return table_row(self._columns(), [[(shortened(name, self._name_width), "")], *free, *gauges, last])
+
+    def node_row(self, room: NodeRoom) -> Line:
+        return self.row(room.node.meta.name, [room], _notes(room))
+
+
 def nodes_page(scene: Scene) -> Sheet:
     picture = scene.picture
     if not (rooms := picture.nodes):
         return notice("nodes", "No nodes can be seen. `i` says what ktop may read.", scene.width)
-    page = Page(scene.width)
-    has_accelerators = any(units.accelerators(room.node.allocatable) for room in rooms)
-    resources = [r for r in (units.ACCELERATOR, "cpu", "memory") if has_accelerators or r != units.ACCELERATOR][
-        : max(1, scene.width // 25)
-    ]
-    name_width = min(
-        max(10, *(len(room.node.meta.name) for room in rooms), *(len(name) + 6 for name in picture.pools)),
-        scene.width // 4,
-    )
-    each = min(28, max(9, (scene.width - name_width - (36 if scene.width >= 100 else 22)) // len(resources) - 2))
-    gauges = [Column(units.column_title(r), each) for r in resources]
-    free = [Column("FREE", 4, True)] * has_accelerators
-
-    def row(columns: Sequence[Column], name: str, members: Sequence[NodeRoom], last: Line) -> Line:
-        count = (
-            "?"
-            if members[0].requested is None
-            else units.number("", sum(units.accelerators(_free(room)) for room in members))
-        )
-        has_any = any(units.accelerators(room.node.allocatable) for room in members)
-        spare: list[Line] = [[(count if has_any else "", "dim" if count == "0" else "good")]] * has_accelerators
-        return table_row(
-            columns, [[(shortened(name, name_width), "")], *spare, *_gauges(members, resources, each), last]
-        )
-
-    pools = {
-        name: [r for r in rooms if labels.items() <= r.node.meta.labels.items()]
-        for name, labels in sorted(picture.pools.items())
-    }
-    page.say(
-        ""
-        if rooms[0].requested is not None
-        else "What is requested is unknown, because not every namespace's pods can be read.",
-        "warn",
-    )
+    page, table = Page(scene.width), _Table(picture, scene.width)
+    if rooms[0].requested is None:
+        page.say("What is requested is unknown, because not every namespace's pods can be read.", "warn")
     page.say(f"The largest pod that fits now: {largest_pod(rooms)}.")
     page.row([])
-    columns = [Column("FLAVOR", name_width), *free, *gauges, Column("LARGEST POD", 0)]
-    page.row(table_header(columns))
-    for name, members in {"all": list(rooms), **pools}.items():
+    page.row(table.header("FLAVOR", "LARGEST POD"))
+    for name, members in [("all", rooms), *((pool, picture.nodes_of(pool)) for pool in sorted(picture.pools))]:
         if members:
-            page.row(row(columns, f"{name} ({len(members)})", members, [(largest_pod(members), "")]))
+            page.row(table.row(f"{name} ({len(members)})", members, [(largest_pod(members), "")]))
     page.row([])
-    columns = [Column("NODE", name_width), *free, *gauges, Column("", 0)]
-    page.row(table_header(columns))
-    for room in sorted(
-        rooms,
-        key=lambda room: (not room.node.outage, not units.accelerators(room.node.allocatable), room.node.meta.name),
-    ):
-        page.row(
-            partial(lambda r: row(columns, r.node.meta.name, [r], _notes(r)), room), Link("node", room.node.meta.name)
-        )
+    page.row(table.header("NODE"))
+    for room in sorted(rooms, key=lambda r: (not r.node.outage, not _has_accelerators([r]), r.node.meta.name)):
+        page.row(partial(table.node_row, room), Link("node", room.node.meta.name))
     return page.sheet("nodes")
 
 

@@ -7,6 +7,7 @@ from ktop.kube.pod import ContainerRun, Pod
 from ktop.monitor.picture import Picture
 from ktop.report import units
 from ktop.report.mishaps import trouble_in_words
+from ktop.report.real_use import real_use, reserved_and_used
 from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Column, Line, Span, joined, shortened, table_row
 
@@ -40,7 +41,7 @@ def pod_columns(pods: Sequence[Pod], width: int) -> list[Column]:
 
 def pod_row(scene: Scene, columns: Sequence[Column], pod: Pod) -> Line:
     restarts = sum(container.restarts for container in pod.containers)
-    use = scene.picture.using.get((pod.meta.namespace, pod.meta.name)) if pod.live else None
+    use = real_use(scene.picture, [pod])
     return table_row(
         columns,
         [
@@ -100,8 +101,7 @@ def pod_page(scene: Scene, uids: tuple[str, str]) -> Sheet | None:
         page.say(f"The scheduler, {units.age(now - pod.unschedulable.time)} ago: {pod.unschedulable.text}", "dim")
     page.say(f"{pod.disruption.author}: {pod.disruption.text}" if pod.disruption else "", "dim")
     page.say(f"Held back by the scheduling gate {', '.join(pod.gates)}." if pod.gates else "")
-    if use := scene.picture.using.get((pod.meta.namespace, pod.meta.name)):
-        page.say(f"Reserved {units.amounts(pod.shape.requests) or 'nothing'}; using {units.amounts(use) or 'nothing'}.")
+    page.say(reserved_and_used(scene.picture, [pod]))
     page.heading("Containers")
     runs, containers = {run.name: run for run in pod.containers}, pod.shape.containers
     rows: list[list[Line]] = [

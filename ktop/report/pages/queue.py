@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from ktop.kube.quantity import Amounts, add_to, total
+from ktop.kube.quantity import Amounts, add_to
 from ktop.kube.shape import requests_of
 from ktop.model.job import Job
 from ktop.model.queues import Meter, Queue, QueueKey
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import charts, units
-from ktop.report.job_table import using
 from ktop.report.outlook import name_of, outlook
 from ktop.report.pages.activity import waits_in_words
+from ktop.report.real_use import pods_of, reserved_and_used
 from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Line, joined
 
@@ -84,20 +84,10 @@ def _members(picture: Picture, queue: Queue) -> list[JobView]:
     return [picture.jobs[uid] for uid in queue.line.jobs if uid in picture.jobs]
 
 
-def _add_real_use(page: Page, picture: Picture, views: Sequence[JobView]) -> None:
-    measured = [view.job for view in views if picture.using and using(picture, [view.job])]
-    if use := using(picture, measured):
-        reserved = total((requests_of(job.live), 1) for job in measured)
-        page.say(
-            f"Reserved {units.amounts({r: reserved.get(r, 0) for r in use}) or 'nothing'}; "
-            f"using {units.amounts(use) or 'nothing'}."
-        )
-
-
 def overview(scene: Scene) -> Sheet:
     page, selection = Page(scene.width), scene.selection
     needy = sum(1 for view in selection.in_scope if view.needs_a_person)
-    if scene.picture.has_jobs:
+    if scene.sees_jobs:
         page.say(
             f"{units.counted(needy, 'job')} need{'s' * (needy == 1)} a person: p says why."
             if needy
@@ -113,7 +103,7 @@ def queue_summary(scene: Scene, key: QueueKey) -> Sheet | None:
         return None
     page, views = Page(scene.width), _members(scene.picture, queue)
     _add_shares_in_brief(page, views)
-    _add_real_use(page, scene.picture, views)
+    page.say(reserved_and_used(scene.picture, pods_of(view.job for view in views)))
     _add_meters(page, queue)
     page.say(waits_in_words(scene.picture, key), "dim")
     return page.sheet(f"{key.kind} {key.title}{f' ({queue.state})' if queue.state else ''}")
@@ -163,7 +153,7 @@ def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
     ]
     page.paragraph(joined([(f"{key.kind} {key.title}", "strong"), *((str(fact), "") for fact in facts if fact)], " · "))
     page.say(waits_in_words(picture, key), "dim")
-    _add_real_use(page, picture, views)
+    page.say(reserved_and_used(picture, pods_of(view.job for view in views)))
     _add_meters(page, queue)
     holders = sorted(
         (view for view in views if _holding(view)), key=lambda view: (_weight(_holding(view)), view.job.name)
