@@ -18,7 +18,7 @@ from ktop.sources.stream import Change, Delete, Prune, Put, Sink, key_of
 log = logging.getLogger(__name__)
 # Decoding a page holds the interpreter, so its size bounds how long a key waits.
 PAGE_SIZE = 500
-_SLICE = 100
+_SLICE = 25
 _TRIES_WHILE_LOADING = 3
 _CATCH_UP_SECONDS = 0.3
 
