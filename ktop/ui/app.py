@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from rich.console import RenderableType
 from textual.app import App
 from textual.binding import Binding
 from textual.message import Message
+from textual.screen import Screen
 from textual.theme import Theme
 
 from ktop.kube.errors import KtopError
@@ -112,6 +114,10 @@ class KtopApp(App[None]):
         self.crash = self._exception = self.crash or error  # type: ignore[assignment]
         self._exception_event.set()
         self.exit(return_code=1)
+
+    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
+        terminal.trim_left(renderable)
+        super()._display(screen, renderable)
 
     def _write(self, sequence: str) -> None:
         if self._driver:

@@ -32,8 +32,7 @@ _OUTLOOKS = (
 )
 
 
-def header(scene: Scene, player: FileSession | None) -> tuple[Line, Line]:
-    """What stands before the clock, and the rest."""
+def header(scene: Scene, player: FileSession | None) -> Line:
     picture, now, width = scene.picture, scene.now, scene.width
     if player:
         pace = "ended" if now >= player.end else "paused" if player.paused else f"{player.speed:g}×"
@@ -55,10 +54,10 @@ def header(scene: Scene, player: FileSession | None) -> tuple[Line, Line]:
     )
     counts = [health.totals(scene, roomy) for roomy in (True, False)]
     for where, right in ((place, counts[0]), (place, counts[1]), (place[:1], counts[1]), ([], counts[1])):
-        left: Line = [(" ktop ", "accent"), *joined(where, " · "), (" · " * bool(where), "dim"), mode[0]]
-        if (spare := width - width_of([*left, *mode[1:], *right]) - 1) >= 1:
+        left: Line = [(" ktop ", "accent"), *joined(where, " · "), (" · " * bool(where), "dim"), *mode]
+        if (spare := width - width_of([*left, *right]) - 1) >= 1:
             break
-    return left, [*mode[1:], (" " * max(1, spare), ""), *right]
+    return [*left, (" " * max(1, spare), ""), *right]
 
 
 def key_name(key: str) -> str:

@@ -1,7 +1,8 @@
 """A widget that paints styled lines, and sends the terminal only the cells that changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate, groupby
 from typing import NamedTuple, get_args
 
 from rich.cells import cell_len
@@ -11,7 +12,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ktop.report.text import Line, Role, fit, to_ascii
+from ktop.report.text import Line, Role, Span, fit, to_ascii
 
 
 class Painted(NamedTuple):
@@ -19,20 +20,20 @@ class Painted(NamedTuple):
     backdrop: str = ""
 
 
-def _changed_cells(old: Painted | None, new: Painted | None, width: int) -> tuple[int, int]:
+def _placed(line: Line) -> list[tuple[int, Span]]:
+    starts = accumulate((cell_len(text) for text, _ in line), initial=0)
+    return [(start, span) for start, span in zip(starts, line, strict=False) if span[0]]
+
+
+def _changed_cells(old: Painted | None, new: Painted | None, width: int) -> Iterator[tuple[int, int]]:
+    """Where each run of changed spans starts, and its width."""
     if not (old and new and old.backdrop == new.backdrop):
-        return 0, width
-
-    def alike(pairs: "zip[tuple[tuple[str, Role], tuple[str, Role]]]") -> int:
-        cells = 0
-        for before, after in pairs:
-            if before != after:
-                break
-            cells += cell_len(before[0])
-        return cells
-
-    left = alike(zip(old.line, new.line, strict=False))
-    return left, max(left + 1, width - alike(zip(reversed(old.line), reversed(new.line), strict=False)))
+        yield 0, width
+        return
+    for is_same, run in groupby(_placed(new.line), set(_placed(old.line)).__contains__):
+        if not is_same:
+            spans = list(run)
+            yield spans[0][0], sum(cell_len(text) for _, (text, _) in spans)
 
 
 class Lines(Widget):
@@ -62,9 +63,8 @@ class Lines(Widget):
         self._width, self._painted = width, [Painted(self._fitted[id(line)][1], backdrop) for line, backdrop in rows]
         for y in range(max(len(old), len(rows))):
             before, after = (side[y] if y < len(side) else None for side in (old, self._painted))
-            if before != after:
-                left, right = _changed_cells(before, after, width)
-                self.refresh(Region(left, y, right - left, 1))
+            for left, cells in _changed_cells(before, after, width) if before != after else ():
+                self.refresh(Region(left, y, cells, 1))
 
     def on_resize(self) -> None:
         self.paint(self._rows)

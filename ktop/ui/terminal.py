@@ -1,4 +1,4 @@
-"""What Textual leaves to the application: titles, notifications, signals and odd input."""
+"""What Textual leaves to the application: titles, notifications, signals, odd input and thrift."""
 
 import codecs
 import contextlib
@@ -6,10 +6,12 @@ import os
 import signal
 import termios
 import threading
+from bisect import insort
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import FrameType
 
+from textual._compositor import ChopsUpdate
 from textual.drivers import linux_driver
 
 from ktop.report.text import safe
@@ -32,6 +34,20 @@ def notification_sequence(text: str) -> str:
     if "TMUX" in os.environ or term.startswith(("tmux", "screen")):
         sequence = "\x1bPtmux;" + sequence.replace("\x1b", "\x1b\x1b") + "\x1b\\"
     return f"\x07{sequence}"
+
+
+def trim_left(update: object) -> None:
+    """Textual sends a changed line from its widget's left edge. On a slow link, an age that ticks should cost less."""
+    if not isinstance(update, ChopsUpdate):
+        return
+    chops = update.chops = list(update.chops)
+    for y, start, _ in update.spans:
+        pieces = dict(chops[y])
+        left = max((x for x in pieces if x < start), default=0)
+        if start not in pieces and (strip := pieces.get(left)):
+            pieces[left], pieces[start] = strip.crop(0, start - left), strip.crop(start - left)
+            chops[y] = dict(sorted(pieces.items()))
+            insort(update.chop_ends[y], start)
 
 
 def has_few_colours() -> bool:

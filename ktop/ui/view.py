@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input
 
 from ktop.report import health
 from ktop.report.sheet import Link
-from ktop.report.text import joined, width_of
+from ktop.report.text import joined
 from ktop.ui import chrome
 from ktop.ui.dialogs import Prompt
 from ktop.ui.lines import Lines, Painted
@@ -59,9 +58,7 @@ class View(Screen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        # Textual repaints from a widget's left edge, so the clock, which changes each second, begins one.
-        self._place, self._clock = Lines(), Lines()
-        self._warnings, self._footer = Lines(), Lines()
+        self._header, self._warnings, self._footer = Lines(), Lines(), Lines()
         self._prompt = Prompt("filter; enter keeps it, esc clears it")
         self._prompt.display = self._warnings.display = False
         self._filtered: Widget | None = None
@@ -85,13 +82,7 @@ class View(Screen[None]):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        yield from (
-            Horizontal(self._place, self._clock, id="header"),
-            self._warnings,
-            *self.body(),
-            self._prompt,
-            self._footer,
-        )
+        yield from (self._header, self._warnings, *self.body(), self._prompt, self._footer)
 
     def on_screen_resume(self) -> None:
         self.show()
@@ -109,11 +100,7 @@ class View(Screen[None]):
 
     def show_header(self) -> None:
         scene = self.app.scene(self.app.size.width)
-        place, clock = chrome.header(scene, self.app.backend.player)
-        if self._place.size.width != width_of(place):
-            self._place.styles.width = width_of(place)
-        self._place.paint([Painted(place)])
-        self._clock.paint([Painted(clock)])
+        self._header.paint([Painted(chrome.header(scene, self.app.backend.player))])
         warnings = health.warnings(scene.picture, scene.now)
         is_worth_a_line = bool(warnings) and (warnings[0][1] != "dim" or self.app.size.height >= 20)
         if self._warnings.display != is_worth_a_line:

@@ -9,8 +9,11 @@ import termios
 import psutil
 import pytest
 
-from tests.commands.test_commands import hostile_dump, one_hour_on_two_gpus
+from ktop.kube.meta import rfc3339
+from tests.commands.test_commands import hostile_dump, one_hour_on_two_gpus, recording
+from tests.lab import manifests as m
 from tests.lab.terminal import KTOP, Terminal
+from tests.lab.world import START
 from tests.screen import scenes
 
 LEAVE_ALTERNATE_SCREEN = b"\x1b[?1049l"
@@ -86,6 +89,28 @@ def test_resizing(command):
         terminal.expect("resnet")
         terminal.resize(160, 48)
         terminal.expect("OLDEST")
+
+
+def test_only_changed_cells_are_sent_and_they_add_up_to_the_whole_screen(tmp_path):
+    waiter = m.job("x", "train", {"gpu": 1}, labels={"user": "張偉"}, spec={"suspend": True})
+    waiter["metadata"] |= {"uid": "1", "creationTimestamp": rfc3339(START)}
+    path = recording(tmp_path / "r", *((seconds, "MODIFIED", waiter) for seconds in (0, 3000)))
+    with Terminal(*KTOP, "-f", path) as terminal:
+        terminal.expect("OUTLOOK")
+        terminal.send(" ")
+        terminal.expect("paused")
+        terminal.drain(0.5)
+        start = len(terminal.output)
+        terminal.send("]]]")
+        terminal.expect("3m blocked")
+        terminal.drain(0.5)
+        patched = terminal.screen
+        assert "張".encode() not in terminal.output[start:] and b"train" not in terminal.output[start:]
+        terminal.resize(101, 30)
+        terminal.expect("OUTLOOK")
+        terminal.drain(0.5)
+        terminal.resize(100, 30)
+        terminal.expect(patched, 5)
 
 
 def test_hostile_text_is_shown_not_obeyed(tmp_path):
