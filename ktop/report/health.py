@@ -17,6 +17,7 @@ _TOTALS: tuple[tuple[str, str, Role], ...] = (
     ("never", "never", "bad"),
     ("trouble", "in trouble", "bad"),
 )
+_ELSEWHERE = "what other namespaces run, hold or wait for may be missing"
 
 
 def totals(scene: Scene, roomy: bool) -> Line:
@@ -132,8 +133,16 @@ def access(scene: Scene, advise: bool = True) -> Sheet:
     page, picture = Page(scene.width), scene.picture
     gaps = unseen(picture)
     page.heading("What ktop cannot see, and what that costs" if gaps else "ktop can read all that it needs")
+    in_part: dict[tuple[str, ...], list[str]] = {}
+    for kind, _ in gaps:
+        if (state := picture.states[kind]).has_data and state.namespaces:
+            in_part.setdefault(state.namespaces, []).append(kind.key)
+    for namespaces, keys in in_part.items():
+        where = units.listed(namespaces[:5], len(namespaces))
+        page.paragraph([(f"Outside {where}", "warn"), (f" ({', '.join(keys)}): ", "dim"), (_ELSEWHERE, "")], indent=2)
     for kind, reason in gaps:
-        page.paragraph([(kind.key, "warn"), (f" ({reason}): ", "dim"), (kind.gives, "")], indent=2)
+        if not any(kind.key in keys for keys in in_part.values()):
+            page.paragraph([(kind.key, "warn"), (f" ({reason}): ", "dim"), (kind.gives, "")], indent=2)
     page.say(
         "`ktop doctor` prints the read-only rights that would give the rest."
         if advise and gaps and picture.origin.mode == "live"

@@ -27,7 +27,10 @@ async def test_one_namespace_is_enough_and_doctor_names_the_rest(plane, ns, user
     async with screen("--kubeconfig", config) as ui:
         assert "1 CPU short" in await ui.see("exceeded quota")
         assert "cannot see" in ui.text and ns in ui.text.splitlines()[0]
-        assert "nodes (forbidden): whether any node" in await ui.press("i")
+        gaps = await ui.press("i")
+        assert "nodes (forbidden): whether any node" in gaps
+        assert f"Outside {ns} (events, jobs.batch, limitranges, pods, resourcequotas)" in gaps
+        assert "what runs where" not in gaps, "pods are readable in their own namespace"
     await asyncio.to_thread(follow_the_doctors_advice, plane, config)
 
 
