@@ -168,13 +168,15 @@ class Monitor:
         changed_queues = self._judge(now)
         unmerged, self._unmerged = self._unmerged, set()
         is_loading = bool(self.loading)
+        # Time in which nothing could be seen is no sign that nothing happened.
+        seen_until = min([now, *(state.since for state in self.store.states.values() if state.since)])
         if unmerged or changed_queues:
             self._revision = next(_revisions)
         for uid in sorted(unmerged):
             old, job = self.views.get(uid), self.jobs.get(uid)
             self._alarms.pop(uid, None)
             if job:
-                self.views[uid] = self._view(job, old, is_loading, now)
+                self.views[uid] = self._view(job, old, is_loading, now, seen_until)
             else:
                 self.views.pop(uid, None)
                 self._clear.pop(uid, None)
@@ -207,7 +209,7 @@ class Monitor:
             self._queues = {key: queue for key, queue in self._queues.items() if key not in gone} | fresh
         return changed
 
-    def _view(self, job: Job, old: JobView | None, is_loading: bool, now: float) -> JobView:
+    def _view(self, job: Job, old: JobView | None, is_loading: bool, now: float, seen_until: float) -> JobView:
         uid = job.ref.uid
         judged = [judgement for gate in self._gates for judgement in gate.judgements_of(uid)]
         seat = next((judgement.seats[uid] for judgement in judged if uid in judgement.seats), _NO_SEAT)
@@ -222,7 +224,7 @@ class Monitor:
         finding, passed_over = merge(job, findings)
         unchecked = {*passed_over, *(name for judgement in judged for name in judgement.unchecked)} - {finding.gate}
         if finding.cause == "starting":
-            finding = self._timed(job, finding, old.finding if old else None, now)
+            finding = self._timed(job, finding, old.finding if old else None, now, seen_until)
         else:
             self._clear.pop(uid, None)
         holds_quota = not job.queued and bool(job.tickets or (seat.queue and job.live))
@@ -236,14 +238,12 @@ class Monitor:
             holds_quota and (held_up or bool(job.trouble)),
         )
 
-    def _timed(self, job: Job, finding: Finding, before: Finding | None, now: float) -> Finding:
+    def _timed(self, job: Job, finding: Finding, before: Finding | None, now: float, seen_until: float) -> Finding:
         gate, clear = self._clear.get(job.uid, (None, 0))
         if not clear or gate != finding.gate:
             seen_held_up = before is not None and before.cause != "loading"
             clear = now if seen_held_up else min(now, clear_since(job, finding))
             self._clear[job.uid] = finding.gate, clear
-        # Time in which nothing could be seen is no sign that nothing happened.
-        seen_until = min([now, *(state.since for state in self.store.states.values() if state.since)])
         finding, due = after_waiting(job, finding, clear, seen_until)
         if due > now:
             self._alarms[job.uid] = min(due, self._alarms.get(job.uid, due))
