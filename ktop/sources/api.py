@@ -23,6 +23,13 @@ _LONGEST_LOG_LINE = 16 << 10
 _METHODS = {"patch": "PATCH", "delete": "DELETE", "create": "POST"}
 
 
+def _parsed(answer: bytes) -> dict[str, Any]:
+    try:
+        return decode(answer, dict[str, Any])
+    except msgspec.DecodeError:
+        raise ApiError(0, "the answer was not JSON") from None
+
+
 class Api:
     def __init__(self, connection: Connection, discovery: Discovery, decoder: Decoder) -> None:
         self._connection = connection
@@ -48,10 +55,7 @@ class Api:
         return f"{root}{scope}/{address.plural}/{quote(address.name, safe='')}".rstrip("/")
 
     async def _json(self, path: str, **options: Any) -> dict[str, Any]:
-        try:
-            return decode(await self._connection.read(path, **options), dict[str, Any])
-        except msgspec.DecodeError:
-            raise ApiError(0, "the answer was not JSON") from None
+        return _parsed(await self._connection.read(path, **options))
 
     async def _review(self, group: str, kind: str, spec: dict[str, Any] | None = None) -> dict[str, Any]:
         """Reviews are questions: the server stores nothing."""
@@ -116,7 +120,7 @@ class Api:
 
     async def get(self, address: Address) -> dict[str, Any]:
         """Cut to a depth that can also be written out as YAML."""
-        return dict(msgspec.json.decode(shallow(msgspec.json.encode(await self._json(self._path(address))))))
+        return _parsed(shallow(await self._connection.read(self._path(address))))
 
     async def events(self, address: Address) -> list[EventObject]:
         about = f"involvedObject.uid={address.uid}" if address.uid else f"involvedObject.name={address.name}"
