@@ -134,15 +134,17 @@ def access(scene: Scene, advise: bool = True) -> Sheet:
     gaps = unseen(picture)
     page.heading("What ktop cannot see, and what that costs" if gaps else "ktop can read all that it needs")
     in_part: dict[tuple[str, ...], list[str]] = {}
-    for kind, _ in gaps:
+    unreadable: list[Line] = []
+    for kind, reason in gaps:
         if (state := picture.states[kind]).has_data and state.namespaces:
             in_part.setdefault(state.namespaces, []).append(kind.key)
+        else:
+            unreadable.append([(kind.key, "warn"), (f" ({reason}): ", "dim"), (kind.gives, "")])
     for namespaces, keys in in_part.items():
         where = units.listed(namespaces[:5], len(namespaces))
         page.paragraph([(f"Outside {where}", "warn"), (f" ({', '.join(keys)}): ", "dim"), (_ELSEWHERE, "")], indent=2)
-    for kind, reason in gaps:
-        if not any(kind.key in keys for keys in in_part.values()):
-            page.paragraph([(kind.key, "warn"), (f" ({reason}): ", "dim"), (kind.gives, "")], indent=2)
+    for line in unreadable:
+        page.paragraph(line, indent=2)
     page.say(
         "`ktop doctor` prints the read-only rights that would give the rest."
         if advise and gaps and picture.origin.mode == "live"
