@@ -145,10 +145,19 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="DURATION",
         help="how long a job may be stuck, blocked or in trouble (default: 10m)",
     )
-    _path(
-        command("fit", "would these manifests start?", "json", "yaml").add_argument(
-            "manifests", nargs="+", metavar="FILE"
-        )
+    fit = command("fit", "would these manifests start?", "json", "yaml")
+    _path(fit.add_argument("manifests", nargs="+", metavar="FILE"))
+    fit.add_argument(
+        "--dry-run",
+        choices=("client", "server"),
+        default="client",
+        help="server: have the cluster validate and complete each manifest; a write request that stores nothing",
+    )
+    fit.add_argument(
+        "--validate",
+        choices=("true", "false"),
+        default="true",
+        help="false: accept fields that ktop does not know, for a cluster that is newer than ktop",
     )
     command("problems", "what needs a person, by root cause", "json", "yaml")
     record = command("record", "save the stream, for later or for a colleague")
@@ -179,6 +188,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         and (args.record or args.write or args.command == "record"),
         "--write and --record belong to the live screen, not to a command": args.command
         and (args.write or args.record),
+        "--dry-run=server needs a live cluster: leave out -f and --demo": from_files
+        and args.command == "fit"
+        and args.dry_run == "server",
         "usage reads recordings: add -f FILE": args.command == "usage" and not from_files,
         "wait needs a job's name, or -l": args.command == "wait" and not (args.names or args.selector),
     }

@@ -19,7 +19,7 @@ CAUSES = {
 }
 CEILING = re.compile(r"insufficient quota for (\S+) in flavor (\S+), [^>]*> maximum capacity \((?:\S+ > )?([^)\s]+)\)")
 SCHEMA = json.loads((DATA.parents[1] / "docs/report.schema.json").read_text())
-pytestmark = pytest.mark.parametrize("case", CASES)
+pytestmark = [pytest.mark.parametrize("case", CASES), pytest.mark.whole_cluster]
 
 
 def number(quantity):
