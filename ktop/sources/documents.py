@@ -3,12 +3,13 @@
 import gzip
 import io
 import json
+import os
 import re
 import stat
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -23,6 +24,7 @@ from ktop.kube.yaml_text import MAX_DEPTH, load_yaml, yaml_fault
 MAX_BYTES = 2 << 30
 _CHUNK = 1 << 22
 _GZIP_MAGIC = b"\x1f\x8b"
+_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 _HOW_TO_DUMP = "Save one with `kubectl get ... -o json` or `ktop record`."
 
 
@@ -63,9 +65,14 @@ class InputFile:
             raise KtopError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
 
     @contextmanager
+    def raw(self) -> Iterator[io.BufferedReader]:
+        """The bytes as they are stored: seekable, not decompressed and not decoded."""
+        with self._explained(), self._path.open("rb") as file:
+            yield file
+
+    @contextmanager
     def _bytes(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-        with self._explained(), ExitStack() as stack:
-            file = stack.enter_context(self._path.open("rb"))
+        with self.raw() as file, ExitStack() as stack:
             yield stack.enter_context(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == _GZIP_MAGIC else file
 
     @contextmanager
@@ -79,6 +86,32 @@ class InputFile:
             self._check_size(file.seek(MAX_BYTES + 1) if isinstance(file, gzip.GzipFile) else file.seek(0, io.SEEK_END))
         with self.open() as text:
             return text.read()
+
+
+def input_files(paths: Sequence[str]) -> list[InputFile]:
+    """The files that `-f` names. A directory stands for the JSON and YAML files in it and below it."""
+    files: list[InputFile] = []
+    for path in paths:
+        if path != "-" and os.path.isdir(path):
+            files.extend(InputFile(found) for found in _files_in(path))
+        else:
+            files.append(InputFile(path))
+    return files
+
+
+def _files_in(directory: str) -> list[str]:
+    def refuse(error: OSError) -> None:
+        raise KtopError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.")
+
+    found = []
+    for parent, subdirectories, names in os.walk(directory, onerror=refuse):
+        subdirectories[:] = [name for name in subdirectories if not name.startswith(".")]
+        for name in names:
+            if not name.startswith(".") and name.lower().removesuffix(".gz").endswith(_SUFFIXES):
+                found.append(os.path.join(parent, name))
+    if not found:
+        raise KtopError(f"{directory} has no .json, .jsonl, .yaml or .yml files. {_HOW_TO_DUMP}")
+    return sorted(found)
 
 
 class Envelope(Wire):
