@@ -6,6 +6,8 @@ import pytest
 
 from tests.conftest import DATA, ktop
 
+pytestmark = pytest.mark.whole_cluster
+
 
 def jobs_in(extract):
     report = ktop("status", "-f", DATA / "lab" / f"{extract}.json.gz", "-o", "json").json

@@ -13,6 +13,7 @@ from tests.lab.world import SETUP, START, World
 from tests.rules.test_cases import CASES, identity
 
 SEEDS = range(25)
+pytestmark = pytest.mark.whole_cluster
 
 
 def random_world(seed):
