@@ -1,5 +1,9 @@
 """The recording format: JSON Lines, described in docs/formats.md."""
 
+import fcntl
+import os
+import stat
+import sys
 import zlib
 from collections.abc import Iterator
 from datetime import datetime
@@ -10,7 +14,7 @@ import msgspec
 
 from ktop import __version__
 from ktop.kube.errors import KtopError
-from ktop.kube.kind import KindState
+from ktop.kube.kind import Kind, KindState
 from ktop.kube.meta import rfc3339
 from ktop.sources.decode import Decoder
 from ktop.sources.documents import InputFile
@@ -19,6 +23,7 @@ from ktop.sources.stream import Change, Delete, Put, SetState
 FORMAT_VERSION = 1
 TICK_SECONDS = 30
 MAX_LINE = 16 << 20
+GZIP_WBITS = zlib.MAX_WBITS | 16
 
 
 class Line(msgspec.Struct):
@@ -30,6 +35,7 @@ class Line(msgspec.Struct):
     version: int = 0
     kinds: tuple[str, ...] = ()
     context: str = ""
+    cluster: str = ""
     namespace: str = ""
     me: tuple[str, ...] = ()
 
@@ -76,56 +82,79 @@ def lines(file: InputFile) -> Iterator[Line]:
                     raise KtopError(f"{file.name}, line {number}: {error}. Remove that line.") from None
 
 
+def _open_standard_output() -> IO[bytes]:
+    """Unbuffered, so that Python has nothing left to flush into a broken pipe when it exits."""
+    if sys.stdout is None:
+        raise KtopError("Cannot record to standard output: it is closed. Name a file instead.")
+    return open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)
+
+
+def _open_for_one_recorder(path: str, overwrite: bool) -> IO[bytes]:
+    """The file is locked before it is emptied, so that a recorder that is refused has harmed nothing."""
+    file = Path(path).open("ab" if overwrite else "xb", buffering=0)  # noqa: SIM115 - Recorder.close closes it
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        return file
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise KtopError(f"Another ktop is recording to {path}. Stop it, or choose another name.") from None
+    except OSError:
+        pass  # Some network filesystems have no locks, and recording there is better than not recording.
+    file.truncate(0)
+    return file
+
+
 class Recorder:
-    """Buffers lines until `flush`. After a failed write it stops, and `fault` says why."""
+    """Buffers lines until `flush`. After a failed write it stops, and `fault` says why.
+
+    The path `-` is standard output.
+    """
 
     def __init__(self, path: str, decoder: Decoder, overwrite: bool = False) -> None:
         self.path = path
         self.fault = ""
         self.changes = 0
+        self.objects = 0
+        """How many added or modified objects have been written out."""
+        self._name = "standard output" if path == "-" else path
         self._decoder = decoder
         self._pending: list[bytes] = []
+        self._pending_objects = 0
         self._last_line = 0.0
-        self._packer = zlib.compressobj(wbits=zlib.MAX_WBITS | 16) if path.endswith(".gz") else None
+        self._packer = zlib.compressobj(wbits=GZIP_WBITS) if path.endswith(".gz") else None
         try:
-            self._file = Path(path).open("wb" if overwrite else "xb", buffering=0)  # noqa: SIM115 - see close()
+            self._file = _open_standard_output() if path == "-" else _open_for_one_recorder(path, overwrite)
         except FileExistsError:
             raise KtopError(f"{path} exists. Choose another name, or add --force to overwrite it.") from None
         except OSError as error:
-            raise KtopError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+            raise KtopError(f"Cannot write {self._name}: {error.strerror}. Choose another path.") from None
 
-    def begin(self, time: float, context: str, namespace: str, me: tuple[str, ...]) -> None:
-        kinds = [kind.key for kind in self._decoder.kinds if kind.access != "manifest"]
-        self._add(
-            time,
-            "HEADER",
-            format="ktop-recording",
-            version=FORMAT_VERSION,
-            ktop=__version__,
-            context=context,
-            namespace=namespace,
-            me=me,
-            kinds=kinds,
-        )
+    def begin(self, time: float, context: str, namespace: str, me: tuple[str, ...], cluster: str = "") -> None:
+        header = {
+            "format": "ktop-recording",
+            "version": FORMAT_VERSION,
+            "ktop": __version__,
+            "context": context,
+            "namespace": namespace,
+            "me": me,
+            "kinds": [kind.key for kind in self._decoder.kinds if kind.access != "manifest"],
+        }
+        if cluster:
+            header["cluster"] = cluster
+        self._add(time, "HEADER", **header)
 
     def add(self, time: float, change: Change, is_new: bool) -> None:
         self.changes += 1
         if isinstance(change, SetState):
             self._add(time, "STATE", kind=change.kind.key, state=change.state)
-        elif isinstance(change, Put | Delete):
-            kind = change.kind
-            # Readers go by the group, and read every version's spelling of a field.
-            body: dict[str, Any] = {
-                "apiVersion": f"{kind.group}/{(*kind.versions, 'v1')[0]}".lstrip("/"),
-                "kind": kind.name,
-            }
-            if isinstance(change, Put):
-                body |= self._scrubbed(msgspec.to_builtins(change.wire))
-                self._add(time, "ADDED" if is_new else "MODIFIED", object=body)
-            else:
-                self._add(
-                    time, "DELETED", object=body | {"metadata": {"name": change.name, "namespace": change.namespace}}
-                )
+        elif isinstance(change, Put):
+            body = _type_meta(change.kind) | self._scrubbed(msgspec.to_builtins(change.wire))
+            self._add(time, "ADDED" if is_new else "MODIFIED", object=body)
+            self._pending_objects += 1
+        elif isinstance(change, Delete):
+            metadata = {"name": change.name, "namespace": change.namespace}
+            self._add(time, "DELETED", object=_type_meta(change.kind) | {"metadata": metadata})
 
     def _scrubbed(self, value: Any) -> Any:
         """Pod templates carry annotations too, and any annotation may hold a secret."""
@@ -138,18 +167,24 @@ class Recorder:
         return {key: self._scrubbed(item) for key, item in value.items() if key != "resourceVersion"}
 
     def _add(self, time: float, type: str, **fields: Any) -> None:
-        if not self.fault:
-            self._last_line = time
-            self._pending.append(
-                msgspec.json.encode({"time": rfc3339(time, "milliseconds"), "type": type, **fields}) + b"\n"
-            )
+        if self.fault:
+            return
+        self._last_line = time
+        line = {"time": rfc3339(time, "milliseconds"), "type": type, **fields}
+        self._pending.append(msgspec.json.encode(line) + b"\n")
 
     def flush(self, time: float) -> None:
         if self._last_line and time - self._last_line >= TICK_SECONDS:
             self._add(time, "TICK")
-        if self._pending:
-            data, self._pending = b"".join(self._pending), []
-            self._write(self._packer.compress(data) + self._packer.flush(zlib.Z_SYNC_FLUSH) if self._packer else data)
+        if not self._pending:
+            return
+        data = b"".join(self._pending)
+        if self._packer:
+            data = self._packer.compress(data) + self._packer.flush(zlib.Z_SYNC_FLUSH)
+        self._write(data)
+        if not self.fault:
+            self.objects += self._pending_objects
+        self._pending, self._pending_objects = [], 0
 
     def close(self, time: float) -> None:
         if self._file.closed:
@@ -164,6 +199,13 @@ class Recorder:
     def _write(self, data: bytes) -> None:
         try:
             while data and not self.fault:
-                data = data[self._file.write(data) :]
+                written = self._file.write(data)
+                data = data[written:]
         except OSError as error:
-            self.fault = f"Recording to {self.path} stopped: {error.strerror}. What was written still opens."
+            self.fault = f"Recording to {self._name} stopped: {error.strerror}. What was written still opens."
+
+
+def _type_meta(kind: Kind[Any]) -> dict[str, Any]:
+    """Any version will do: readers go by the group, and read every version's spelling of a field."""
+    version = kind.versions[0] if kind.versions else "v1"
+    return {"apiVersion": f"{kind.group}/{version}" if kind.group else version, "kind": kind.name}
