@@ -21,6 +21,7 @@ _node_name = lru_cache(maxsize=8192)(str)
 
 class StateDetail(Wire):
     reason: str = ""
+    message: str = ""
     exit_code: int | None = None
     started_at: Timestamp = None
     finished_at: Timestamp = None
@@ -67,6 +68,17 @@ class ContainerRun(Record):
     previous_reason: str
 
 
+class Failure(Record):
+    """A container that exited with an error."""
+
+    pod: str
+    container: str
+    exit_code: int
+    reason: str
+    message: str
+    """Its termination message, which a recording leaves out."""
+
+
 class Pod(Record):
     meta: Meta
     shape: Shape
@@ -82,6 +94,7 @@ class Pod(Record):
     containers: tuple[ContainerRun, ...]
     unschedulable: Message | None
     disruption: Message | None
+    failure: Failure | None = None
 
     @property
     def live(self) -> bool:
@@ -90,6 +103,9 @@ class Pod(Record):
 
 def _read(wire: PodObject, meta: Meta) -> Pod:
     spec, status = wire.spec, wire.status
+    containers = status.init_container_statuses + status.container_statuses
+    has_failed = status.phase == "Failed"
+    has_ended = has_failed or status.phase == "Succeeded"
     shape = shape_of(spec)
     placed = meta.created if spec.node_name else 0
     unschedulable = disruption = None
@@ -99,46 +115,71 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
                 placed = condition.time or placed
             elif condition.message and not spec.scheduling_gates:
                 unschedulable = Message("The scheduler", condition.message, condition.time)
-        elif condition.reason == "Evict" or (condition.type == "DisruptionTarget" and condition.status == "True"):
-            if not disruption or condition.reason == "Evict":
-                disruption = Message(condition.reason, condition.message, condition.time)
+        elif condition.reason == "Evict":
+            disruption = Message(condition.reason, condition.message, condition.time)
+        elif condition.type == "DisruptionTarget" and condition.status == "True":
+            disruption = disruption or Message(condition.reason, condition.message, condition.time)
         elif condition.type.startswith("PodResize"):
             shape = _while_resizing(shape, status, condition.reason == "Infeasible")
-    runs, started, finished, trouble = [], 0.0, 0.0, ""
-    failed = status.phase == "Failed"
-    for container in status.init_container_statuses + status.container_statuses:
-        state, previous = container.state, container.last_state.terminated if container.last_state else None
-        now = state.running or state.terminated or state.waiting or StateDetail()
-        name = "running" if state.running else "terminated" if state.terminated else "waiting"
-        why = previous.reason if previous else ""
-        runs.append(
-            ContainerRun(container.name, name, now.reason, now.exit_code, container.ready, container.restart_count, why)
-        )
-        if began := seconds((previous or now).started_at):
+
+    runs, started, finished, trouble, failure = [], 0.0, 0.0, "", None
+    for container in containers:
+        state = container.state
+        current = state.running or state.terminated or state.waiting or StateDetail()
+        previous = container.last_state.terminated if container.last_state else None
+        runs.append(_run(container, current, previous))
+        if began := seconds((previous or current).started_at):
             started = min(started or began, began)
         if state.terminated:
-            finished = max(finished, seconds(now.finished_at))
-        if (state.waiting and not failed and now.reason not in _STARTING_UP) or (failed and now.exit_code):
-            trouble = trouble or now.reason or "Error"
+            finished = max(finished, seconds(current.finished_at))
+        is_stuck_waiting = state.waiting and not has_failed and current.reason not in _STARTING_UP
+        if is_stuck_waiting or (has_failed and current.exit_code):
+            trouble = trouble or current.reason or "Error"
+        last_exit = state.terminated or previous
+        if last_exit and last_exit.exit_code and not failure:
+            failure = Failure(meta.name, container.name, last_exit.exit_code, last_exit.reason, last_exit.message)
+        # A termination message may be the tail of a log, so it must not reach a recording.
+        current.message = ""
+        if container.last_state:
+            container.last_state = ContainerState(terminated=previous and replace(previous, message=""))
+
     if not started and status.phase in ("Running", "Succeeded") and not any(r.state == "waiting" for r in runs):
         started = seconds(status.start_time) or placed
-    if failed and status.reason:
+    if has_failed and status.reason:
         trouble = status.reason
         disruption = disruption or Message(status.reason, status.message, finished)
     return Pod(
-        meta,
-        shape,
-        _node_name(spec.node_name),
-        shared(status.phase),
-        tuple(gate.name for gate in spec.scheduling_gates),
-        bool(status.nominated_node_name),
-        placed,
-        started,
-        finished if failed or status.phase == "Succeeded" else 0,
-        trouble,
-        shared(tuple(runs)),
-        unschedulable,
-        disruption,
+        meta=meta,
+        shape=shape,
+        node=_node_name(spec.node_name),
+        phase=shared(status.phase),
+        gates=tuple(gate.name for gate in spec.scheduling_gates),
+        nominated=bool(status.nominated_node_name),
+        placed=placed,
+        started=started,
+        finished=finished if has_ended else 0,
+        trouble=trouble,
+        containers=shared(tuple(runs)),
+        unschedulable=unschedulable,
+        disruption=disruption,
+        failure=failure,
+    )
+
+
+def _run(container: ContainerStatus, current: StateDetail, previous: StateDetail | None) -> ContainerRun:
+    state = "waiting"
+    if container.state.running:
+        state = "running"
+    elif container.state.terminated:
+        state = "terminated"
+    return ContainerRun(
+        name=container.name,
+        state=state,
+        reason=current.reason,
+        exit_code=current.exit_code,
+        ready=container.ready,
+        restarts=container.restart_count,
+        previous_reason=previous.reason if previous else "",
     )
 
 

@@ -7,7 +7,7 @@ from ktop.kube.event import Event
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Labels, Message, Record, Ref, Stored
 from ktop.kube.owner import Ending, Outcome, Owner, OwnerKind, PodSet
-from ktop.kube.pod import ENDLESS_TROUBLE, Pod
+from ktop.kube.pod import ENDLESS_TROUBLE, Failure, Pod
 from ktop.kube.quantity import Amounts
 from ktop.kube.selectors import Toleration
 from ktop.kube.shape import Batch, Shape
@@ -95,6 +95,8 @@ class Job(Record):
     state: State
     outcome: Outcome | None
     trouble: str
+    failure: Failure | None
+    """Of its newest pod in which a container failed, even if that was retried."""
     suspended: bool
     created: float
     since: float

@@ -104,6 +104,7 @@ class JobBuilder:
             state=state,
             outcome=ending.outcome if ending else None,
             trouble=_trouble(pods, ending),
+            failure=next((pod.failure for pod in reversed(pods) if pod.failure), None),
             suspended=bool(top and top.suspended),
             created=found.meta.created,
             since=finished or (waiting_since if state == "waiting" else placed or started or found.meta.created),

@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ktop.kube.event import EVENTS
+from ktop.kube.event import EVENTS, Event
 from ktop.kube.kind import Kind, KindState
 from ktop.kube.meta import Stored
 from ktop.kube.metrics import POD_METRICS
+from ktop.kube.pod import Pod
 from ktop.kube.quantity import Amounts
 from ktop.model.cluster import has_autoscaler
 from ktop.model.findings import Finding
@@ -46,7 +47,12 @@ class Monitor:
         self.history = History()
         self.tap: Tap | None = None
         """Hears of each change that changed something, with the record that it replaced."""
+        self.on_job: list[Callable[[Job | None, Job | None], None]] = []
+        """Each hears of every change to a job, old and new, even one that no picture shows."""
         self.is_dirty = True
+        self._now = 0.0
+        self._ended_unseen: dict[str, Job] = {}
+        """Jobs that ended and were deleted since the last picture."""
         self._estimator = Estimator(self.jobs, self.history)
         self._builder = JobBuilder(self.store, self.graph, setup.systems, setup.users)
         self._gates = [Gate(system, self.store) for system in setup.systems]
@@ -76,6 +82,8 @@ class Monitor:
         fault = change.malformed if isinstance(change, Delete) else ""
         if (fault or store.malformed) and store.mark_malformed(kind, key, fault):
             self._rejudge_everything()
+        if isinstance(change, Delete) and kind.role == "part" and self._has_jobs:
+            self._see_the_end_of(store.get(kind, change.name, change.namespace))
         if not (edit := store.replace(kind, key, change.record if isinstance(change, Put) else None)):
             return
         self.is_dirty = True
@@ -92,6 +100,21 @@ class Monitor:
         if self._has_jobs or kind.role != "part":
             for gate in self._gates:
                 gate.note_edit(edit)
+
+    def _see_the_end_of(self, record: Stored | None) -> None:
+        """A job may end and be cleaned up between two pictures, so it is built once more before its objects go."""
+        if not record or isinstance(record, Event):
+            return
+        uid = self.graph.root_of(record.meta.uid)
+        job = self.jobs.get(uid)
+        is_the_job = uid == record.meta.uid
+        # Building costs a pass over the job's pods, so a pod's deletion causes it only if the pod has news.
+        has_news = isinstance(record, Pod) and (
+            not job or (record.failure and not job.failure) or (record.started and not job.started)
+        )
+        is_last_pod = isinstance(record, Pod) and len(self.graph.children(uid)) == 1
+        if is_the_job or has_news or is_last_pod:
+            self._build([uid], self._now)
 
     def _set_state(self, change: SetState) -> None:
         kind, new = change
@@ -130,6 +153,7 @@ class Monitor:
 
     def assemble(self, now: float) -> None:
         """Brings the jobs up to date, without judging them."""
+        self._now = now
         loading = self.loading
         if any(kind.role == "part" and kind is not EVENTS for kind in loading):
             return
@@ -148,16 +172,22 @@ class Monitor:
     def _build(self, uids: Iterable[str], now: float) -> None:
         for uid in uids:
             old, new = self.jobs.get(uid), self._builder.build(uid, now)
+            if old and new and old.failure and not new.failure:
+                new = replace(new, failure=old.failure)  # its controller deleted the pod that told of it
             if new:
                 self.jobs[uid] = new
             elif not self.jobs.pop(uid, None):
                 continue
+            elif old and old.outcome:
+                self._ended_unseen[uid] = old
             if old and new and replace(old, members=new.members) == new:
                 if view := self.views.get(uid):
                     self.views[uid] = replace(view, job=new)
                 continue
             if new:
                 self.history.learn(new)
+            for listener in self.on_job:
+                listener(old, new)
             self._unmerged.add(uid)
             for gate in self._gates:
                 gate.note_job(uid, new)
@@ -175,6 +205,10 @@ class Monitor:
         for uid in sorted(unmerged):
             old, job = self.views.get(uid), self.jobs.get(uid)
             self._alarms.pop(uid, None)
+            if ended := self._ended_unseen.pop(uid, None):
+                last = JobView(ended, old.queue if old else None)
+                self.history.observe(old, last, now, self._name_of)
+                old = last
             if job:
                 self.views[uid] = self._view(job, old, is_loading, now, seen_until)
             else:

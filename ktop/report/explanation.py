@@ -260,11 +260,23 @@ def _caveat(finding: Finding) -> str:
     return f"Whether it starts depends on {finding.lacking}, which ktop {'cannot read' if unread else 'cannot judge'}."
 
 
+def _ending(job: Job) -> list[str]:
+    sentences = [f"It failed: {trouble_in_words(job.trouble)}." if job.trouble else f"It {job.outcome}."]
+    if job.outcome == "failed" and (failure := job.failure):
+        reason = f" ({failure.reason})" if failure.reason else ""
+        sentences.append(
+            f"Container {failure.container} of pod {failure.pod} ended with exit code {failure.exit_code}{reason}."
+        )
+        if message := failure.message.strip():
+            sentences.append(f"Its termination message: {message}")
+    return sentences
+
+
 def arithmetic(picture: Picture, view: JobView, now: float) -> list[str]:
     """The sentences on what is in its way, without the holders."""
     job, finding, sentences = view.job, view.finding, []
     if job.outcome:
-        return [f"It failed: {trouble_in_words(job.trouble)}." if job.trouble else f"It {job.outcome}."]
+        return _ending(job)
     if job.trouble:
         sentences.append(
             f"It holds {units.amounts(requests_of(job.live), 1) or 'room'} "

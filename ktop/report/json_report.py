@@ -66,6 +66,18 @@ def _estimate(estimate: Estimate) -> Json:
     return {name: stamp(time) for name, time in times.items()} | {"basis": basis_in_words(estimate)}
 
 
+def _failure(job: Job) -> Json | None:
+    if job.outcome != "failed" or not job.failure:
+        return None
+    return {
+        "pod": job.failure.pod,
+        "container": job.failure.container,
+        "exit_code": job.failure.exit_code,
+        "reason": job.failure.reason or None,
+        "message": job.failure.message or None,
+    }
+
+
 def job_entry(picture: Picture, view: JobView) -> Json:
     job, finding, message = view.job, view.finding, message_of(view)
     estimate = picture.estimates.get(job.uid) if finding and finding.verdict == "starts" else None
@@ -88,6 +100,7 @@ def job_entry(picture: Picture, view: JobView) -> Json:
         "since": stamp(job.since),
         "outcome": job.outcome,
         "trouble": job.trouble or None,
+        "failure": _failure(job),
         "ends": job.ends,
         "idle": view.idle,
         "requests": numbers(job.requests),
@@ -102,7 +115,7 @@ def job_entry(picture: Picture, view: JobView) -> Json:
         "holders": finding and [identity(holder) | {"ends": holder.ends} for holder in holders],
         "holder_count": finding and finding.holders.count,
         "start_estimate": estimate and _estimate(estimate.from_now(picture.time)),
-        "explanation": explanation(picture, view, picture.time) if finding or job.trouble else None,
+        "explanation": explanation(picture, view, picture.time) if finding or job.trouble or _failure(job) else None,
         "message": message and message.text,
     }
 

@@ -47,7 +47,12 @@ def _standing(picture: Picture, view: JobView, now: float) -> str:
 
 def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HOLDERS) -> None:
     picture, now, job, finding = scene.picture, scene.now, view.job, view.finding
-    page.say(" ".join(filter(None, [*arithmetic(picture, view, now), _standing(picture, view, now)])))
+    if job.outcome == "failed" and job.failure and job.failure.message:
+        # The message is the container's own text, so nothing follows it on its line.
+        page.say(" ".join(arithmetic(picture, view, now)))
+        page.say(_standing(picture, view, now))
+    else:
+        page.say(" ".join(filter(None, [*arithmetic(picture, view, now), _standing(picture, view, now)])))
     page.say(" ".join(filter(None, [timing(picture, view, now), remedy(view)])), "accent")
     page.say(reserved_and_used(picture, job.members.pods))
     if (message := message_of(view)) and not job.draft:
