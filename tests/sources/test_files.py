@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ktop.sources import documents
+from ktop.sources import input_file
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.terminal import KTOP
@@ -51,6 +51,13 @@ FORMS = {
     "documents": ("---\n# nothing\n---\n" + yaml.safe_dump_all([*ITEMS, None, {}, UNKNOWN])).encode(),
     "concatenated json": f"{JSON}\n{JSON}\n".encode(),
     "concatenated yaml": "".join(yaml.safe_dump({**LIST, "items": [item]}) for item in ITEMS).encode(),
+    "concatenated yaml, kind first": "".join(
+        yaml.safe_dump({"kind": item["kind"], **item}, sort_keys=False) for item in ITEMS
+    ).encode(),
+    "a key written twice": f"kind: List\n{YAML}".encode(),
+    "yaml array": yaml.safe_dump(ITEMS).encode(),
+    "yaml in flow style": yaml.safe_dump(LIST, default_flow_style=True).encode(),
+    "concatenated watch events in yaml": "".join(yaml.safe_dump(event) for event in events()).encode(),
     "watch events": "\n".join(json.dumps(event, indent=1) for event in events()).encode(),
     "watch events in yaml": yaml.safe_dump_all(events()).encode(),
     "whole numbers with a point": JSON.replace('"parallelism": 1', '"parallelism": 1.0').encode(),
@@ -70,6 +77,15 @@ def test_every_form_reads_like_the_clean_file(tmp_path, form):
     assert status_of(tmp_path / "other", FORMS[form]).json == clean
 
 
+def test_values_that_kubectl_writes_without_quotes(tmp_path):
+    job = yaml.safe_dump(m.job("ci", "odd", {"cpu": "CPU"}, labels={"user": "USER", "operator": "OPERATOR"}))
+    text = job.replace("USER", "2024-13-45").replace("OPERATOR", "=").replace("CPU", "5e-1")
+    clean = json.dumps(m.job("ci", "odd", {"cpu": "500m"}, labels={"user": "2024-13-45", "operator": "="}))
+    report = status_of(tmp_path / "yaml", text.encode()).json
+    assert report["jobs"][0]["user"] == "2024-13-45"
+    assert report == status_of(tmp_path / "json", clean.encode()).json
+
+
 def test_standard_input_and_plain_ktop_when_piped():
     done = subprocess.run([*KTOP, "-f", "-"], input=FORMS["gzip"], capture_output=True, check=True)
     assert b"1 CPU short" in done.stdout
@@ -85,6 +101,8 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         (b'{"kind": "List",\n "items": [,]}', "line 2: invalid JSON"),
         (JSON[:200].encode(), "truncated"),
         (b"kind: Job\n  name: [", "line 2: invalid YAML"),
+        (b"apiVersion: v1\nkind: List\nitems: []\napiVersion: v1\nkind: a: b", "line 5: invalid YAML"),
+        ("kind: Job\n# ééééééééééé\nname: \x1b\n\n".encode(), "line 3: invalid YAML"),
         (b"NAME  READY\nx  1/1\n", "document 1: not a Kubernetes object"),
         (b"kind: J\xf6b", "Save it again as UTF-8"),
         (FORMS["gzip"][:100], "damaged gzip"),
@@ -93,7 +111,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         (b"a: " + b"[" * 300 + b"]" * 300, "200 levels"),
         (b'{"a":' * 100_000, "200 levels"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_anything_else_gets_the_file_the_place_and_the_cause(tmp_path, content, said):
     result = status_of(tmp_path / "bad", content)
@@ -102,7 +120,7 @@ def test_anything_else_gets_the_file_the_place_and_the_cause(tmp_path, content, 
 
 
 def test_the_size_limit_is_on_what_it_unpacks_to(tmp_path, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(input_file, "MAX_BYTES", 10_000)
     assert "larger than the limit" in status_of(tmp_path / "bomb", gzip.compress(b" " * 20_000 + JSON.encode())).err
 
 
