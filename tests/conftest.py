@@ -11,7 +11,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from ktop.cli import main
-from ktop.cli.arguments import parse
 from tests.lab import manifests as m
 from tests.lab.plane import Plane, missing_programs
 
@@ -68,10 +67,7 @@ def ktop(*arguments):
     """The real command line, in this process."""
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        try:
-            status = main.run(parse([str(argument) for argument in arguments]))
-        except SystemExit as usage:
-            status = usage.code
+        status = main.run([str(argument) for argument in arguments])
     return Result(status, out.buffer.getvalue().decode(), err.getvalue())
 
 

@@ -6,8 +6,11 @@ from datetime import datetime
 from typing import Any, NoReturn
 
 from ktop import __version__
+from ktop.cli import exit_status
+from ktop.cli.file_lists import with_a_flag_for_each_file
 
 SORT_KEYS = ("position", "name", "age", "outlook", "user", "size")
+COMMANDS = ("status", "why", "wait", "fit", "problems", "record", "usage", "doctor", "completion")
 _EXAMPLES = """examples:
   ktop                           the live screen; ? lists the keys
   ktop --demo                    try it with no cluster
@@ -15,13 +18,14 @@ _EXAMPLES = """examples:
   ktop why job/train-7           why it waits, and whether it will start
   ktop fit job.yaml              would it start, before submitting it
   ktop wait job/train-7          block until it starts; fail at once if it never can
+  ktop wait train-7 --for done   block until it ends; say why if it failed
   ktop problems                  what needs a person
   ktop status -o json            the whole picture, for scripts
   ktop record night.jsonl.gz     save the stream; replay it with ktop -f night.jsonl.gz
 """
 _STATUSES = {
-    "wait": "exit status: 0 started, 1 not found or unreadable, 3 never fits, 4 stuck, blocked or in trouble "
-    "past --patience, 5 timed out, 6 deleted or failed before starting",
+    "wait": "exit status: 0 started (with --for done, succeeded), 1 not found or unreadable, 3 never fits, 4 stuck, "
+    "blocked or in trouble past --patience, 5 timed out, 6 deleted, or failed before starting, 7 ran and failed",
     "fit": "exit status: 0 starts now, 1 unreadable, 3 never fits, 4 stuck or blocked, 5 would wait, or unknown",
     "problems": "exit status: 0 no problems, 1 unreadable, 4 there are problems",
 }
@@ -50,7 +54,8 @@ _DEFAULTS: dict[str, Any] = {
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message.encode('unicode_escape').decode()}. See `{self.prog} --help`.\n")
+        escaped = message.encode("unicode_escape").decode()
+        self.exit(exit_status.WRONG_USAGE, f"{self.prog}: {escaped}. See `{self.prog} --help`.\n")
 
 
 def _seconds(text: str) -> float:
@@ -67,27 +72,28 @@ def _time(text: str) -> float:
         raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 2026-03-02T14:02:11Z") from None
 
 
-def _path(action: argparse.Action) -> None:
+def _completes_paths(action: argparse.Action) -> None:
+    """Tells shtab that the argument is a file."""
     vars(action)["complete"] = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
 
 
 def _shared() -> Parser:
     """Accepted before or after the command, as kubectl's are."""
-    parser = Parser(add_help=False, argument_default=argparse.SUPPRESS)
+    parser = Parser(prog="ktop", add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     add = parser.add_argument_group("where to read").add_argument
-    _path(
+    _completes_paths(
         add(
             "-f",
             "--filename",
             dest="files",
             action="append",
             metavar="FILE",
-            help="a dump or recording; - is standard input; repeatable",
+            help="dumps or recordings, or a directory of them; - is standard input; repeatable",
         )
     )
     add("--demo", action="store_true", help="the recording that comes with ktop")
     add("--at", type=_time, metavar="TIME", help="a moment in a recording (RFC 3339)")
-    _path(add("--kubeconfig", metavar="FILE", help="instead of $KUBECONFIG or ~/.kube/config"))
+    _completes_paths(add("--kubeconfig", metavar="FILE", help="instead of $KUBECONFIG or ~/.kube/config"))
     add("--context", metavar="NAME", help="instead of the current context")
     add("--as", dest="as_user", metavar="USER", help="impersonate a user")
     add("--as-group", dest="as_groups", action="append", metavar="GROUP", help="impersonate a group; repeatable")
@@ -99,7 +105,7 @@ def _shared() -> Parser:
     add("--me", metavar="NAME", help="who I am (default: the login name, or the cluster's name for me)")
     add("--user-label", metavar="KEY", help="the label or annotation that names a job's user")
     add("--ascii", action="store_true", help="only ASCII (automatic outside UTF-8)")
-    _path(add("--log", metavar="FILE", help="append a log, for bug reports"))
+    _completes_paths(add("--log", metavar="FILE", help="append a log, for bug reports"))
     return parser
 
 
@@ -116,7 +122,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"ktop {__version__}")
     add = parser.add_argument_group("the live screen").add_argument
     add("--write", action="store_true", help="allow actions such as suspend and delete; each asks first")
-    _path(add("--record", metavar="FILE", help="record while watching"))
+    _completes_paths(add("--record", metavar="FILE", help="record while watching"))
     add("--force", action="store_true", default=hidden, help="overwrite an existing recording")
     add(
         "--theme", metavar="NAME", default="", help="such as textual-light, or ansi-dark for the terminal's own colours"
@@ -135,8 +141,11 @@ def build_parser() -> argparse.ArgumentParser:
     status.add_argument("--sort-by", choices=SORT_KEYS, default=hidden, help="the order of jobs in the text")
     status.add_argument("--no-headers", action="store_true", default=hidden, help="only the rows of the tables")
     command("why", "why one job waits", "json", "yaml").add_argument("name", metavar="[KIND/]NAME")
-    wait = command("wait", "block until jobs start")
+    wait = command("wait", "block until jobs start, or end")
     wait.add_argument("names", nargs="*", metavar="[KIND/]NAME")
+    wait.add_argument(
+        "--for", dest="goal", choices=("start", "done"), default="start", help="what to wait for (default: start)"
+    )
     wait.add_argument("--timeout", type=_seconds, metavar="DURATION", help="give up after this long (default: never)")
     wait.add_argument(
         "--patience",
@@ -146,7 +155,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="how long a job may be stuck, blocked or in trouble (default: 10m)",
     )
     fit = command("fit", "would these manifests start?", "json", "yaml")
-    _path(fit.add_argument("manifests", nargs="+", metavar="FILE"))
+    _completes_paths(fit.add_argument("manifests", nargs="+", metavar="FILE"))
     fit.add_argument(
         "--dry-run",
         choices=("client", "server"),
@@ -161,7 +170,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     command("problems", "what needs a person, by root cause", "json", "yaml")
     record = command("record", "save the stream, for later or for a colleague")
-    _path(record.add_argument("recording", metavar="FILE", help="compressed if it ends in .gz"))
+    _completes_paths(
+        record.add_argument("recording", metavar="FILE", help="compressed if it ends in .gz; - is standard output")
+    )
     record.add_argument(
         "--duration", type=_seconds, metavar="DURATION", help="stop after this long (default: at Ctrl-C)"
     )
@@ -177,31 +188,76 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def parse(argv: list[str] | None) -> argparse.Namespace:
-    parser = build_parser()
-    args = argparse.Namespace(**_DEFAULTS | vars(parser.parse_args(argv)))
+def _command_index(words: list[str]) -> int:
+    """Where the command is, or the end if there is none. A flag's value, as in `-n status`, is no command."""
+    for index, word in enumerate(words):
+        if word in COMMANDS:
+            _, others = _shared().parse_known_args(words[: index + 1])
+            if others[-1:] == [word]:
+                return index
+    return len(words)
+
+
+def _files_in(words: list[str]) -> list[str]:
+    shared, _ = _shared().parse_known_args(words)
+    return list(getattr(shared, "files", ()))
+
+
+def _operands_that_are_files(parser: argparse.ArgumentParser, before: list[str], after: list[str]) -> list[str]:
+    """After the command, a word that follows `-f FILE` may be one more file, or the command's own operand."""
+    args, surplus = parser.parse_known_args(before + after)
+    if args.command == "wait":
+        # Any number of names is valid, so only what is named like a dump is taken for one.
+        spare = len(args.names) + len(surplus)
+        if not getattr(args, "selector", ""):
+            spare -= 1
+        return with_a_flag_for_each_file(after, most=spare, only_dumps=not surplus)
+    if not surplus:
+        return after
+    if args.command == "fit":
+        return with_a_flag_for_each_file(after, most=len(args.manifests) + len(surplus) - 1)
+    return with_a_flag_for_each_file(after, most=len(surplus))
+
+
+def _misuse(args: argparse.Namespace) -> str:
+    """What is wrong with this combination of arguments, if anything is."""
     from_files = bool(args.files or args.demo)
-    faults = {
-        "give --demo or -f, not both": args.demo and args.files,
-        "--at needs a recording: add -f FILE": args.at is not None and not from_files,
-        "recording and --write need a live cluster: leave out -f and --demo": from_files
-        and (args.record or args.write or args.command == "record"),
-        "--write and --record belong to the live screen, not to a command": args.command
-        and (args.write or args.record),
-        "--dry-run=server needs a live cluster: leave out -f and --demo": from_files
-        and args.command == "fit"
-        and args.dry_run == "server",
-        "usage reads recordings: add -f FILE": args.command == "usage" and not from_files,
-        "wait needs a job's name, or -l": args.command == "wait" and not (args.names or args.selector),
-    }
-    for fault in (fault for fault, is_made in faults.items() if is_made):
-        parser.error(fault)
+    if args.demo and args.files:
+        return "give --demo or -f, not both"
+    if args.at is not None and not from_files:
+        return "--at needs a recording: add -f FILE"
+    if from_files and (args.record or args.write or args.command == "record"):
+        return "recording and --write need a live cluster: leave out -f and --demo"
+    if args.command and (args.write or args.record):
+        return "--write and --record belong to the live screen, not to a command"
+    if args.record == "-":
+        return "the screen needs standard output: give --record a file, or use `ktop record -`"
+    if from_files and args.command == "fit" and args.dry_run == "server":
+        return "--dry-run=server needs a live cluster: leave out -f and --demo"
+    if args.command == "usage" and not from_files:
+        return "usage reads recordings: add -f FILE"
+    if args.command == "wait" and not (args.names or args.selector):
+        return "wait needs a job's name, or -l"
     if args.selector:
         from ktop.kube.selectors import parse_selector
 
         try:
             parse_selector(args.selector)
         except ValueError as error:
-            parser.error(f"-l: {error}")
-    args.namespace = "" if args.all_namespaces else args.namespace
+            return f"-l: {error}"
+    return ""
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = build_parser()
+    index = _command_index(argv)
+    before = with_a_flag_for_each_file(argv[:index], most=index)
+    after = _operands_that_are_files(parser, before, argv[index:])
+    args = argparse.Namespace(**_DEFAULTS | vars(parser.parse_args(before + after)))
+    # argparse would let the files after the command replace those before it.
+    args.files = _files_in(before + after)
+    if misuse := _misuse(args):
+        parser.error(misuse)
+    if args.all_namespaces:
+        args.namespace = ""
     return args

@@ -7,12 +7,14 @@ import os
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import msgspec
 
+from ktop.cli import outcome
 from ktop.kube.selectors import parse_selector
 from ktop.model.people import UserRule
 from ktop.monitor.picture import Picture
@@ -51,7 +53,8 @@ def setup_for(args: Namespace) -> Setup:
 
 
 def files_for(args: Namespace, setup: Setup) -> Files:
-    return Files([str(files("ktop") / "demo.jsonl.gz")] if args.demo else args.files, setup.decoder)
+    paths = [str(files("ktop") / "demo.jsonl.gz")] if args.demo else args.files
+    return Files(paths, setup.decoder)
 
 
 def session_for(args: Namespace, context: str = "", recording: str = "") -> Session:
@@ -65,10 +68,10 @@ def session_for(args: Namespace, context: str = "", recording: str = "") -> Sess
     from ktop.sources.kubeconfig import Target
 
     target = Target(args.kubeconfig, context or args.context, args.as_user, tuple(args.as_groups))
-    new_recorder: Callable[[], Recorder] | None = (
-        (lambda: Recorder(recording, setup.decoder, args.force)) if recording else None
-    )
-    return LiveSession(setup, Cluster(target, setup.decoder, Timing(), args.namespace), new_recorder)
+    cluster = Cluster(target, setup.decoder, Timing(), args.namespace)
+    if not recording:
+        return LiveSession(setup, cluster)
+    return LiveSession(setup, cluster, partial(Recorder, recording, setup.decoder, args.force))
 
 
 def picture_once(session: Session) -> Picture:
@@ -79,14 +82,19 @@ def picture_once(session: Session) -> Picture:
     return warned_about(asyncio.run(read()))
 
 
-def warned_about(picture: Picture) -> Picture:
+def warn(text: str) -> None:
     """On standard error, so that a script's output stays clean."""
+    print(f"ktop: {safe(text)}", file=sys.stderr)
+
+
+def warned_about(picture: Picture) -> Picture:
+    """Every picture that a command answers from comes through here, so that a failed read reaches its exit status."""
+    outcome.rests_on(picture)
     for text, role in warnings(picture, picture.time):
-        if role != "dim":
-            print(
-                f"ktop: {safe(text)}{f' (first: {safe(picture.malformed[0])})' if role == 'warn' else ''}",
-                file=sys.stderr,
-            )
+        if role == "warn" and picture.malformed:
+            warn(f"{text} (first: {picture.malformed[0]})")
+        elif role != "dim":
+            warn(text)
     return picture
 
 
@@ -115,14 +123,23 @@ def wants_ascii(args: Namespace) -> bool:
     return bool(args.ascii) or is_c_locale or (sys.stdout.encoding or "").lower().replace("-", "") != "utf8"
 
 
+def _painted(text: str, role: Role) -> str:
+    if text and role in _COLOURS:
+        return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m"
+    return text
+
+
 def print_lines(args: Namespace, lines: Iterable[Line]) -> None:
-    coloured, plain = sys.stdout.isatty() and "NO_COLOR" not in os.environ, wants_ascii(args)
+    is_coloured = sys.stdout.isatty() and "NO_COLOR" not in os.environ
+    is_ascii = wants_ascii(args)
     for line in lines:
-        text = "".join(
-            f"\x1b[{_COLOURS[role]}m{safe(part)}\x1b[0m" if coloured and role in _COLOURS and part else safe(part)
-            for part, role in line
-        )
-        print((to_ascii(text) if plain else text).rstrip())
+        if is_coloured:
+            text = "".join(_painted(safe(part), role) for part, role in line)
+        else:
+            text = "".join(safe(part) for part, _ in line)
+        if is_ascii:
+            text = to_ascii(text)
+        print(text.rstrip())
 
 
 def print_data(args: Namespace, data: dict[str, Any]) -> None:

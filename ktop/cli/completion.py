@@ -4,9 +4,10 @@ from argparse import Namespace
 
 import shtab
 
+from ktop.cli import exit_status
 from ktop.cli.arguments import build_parser
 
 
 def run(args: Namespace) -> int:
     print(shtab.complete(build_parser(), args.shell))
-    return 0
+    return exit_status.SUCCESS

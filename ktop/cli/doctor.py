@@ -3,7 +3,8 @@
 import asyncio
 from argparse import Namespace
 
-from ktop.cli.common import print_lines, scene_for, session_for
+from ktop.cli import exit_status
+from ktop.cli.common import print_lines, scene_for, session_for, warned_about
 from ktop.monitor.picture import Picture
 from ktop.monitor.rights import Examination, examine
 from ktop.report.doctor import diagnosis
@@ -12,7 +13,7 @@ from ktop.report.doctor import diagnosis
 async def _examine(args: Namespace) -> tuple[Picture, Examination | None]:
     session = session_for(args)
     await session.connect(may_prompt=True)
-    picture = await session.once()
+    picture = warned_about(await session.once())
     if picture.origin.mode != "live":
         return picture, None
     return picture, await examine(session.api, picture, args.namespace or picture.origin.namespace)
@@ -21,4 +22,4 @@ async def _examine(args: Namespace) -> tuple[Picture, Examination | None]:
 def run(args: Namespace) -> int:
     picture, examination = asyncio.run(_examine(args))
     print_lines(args, diagnosis(scene_for(args, picture), examination))
-    return 0
+    return exit_status.SUCCESS

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from ktop.cli import exit_status
 from ktop.cli.common import picture_once, print_data, print_lines, scene_for, session_for
 from ktop.report.problems import problems_json, problems_of, problems_page
 
@@ -12,4 +13,8 @@ def run(args: Namespace) -> int:
         print_data(args, problems_json(scene.picture, scene.selection))
     else:
         print_lines(args, problems_page(scene).lines())
-    return 4 if problems_of(scene.selection) else 0 if scene.sees_jobs else 1
+    if problems_of(scene.selection):
+        return exit_status.NEEDS_A_PERSON
+    if not scene.sees_jobs:
+        return exit_status.ERROR
+    return exit_status.SUCCESS

@@ -3,6 +3,7 @@
 import asyncio
 from argparse import Namespace
 
+from ktop.cli import exit_status
 from ktop.cli.common import print_data, print_lines, scene_for, session_for, warned_about
 from ktop.cli.names import bare, matching, the_job
 from ktop.monitor.picture import Picture
@@ -31,4 +32,4 @@ def run(args: Namespace) -> int:
         page.paragraph(headline(scene, view))
         explain(page, scene, view)
         print_lines(args, page.sheet("").lines())
-    return 0
+    return exit_status.SUCCESS
