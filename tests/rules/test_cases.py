@@ -18,6 +18,13 @@ CAUSES = {
     "never": {"exceeds-quota", "nodes", "no-flavor", "resource-not-covered", "invalid-request"},
 }
 CEILING = re.compile(r"insufficient quota for (\S+) in flavor (\S+), [^>]*> maximum capacity \((?:\S+ > )?([^)\s]+)\)")
+# How many facts of each sort a case holds. A test that compared fewer would pass without checking them.
+FACTS = {
+    "kueue-0.11": {"queues": 42, "ceilings": 38, "verdicts": 106, "causes": 108, "positions": 0, "shortfalls": 55},
+    "kueue-0.19": {"queues": 55, "ceilings": 59, "verdicts": 159, "causes": 161, "positions": 171, "shortfalls": 73},
+    "quota": {"queues": 52, "ceilings": 0, "verdicts": 162, "causes": 162, "positions": 0, "shortfalls": 0},
+    "volcano-stock": {"queues": 27, "ceilings": 0, "verdicts": 82, "causes": 82, "positions": 0, "shortfalls": 0},
+}
 SCHEMA = json.loads((DATA.parents[1] / "docs/report.schema.json").read_text())
 pytestmark = [pytest.mark.parametrize("case", CASES), pytest.mark.whole_cluster]
 
@@ -60,28 +67,41 @@ def meters(report, field):
     }
 
 
+def waiting_jobs(case, *fields):
+    """Each waiting job for which the experiment established any of these fields, with its row in the report."""
+    expected, _, report = load(case)
+    jobs = {identity(job): job for job in report["jobs"]}
+    return [(known, jobs[identity(known)]) for known in expected["waiting"] if any(f in known for f in fields)]
+
+
 def test_queues(case):
-    expected, objects, report = load(case)
-    used, quota, ceiling = (meters(report, field) for field in ("used", "quota", "ceiling"))
-    for o in objects:
+    _, objects, report = load(case)
+    used, quota = meters(report, "used"), meters(report, "quota")
+    queues = [o for o in objects if o["kind"] in ("ResourceQuota", "ClusterQueue", "Queue")]
+    for o in queues:
         key, status = (o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]), o.get("status", {})
         if o["kind"] == "ResourceQuota":
-            assert [used[key], quota[key]] == [
-                {(r, None): number(a) for r, a in status[side].items()} for side in ("used", "hard")
-            ]
+            assert used[key] == {(r, None): number(a) for r, a in status["used"].items()}
+            assert quota[key] == {(r, None): number(a) for r, a in status["hard"].items()}
         elif o["kind"] == "ClusterQueue":
             flavors = [flavor for group in o["spec"]["resourceGroups"] for flavor in group["flavors"]]
             assert reserved(o).items() <= used[key].items()
             assert quota[key] == {
                 (r["name"], f["name"]): number(r["nominalQuota"]) for f in flavors for r in f["resources"]
             }
-        elif o["kind"] == "Queue":
-            assert {
-                (r, None): number(a) for r, a in status.get("allocated", {}).items() if r != "pods" and number(a)
-            }.items() <= used[key].items()
-    for known in expected["waiting"]:
-        for resource, flavor, most in CEILING.findall(known.get("message_when_asked_again", "")):
+        else:
+            allocated = {(r, None): number(a) for r, a in status.get("allocated", {}).items() if r != "pods"}
+            assert {slot: amount for slot, amount in allocated.items() if amount}.items() <= used[key].items()
+    assert len(queues) == FACTS[case]["queues"]
+
+
+def test_ceilings_are_those_that_kueue_stated(case):
+    ceiling, compared = meters(load(case)[2], "ceiling"), 0
+    for known, _ in waiting_jobs(case, "message_when_asked_again"):
+        for resource, flavor, most in CEILING.findall(known["message_when_asked_again"]):
             assert ceiling["ClusterQueue", None, known["namespace"]][resource, flavor] == number(most)
+            compared += 1
+    assert compared == FACTS[case]["ceilings"]
 
 
 def test_one_row_for_each_job_in_the_right_state(case):
@@ -94,44 +114,70 @@ def test_one_row_for_each_job_in_the_right_state(case):
     }
 
 
-def test_verdicts_causes_positions_shortfalls_and_holders(case):
-    expected, _, report = load(case)
-    jobs = {identity(job): job for job in report["jobs"]}
-    for known in expected["waiting"]:
-        job = jobs[identity(known)]
-        assert job["verdict"] == (verdict_of(known) if "fate" in known else job["verdict"]), job
-        assert job["cause"] in (
-            {known["cause"]} if "cause" in known else CAUSES.get(known.get("fate"), {job["cause"]})
-        ), job
-        assert job["position"] == known.get("position", job["position"]), job
-        short = {(s["resource"], s["flavor"]): s["amount"] for s in job["shortfall"] or ()}
-        assert {
-            (s["resource"], s["flavor"]): number(s["amount"]) for s in known.get("shortfall", ())
-        }.items() <= short.items(), job
-        if job["cause"] == "quota":
-            lacking = {re.sub(r"^(requests|limits|count)[./]", "", resource) for resource, _ in short}
-            assert 0 < len(job["holders"]) <= 10
-            assert all(
-                identity(h) != identity(job) and lacking & {"pods", *jobs[identity(h)]["requests"]}
-                for h in job["holders"]
-            ), job
+def test_verdicts(case):
+    pairs = waiting_jobs(case, "fate")
+    for known, job in pairs:
+        assert job["verdict"] == verdict_of(known), job
+    assert len(pairs) == FACTS[case]["verdicts"]
+
+
+def test_causes(case):
+    pairs = waiting_jobs(case, "cause", "fate")
+    for known, job in pairs:
+        possible = {known["cause"]} if "cause" in known else CAUSES[known["fate"]]
+        assert job["cause"] in possible, job
+    assert len(pairs) == FACTS[case]["causes"]
+
+
+def test_positions(case):
+    pairs = waiting_jobs(case, "position")
+    for known, job in pairs:
+        assert job["position"] == known["position"], job
+    assert len(pairs) == FACTS[case]["positions"]
+
+
+def shortfall_of(job):
+    return {(s["resource"], s["flavor"]): s["amount"] for s in job["shortfall"] or ()}
+
+
+def test_shortfalls(case):
+    compared = 0
+    for known, job in waiting_jobs(case, "shortfall"):
+        for short in known["shortfall"]:
+            assert shortfall_of(job).get((short["resource"], short["flavor"])) == number(short["amount"]), job
+            compared += 1
+    assert compared == FACTS[case]["shortfalls"]
+
+
+def test_holders_are_other_jobs_that_ask_for_what_is_short(case):
+    jobs = {identity(job): job for job in load(case)[2]["jobs"]}
+    short_of_quota = [job for job in jobs.values() if job["cause"] == "quota"]
+    assert short_of_quota
+    for job in short_of_quota:
+        lacking = {re.sub(r"^(requests|limits|count)[./]", "", resource) for resource, _ in shortfall_of(job)}
+        assert 0 < len(job["holders"]) <= 10
+        for holder in map(identity, job["holders"]):
+            assert holder != identity(job) and lacking & {"pods", *jobs[holder]["requests"]}, job
 
 
 def test_a_tenant_is_told_the_truth_or_unknown(case, tmp_path):
     expected, objects, _ = load(case)
+    compared = 0
     for namespace in sorted({known["namespace"] for known in expected["waiting"]}):
         own = [o for o in objects if o["metadata"].get("namespace") == namespace]
         (tmp_path / "own.json").write_text(json.dumps(own))
         report = ktop("status", "-f", tmp_path / "own.json", "-o", "json").json
         for local in (o for o in own if o["kind"] == "LocalQueue"):
             assert meters(report, "used")["LocalQueue", namespace, local["metadata"]["name"]] == reserved(local)
-        jobs, is_queued = (
-            {identity(job): job for job in report["jobs"]},
-            any(o["kind"] in ("Workload", "PodGroup") for o in own),
-        )
+        jobs = {identity(job): job for job in report["jobs"]}
+        is_queued = any(o["kind"] in ("Workload", "PodGroup") for o in own)
         for known in (known for known in expected["waiting"] if known["namespace"] == namespace and "fate" in known):
-            may_be_unknown = is_queued or known.get("cause") == "nodes"
-            assert jobs[identity(known)]["verdict"] in (verdict_of(known), "unknown" * may_be_unknown), known
+            allowed = {verdict_of(known)}
+            if is_queued or known.get("cause") == "nodes":
+                allowed.add("unknown")
+            assert jobs[identity(known)]["verdict"] in allowed, known
+            compared += 1
+    assert compared == FACTS[case]["verdicts"]
 
 
 def test_problems_account_for_every_job_that_will_not_start_and_no_other(case):

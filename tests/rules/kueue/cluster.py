@@ -9,7 +9,7 @@ import re
 
 from ktop.kube.meta import rfc3339
 from tests.lab import manifests as m
-from tests.lab.world import World
+from tests.lab.world import SETUP, World
 
 STARTING = ("starts", "starting")
 PREEMPTING = ("starts", "preempting")
@@ -24,6 +24,7 @@ LOCAL_QUEUES = "localqueues.kueue.x-k8s.io"
 COHORTS = "cohorts.kueue.x-k8s.io"
 FLAVORS = "resourceflavors.kueue.x-k8s.io"
 WORKLOADS = "workloads.kueue.x-k8s.io"
+CONFIGURATION = "kueue-system/configmaps"
 
 NODE_ROOM = {"cpu": 1000, "memory": "1Ti", "gpu": 1000, "example.com/slice": 1000, "example.com/card": 1000}
 
@@ -76,6 +77,7 @@ def _owner(path, asks, pods, forever, **pod_spec):
 
 class Cluster(World):
     def __init__(self, *objects, hidden=()):
+        assert set(hidden) <= {kind.key for kind in SETUP.kinds}
         super().__init__(hidden=hidden)
         for name in "abc":
             self.add(m.flavor(name, nodeLabels={"pool": name}), m.node(f"node-{name}", NODE_ROOM, {"pool": name}))
