@@ -42,7 +42,7 @@ def run(args: Namespace) -> int:
 
 def _show(args: Namespace, backend: Backend) -> int:
     # Imported while the first lists are on their way.
-    from ktop.ui import terminal
+    from ktop.ui import internals, terminal
     from ktop.ui.app import KtopApp
 
     try:
@@ -62,7 +62,7 @@ def _show(args: Namespace, backend: Backend) -> int:
     if complaint:
         app.call_later(app.flash, complaint, "bad")
     _claim_terminal()
-    terminal.tolerate_any_input()
+    internals.patch_terminal_input()
     loop = asyncio.new_event_loop()
 
     def ask_to_exit(status: int) -> None:

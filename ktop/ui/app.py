@@ -6,11 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rich.console import RenderableType
-from textual.app import App
+from textual import events
 from textual.binding import Binding
 from textual.message import Message
-from textual.screen import Screen
 from textual.theme import Theme
 
 from ktop.kube.errors import KtopError
@@ -26,7 +24,9 @@ from ktop.report.pages.index import address_behind, jobs_behind, log_behind, pag
 from ktop.report.sheet import Link, Scene, Sheet
 from ktop.report.text import Role, Span, as_text, to_ascii
 from ktop.ui import terminal
-from ktop.ui.acting import act_on
+from ktop.ui.acting import Acting
+from ktop.ui.input_queue import REQUESTS, InputQueue, takes_its_turn
+from ktop.ui.internals import PatchedApp
 from ktop.ui.overview import Overview
 from ktop.ui.pages import LogView, PageView, TextView
 from ktop.ui.pickers import PICKERS
@@ -55,7 +55,7 @@ class NewPicture(Message):
     pass
 
 
-class KtopApp(App[None]):
+class KtopApp(PatchedApp):
     TITLE = "ktop"
     CSS_PATH = "ktop.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -79,7 +79,7 @@ class KtopApp(App[None]):
         self.picture = backend.picture
         self.overview = Overview()
         self.flashed: Span | None = None
-        self.crash: BaseException | None = None
+        self.input_queue = InputQueue(self, super().on_event)
         self._save = save
         self._selection = Selection(self.picture, lens)
         self._follower = Follower()
@@ -101,6 +101,7 @@ class KtopApp(App[None]):
     def on_mount(self) -> None:
         self.backend.on_picture = self._picture_is_ready
         self._write(terminal.SAVE_TITLE)
+        self.run_worker(self.input_queue.run())
         self.set_interval(1, self._tick)
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self._picture_is_ready()
@@ -109,19 +110,14 @@ class KtopApp(App[None]):
         self.backend.on_picture = lambda: None
         self._write(terminal.RESTORE_TITLE)
 
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual's own report prints local variables, and with them credentials."""
-        self.crash = self._exception = self.crash or error  # type: ignore[assignment]
-        self._exception_event.set()
-        self.exit(return_code=1)
-
-    def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
-        terminal.trim_left(renderable)
-        super()._display(screen, renderable)
+    async def on_event(self, event: events.Event) -> None:
+        if takes_its_turn(event):
+            self.input_queue.put(event)
+        else:
+            await super().on_event(event)
 
     def _write(self, sequence: str) -> None:
-        if self._driver:
-            self._driver.write(to_ascii(sequence) if self.has_class("ascii") else sequence)
+        self.write_to_terminal(to_ascii(sequence) if self.has_class("ascii") else sequence)
 
     def _picture_is_ready(self) -> None:
         """On the monitor's thread. However many pictures come, one message waits."""
@@ -260,7 +256,7 @@ class KtopApp(App[None]):
 
     def act_on(self, link: Link | None) -> None:
         if link:
-            self.run_worker(act_on(self, link), group="dialog", exclusive=True)
+            self.run_worker(Acting(self, link).choose_action(), group=REQUESTS)
 
     def go_home(self) -> None:
         while len(self.screen_stack) > 1:
@@ -295,7 +291,7 @@ class KtopApp(App[None]):
             self.open(Link(view))
 
     def action_pick(self, name: str) -> None:
-        self.run_worker(PICKERS[name](self))
+        PICKERS[name](self)
 
     def action_sort(self, name: str) -> None:
         self.look(sort=name, reverse=False)

@@ -1,18 +1,24 @@
 """Asking the user: a line of text, a choice from a list, a confirmation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from textual.app import ComposeResult
+from textual import events
+from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
+from textual.message import Message
 from textual.screen import ModalScreen
+from textual.strip import Strip
 from textual.widgets import Input
 
-from ktop.report.sheet import Link, Page, Sheet
+from ktop.report.choices import choice_list
+from ktop.report.notices import question_sheet
+from ktop.report.sheet import Link, Sheet
 from ktop.report.text import Line
-from ktop.ui.sheet_view import SheetView
+from ktop.ui.sheet_view import BORDERS, SheetView
 
 _MOST_ROWS = 14
+_WIDTH = 72  # as in ktop.tcss
 
 
 class Prompt(Input):
@@ -24,6 +30,20 @@ class Prompt(Input):
 class Dialog(ModalScreen[str | None]):
     BINDINGS = [Binding("escape", "dismiss(None)", "cancel")]
 
+    def ask(self, app: App[None], then: Callable[[str], object]) -> None:
+        """Opens the dialog. `then` gets the answer, and is not called if the user cancels."""
+
+        def on_close(answer: str | None) -> None:
+            if answer:
+                then(answer)
+
+        app.push_screen(self, on_close)
+
+    def answer(self, text: str | None) -> None:
+        # Textual closes whichever screen is on top, and a late reply from the server may have opened another.
+        if self.is_active:
+            self.dismiss(text)
+
 
 class Picker(Dialog):
     """Typing narrows the list. With `free_text`, what is typed may itself be the answer."""
@@ -32,33 +52,17 @@ class Picker(Dialog):
 
     def __init__(self, title: str, choices: Sequence[str], current: str = "", free_text: bool = False) -> None:
         super().__init__()
-        self._title, self._choices, self._free_text = title, choices, free_text
+        self.title = title
         self._prompt = Prompt("type to narrow; enter picks, esc cancels")
-        self._list = SheetView(self._sheet)
-        self._list.can_focus, self._list.marks_cursor_unfocused = False, True
-        self._list.styles.height = min(_MOST_ROWS, len(choices) + free_text or 1) + 3
+        self._list = SheetView(lambda width: choice_list(title, choices, self._prompt.value, free_text))
+        self._list.can_focus = False
+        self._list.marks_cursor_unfocused = True
         self._list.reset(Link("choice", current))
+        rows = len(choices) + 1 if free_text else max(1, len(choices))
+        self._list.styles.height = min(_MOST_ROWS, rows) + 1 + BORDERS  # the list has a blank header line
 
     def compose(self) -> ComposeResult:
         yield Vertical(self._list, self._prompt)
-
-    def _sheet(self, width: int) -> Sheet:
-        typed = self._prompt.value.strip()
-        words = typed.lower().split()
-        matching = [choice for choice in self._choices if all(word in choice.lower() for word in words)]
-        matching.sort(
-            key=lambda choice: (
-                bool(words) and choice != typed,
-                bool(words) and not choice.lower().startswith(words[0]),
-            )
-        )
-        matching += [typed] if self._free_text and typed and typed not in matching else []
-        return Sheet(
-            self._title,
-            [Link("choice", choice) for choice in matching],
-            lambda index: [(matching[index], "")],
-            header=[],
-        )
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.value:
@@ -66,30 +70,51 @@ class Picker(Dialog):
         self._list.reload()
 
     def on_input_submitted(self) -> None:
-        self.dismiss(str(self._list.link.id) if self._list.link else None)
+        link = self._list.link
+        self.answer(str(link.id) if link else None)
 
     def action_move(self, direction: int) -> None:
         self._list.action_move(direction)
 
 
-class Confirmation(Dialog):
-    """Only `y` agrees, so that a stray Enter cannot."""
+class _Question(SheetView):
+    """Notes when its text was first drawn."""
 
-    BINDINGS = [Binding("y", "dismiss('yes')", "yes"), Binding("n,q", "dismiss(None)", "no")]
+    drawn_at: float | None = None
+
+    def render_line(self, y: int) -> Strip:
+        if self.drawn_at is None and self.sheet.links:
+            self.drawn_at = Message().time  # the clock that stamps keys as they arrive
+        return super().render_line(y)
+
+
+class Confirmation(Dialog):
+    """Only `y` agrees, so that a stray Enter cannot, and only a `y` that came after the question was drawn."""
+
+    BINDINGS = [Binding("n,q", "dismiss(None)", "no")]
 
     def __init__(self, title: str, paragraphs: Sequence[Line]) -> None:
         super().__init__()
-        self._title, self._paragraphs = title, paragraphs
+        self._heading = title
+        self._paragraphs = paragraphs
+        self._came_too_early = False
+        self._question = _Question(self._sheet)
 
     def compose(self) -> ComposeResult:
-        view = SheetView(self._sheet)
-        view.styles.height = len(self._sheet(min(68, self.app.size.width - 4)).links) + 2
-        yield Vertical(view)
+        text_width = min(_WIDTH, self.app.size.width) - 2 * BORDERS
+        self._question.styles.height = len(self._sheet(text_width).links) + BORDERS
+        yield Vertical(self._question)
 
     def _sheet(self, width: int) -> Sheet:
-        page = Page(width)
-        for paragraph in self._paragraphs:
-            page.paragraph(paragraph)
-            page.row([])
-        page.row([("y", "accent"), (" go ahead   ", ""), ("n", "accent"), (" cancel", "")])
-        return page.sheet(self._title)
+        return question_sheet(self._heading, self._paragraphs, width, self._came_too_early)
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key != "y":
+            return
+        event.stop()
+        drawn_at = self._question.drawn_at
+        if drawn_at is not None and event.time > drawn_at:
+            self.answer("yes")
+        else:
+            self._came_too_early = True
+            self._question.reload()

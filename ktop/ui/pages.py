@@ -14,6 +14,7 @@ from ktop.kube.requests import Address
 from ktop.model.queues import QueueKey
 from ktop.report.sheet import Link, Sheet, notice
 from ktop.report.text import Line, as_text, highlighted
+from ktop.ui.input_queue import REQUESTS
 from ktop.ui.sheet_view import SheetView
 from ktop.ui.view import View
 
@@ -110,6 +111,8 @@ class TextView(PageView):
         Binding("c", "copy", "copy", tooltip="copy the text"),
     ]
 
+    worker_group = REQUESTS
+
     def __init__(self, title: str, fetch: Callable[[], Awaitable[Sequence[str]]]) -> None:
         super().__init__(self._text_sheet)
         self.lines: Sequence[str] = ()
@@ -121,7 +124,7 @@ class TextView(PageView):
         self.start()
 
     def start(self) -> None:
-        self.run_worker(self._load, exclusive=True)  # type: ignore[arg-type]
+        self.run_worker(self._load, group=self.worker_group, exclusive=True)  # type: ignore[arg-type]
 
     async def _load(self) -> None:
         try:
@@ -154,6 +157,8 @@ class LogView(TextView):
     """Follows while scrolled to the end."""
 
     BINDINGS = [Binding("p", "previous", "previous", tooltip="the previous container")]
+
+    worker_group = "logs"  # a log may never end, so keys do not wait for it
 
     def __init__(self, pod: Address, container: str) -> None:
         super().__init__(f"logs of {container}", self._follow)

@@ -11,6 +11,8 @@ from ktop.report.sheet import Link, Sheet
 from ktop.report.text import Line, as_text, fit
 from ktop.ui.lines import Lines, Painted
 
+BORDERS = 2
+
 
 class SheetView(Lines, can_focus=True):
     BINDINGS = [

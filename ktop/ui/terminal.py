@@ -1,18 +1,12 @@
-"""What Textual leaves to the application: titles, notifications, signals, odd input and thrift."""
+"""What Textual leaves to the application: titles, notifications, colours and signals."""
 
-import codecs
 import contextlib
 import os
 import signal
 import termios
 import threading
-from bisect import insort
 from collections.abc import Callable, Iterator
-from functools import partial
 from types import FrameType
-
-from textual._compositor import ChopsUpdate
-from textual.drivers import linux_driver
 
 from ktop.report.text import safe
 
@@ -36,30 +30,11 @@ def notification_sequence(text: str) -> str:
     return f"\x07{sequence}"
 
 
-def trim_left(update: object) -> None:
-    """Textual sends a changed line from its widget's left edge. On a slow link, an age that ticks should cost less."""
-    if not isinstance(update, ChopsUpdate):
-        return
-    chops = update.chops = list(update.chops)
-    for y, start, _ in update.spans:
-        pieces = dict(chops[y])
-        left = max((x for x in pieces if x < start), default=0)
-        if start not in pieces and (strip := pieces.get(left)):
-            pieces[left], pieces[start] = strip.crop(0, start - left), strip.crop(start - left)
-            chops[y] = dict(sorted(pieces.items()))
-            insort(update.chop_ends[y], start)
-
-
 def has_few_colours() -> bool:
     rich = os.environ.get("COLORTERM") in ("truecolor", "24bit") or os.environ.get("TERM", "").endswith(
         ("256color", "kitty", "direct")
     )
     return "NO_COLOR" in os.environ or not rich
-
-
-def tolerate_any_input() -> None:
-    """Textual's strict decoder would end the app on one Latin-1 key."""
-    setattr(linux_driver, "getincrementaldecoder", lambda name: partial(codecs.getincrementaldecoder(name), "ignore"))  # noqa: B010
 
 
 @contextlib.contextmanager

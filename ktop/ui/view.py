@@ -174,4 +174,5 @@ class View(Screen[None]):
 
     async def action_replay(self, control: str) -> None:
         await self.app.backend.play(control)
+        self.app.picture = self.app.backend.picture
         self.show()

@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 import time
 
+from textual import events
+from textual.keys import key_to_character
+
 from ktop.cli.arguments import parse
 from ktop.cli.common import lens_for
 from ktop.cli.screen import backend_for
@@ -54,9 +57,21 @@ class Screen:
     async def press(self, *keys):
         for key in keys:
             await self.pilot.press(key)
-            await self.pilot.pause()
+            await self._until_keys_took_effect()
         await self.pilot.pause(0.02)
         return self.text
+
+    async def burst(self, *keys):
+        """All at once, as a slow link delivers them."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key_to_character(key)))
+        await self._until_keys_took_effect()
+        assert not self.app.crash, f"{self.app.crash!r} after: {' '.join(keys)}"
+        return self.text
+
+    async def _until_keys_took_effect(self):
+        await self.pilot.pause(0)
+        await eventually(lambda: self.app.crash or not self.app.input_queue.unfinished, explain=lambda: self.text)
 
     async def type(self, text):
         return await self.press(*text)

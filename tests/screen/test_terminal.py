@@ -82,6 +82,16 @@ def test_few_colours(command, env, banned):
         assert re.search("› *1 +resnet", terminal.screen)
 
 
+def test_a_burst_does_what_its_keys_do_one_by_one(command):
+    with Terminal(*command) as terminal:
+        terminal.expect("OUTLOOK")
+        terminal.send("s\r\r" + "\x1b\x1b\x1b" + "2" + "sname\r" + "o\x1b" + "/llava\r")
+        terminal.expect("/llava · by name")
+        assert "Why llava" in terminal.screen
+        terminal.send("qs\r\r")
+        assert terminal.exit_status() == 0
+
+
 def test_resizing(command):
     with Terminal(*command, size=(160, 48)) as terminal:
         terminal.expect("OLDEST")
