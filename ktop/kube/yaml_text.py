@@ -18,6 +18,8 @@ MAX_ALIASED_NODES = 1_000_000
 _CHARACTERS_PER_NODE = 64
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 _STILL_OPEN = object()
+# The keys that an object or a watch event begins with.
+_FIRST_KEYS = ("apiVersion", "kind", "object", "type")
 
 
 def yaml_fault(error: Exception) -> str:
@@ -179,19 +181,27 @@ class _DumpReader(_Reader):
             yield self._items(event, 0)
 
     def _top_level_mappings(self) -> Iterator[dict[str, Any]]:
+        """`kubectl get -o yaml >> file` writes no `---`, and YAML would silently keep only the last dump."""
+        previous: dict[str, Any] = {}
         mapping: dict[str, Any] = {}
         while type(event := self._next_event()) is not yaml.MappingEndEvent:
             key = self._key(event, 1)
-            if _begins_another_object(key, mapping):
-                yield mapping
-                mapping = {}
+            if key in _FIRST_KEYS and key in mapping and _is_whole(mapping):
+                if previous:
+                    yield previous
+                previous, mapping = mapping, {}
             if key == "items":
                 mapping[key] = self._items(self._next_event(), 1)
             elif key == "<<" and _is_merge_key(event):
                 _merge(mapping, self._value(self._next_event(), 1), event)
             else:
                 mapping[key] = self._value(self._next_event(), 1)
-        yield mapping
+        if previous and ("apiVersion" in mapping or _is_whole(mapping)):
+            yield previous
+            yield mapping
+        else:
+            # What is left is no object, so a key was only written twice. kubectl takes the last.
+            yield previous | mapping
 
     def _items(self, start: Any, depth: int) -> Any:
         # A list with an anchor stays a tree, because an alias may need it later.
@@ -203,11 +213,8 @@ class _DumpReader(_Reader):
         return items
 
 
-def _begins_another_object(key: str, so_far: dict[str, Any]) -> bool:
-    """`kubectl get -o yaml >> file` writes no `---`, and YAML would silently keep only the last dump."""
-    if key not in so_far:
-        return False
-    if "kind" in so_far:
-        return key in ("apiVersion", "kind") and ("metadata" in so_far or "items" in so_far)
-    is_watch_event = "type" in so_far and "object" in so_far
-    return is_watch_event and key in ("type", "object")
+def _is_whole(mapping: dict[str, Any]) -> bool:
+    """Whether it has the keys of an object, a list or a watch event."""
+    if "kind" in mapping:
+        return "metadata" in mapping or "items" in mapping
+    return "type" in mapping and "object" in mapping

@@ -44,7 +44,7 @@ class _Envelope(Wire):
 
     api_version: str | None = None
     kind: str | None = None
-    items: msgspec.Raw = msgspec.Raw(b"null")
+    items: msgspec.Raw = msgspec.Raw()
     type: Any = None
     object: msgspec.Raw = msgspec.Raw(b"null")
 
@@ -78,19 +78,19 @@ def objects_in(
     raw: msgspec.Raw, api_version: str = "", kind: str = "", on_list: OnList | None = None
 ) -> Iterator[Document]:
     """The items of a typed list carry no kind of their own, so they inherit one."""
-    if memoryview(raw)[0] == ord("["):
-        envelope = _Envelope(kind="List", items=raw)
-    else:
-        envelope = msgspec.json.decode(raw, type=_Envelope)
+    envelope = _envelope_of(raw)
     api_version = envelope.api_version or api_version
     kind = envelope.kind or kind
-    if kind.endswith("List"):
+    # A custom kind may have a name such as AccessList without being a list.
+    if kind.endswith("List") and envelope.items:
         item_kind = kind.removesuffix("List")
         items = msgspec.json.decode(envelope.items, type=list[msgspec.Raw] | None) or []
         if item_kind and on_list:
             on_list(TypedList(api_version, item_kind, _namespaces_of(items)))
         for item in items:
             yield from objects_in(item, api_version, item_kind, on_list)
+    elif kind == "List":
+        raise ValueError("it is a List with no `items`")
     elif kind:
         yield Document(api_version, kind, raw)
     elif envelope.type in ("ADDED", "MODIFIED", "DELETED"):
@@ -98,6 +98,15 @@ def objects_in(
             yield document._replace(deleted=envelope.type == "DELETED")
     elif envelope.type not in ("BOOKMARK", "ERROR") and msgspec.json.decode(raw):
         raise ValueError("it has no kind")
+
+
+def _envelope_of(raw: msgspec.Raw) -> _Envelope:
+    first_character = chr(memoryview(raw)[0])
+    if first_character == '"':
+        raise ValueError("it is plain text, not `key: value` lines with an ordinary space after each colon")
+    if first_character == "[":
+        return _Envelope(kind="List", items=raw)
+    return msgspec.json.decode(raw, type=_Envelope)
 
 
 def _namespaces_of(items: list[msgspec.Raw]) -> frozenset[str]:

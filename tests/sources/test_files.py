@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ktop.sources import input_file
+from ktop.sources.documents import InputFile, documents
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.terminal import KTOP
@@ -86,6 +87,11 @@ def test_values_that_kubectl_writes_without_quotes(tmp_path):
     assert report == status_of(tmp_path / "json", clean.encode()).json
 
 
+def test_a_kind_named_like_a_list_is_an_object(tmp_path):
+    (tmp_path / "f").write_text(json.dumps(m.obj("example.com/v1", "AccessList", "a")))
+    assert [document.kind for document in documents(InputFile(str(tmp_path / "f")))] == ["AccessList"]
+
+
 def test_standard_input_and_plain_ktop_when_piped():
     done = subprocess.run([*KTOP, "-f", "-"], input=FORMS["gzip"], capture_output=True, check=True)
     assert b"1 CPU short" in done.stdout
@@ -104,6 +110,10 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         (b"apiVersion: v1\nkind: List\nitems: []\napiVersion: v1\nkind: a: b", "line 5: invalid YAML"),
         ("kind: Job\n# ééééééééééé\nname: \x1b\n\n".encode(), "line 3: invalid YAML"),
         (b"NAME  READY\nx  1/1\n", "document 1: not a Kubernetes object"),
+        ("apiVersion:\xa0v1\nkind:\xa0Pod\n".encode(), "an ordinary space after each colon"),
+        (YAML.replace("items:", "item:").encode(), "a List with no `items`"),
+        (YAML[: len(YAML) // 2].rpartition("\n")[0].encode(), "it has no kind"),
+        ((YAML + YAML[: len(YAML) // 2].rpartition("\n")[0]).encode(), "document 2: not a Kubernetes object"),
         (b"kind: J\xf6b", "Save it again as UTF-8"),
         (FORMS["gzip"][:100], "damaged gzip"),
         (LAUGHS.encode(), "aliased nodes"),
@@ -111,7 +121,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         (b"a: " + b"[" * 300 + b"]" * 300, "200 levels"),
         (b'{"a":' * 100_000, "200 levels"),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_anything_else_gets_the_file_the_place_and_the_cause(tmp_path, content, said):
     result = status_of(tmp_path / "bad", content)
