@@ -42,7 +42,7 @@ class Cluster(World):
         """It has one pod for each entry of `nodes`, where None is a pod that is not placed, and wants `pods`."""
         job = m.job(namespace, name, asks, pods or len(nodes) or 1, **spec)
         if minutes:
-            job["spec"]["activeDeadlineSeconds"] = minutes * 60
+            job["spec"]["activeDeadlineSeconds"] = round(minutes * 60)
             job["status"] = {"startTime": rfc3339(self.now)}
         return self._with_pods(job, nodes)
 
