@@ -1,10 +1,12 @@
-"""Finds the jobs that the user named, reading no more of the cluster than decides them."""
+"""Finds the jobs that the user named."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from ktop.cli.outcome import failed_read, unreadable_error
 from ktop.kube.errors import KtopError
 from ktop.model.job import Job
+from ktop.monitor.picture import Picture
 from ktop.report import units
 
 _SHORT_KINDS = {
@@ -24,40 +26,49 @@ def bare(name: str) -> str:
     return name.rpartition("/")[2]
 
 
+def _prefixes(job: Job) -> set[str]:
+    """What may stand before the slash in its name."""
+    kind, group = job.ref.kind.lower(), job.ref.group
+    return {"", job.namespace, kind, f"{kind}s", f"{kind}.{group}", f"{kind}s.{group}"}
+
+
+def _unambiguous_name(job: Job) -> str:
+    kind = job.ref.kind.lower()
+    if job.ref.group:
+        kind += f".{job.ref.group}"
+    return f"{kind}/{job.name} -n {job.namespace}"
+
+
 def matching(jobs: Iterable[Job], name: str, namespace: str) -> list[Job]:
     """`kind/name` as kubectl writes it, `namespace/name` as ktop does, or a pod's name for its job."""
     prefix, _, own = name.rpartition("/")
     prefix = _SHORT_KINDS.get(prefix.lower(), prefix.lower())
     candidates = [job for job in jobs if namespace in ("", job.namespace)]
-
-    def spellings(job: Job) -> set[str]:
-        kind = job.ref.kind.lower()
-        return {
-            "",
-            job.namespace,
-            *(f"{form}{group}" for form in (kind, f"{kind}s") for group in ("", f".{job.ref.group}")),
-        }
-
-    named = [job for job in candidates if job.name == own and prefix in spellings(job)]
+    named = [job for job in candidates if job.name == own and prefix in _prefixes(job)]
     if named or prefix not in ("", "pod", "pods"):
         return named
     return [job for job in candidates if any(pod.meta.name == own for pod in job.members.pods)]
 
 
-def the_job(jobs: Sequence[Job], name: str, namespace: str, home: str) -> Job:
+def _not_found(jobs: Sequence[Job], name: str, namespace: str, picture: Picture) -> KtopError:
+    if failed_read(picture):
+        return unreadable_error(picture, f"there is no telling whether {name} exists")
+    if namespace and not picture.reads_jobs(namespace):
+        return KtopError(f"Jobs and pods in namespace {namespace} cannot be read. `ktop doctor` says what can.")
+    where = f"namespace {namespace}" if namespace else "any namespace that you may read"
+    close = get_close_matches(bare(name), {job.name for job in jobs if namespace in ("", job.namespace)}, n=1)
+    if close and close[0] != bare(name):
+        return KtopError(f"No job {name} in {where}. Did you mean {close[0]}?")
+    return KtopError(f"No job {name} in {where}. `ktop status` lists them.")
+
+
+def the_job(jobs: Sequence[Job], name: str, namespace: str, picture: Picture) -> Job:
     """Among several of one name, the one in the context's namespace is meant."""
     found = matching(jobs, name, namespace)
-    found = [job for job in found if job.namespace == home] or found
-    if len(found) == 1:
-        return found[0]
-    if found:
-        kinds = sorted(
-            f"{job.ref.kind.lower()}{f'.{job.ref.group}' * bool(job.ref.group)}/{job.name} -n {job.namespace}"
-            for job in found
-        )
-        raise KtopError(f"{name} names {len(found)} jobs. Say which: {units.listed(kinds[:3], len(kinds))}.")
-    close = get_close_matches(bare(name), {job.name for job in jobs if namespace in ("", job.namespace)}, n=1)
-    hint = f"Did you mean {close[0]}?" if close and close[0] != bare(name) else "`ktop status` lists them."
-    raise KtopError(
-        f"No job {name} in {f'namespace {namespace}' if namespace else 'any namespace that you may read'}. {hint}"
-    )
+    found = [job for job in found if job.namespace == picture.origin.namespace] or found
+    if not found:
+        raise _not_found(jobs, name, namespace, picture)
+    if len(found) > 1:
+        choices = sorted(_unambiguous_name(job) for job in found)
+        raise KtopError(f"{name} names {len(found)} jobs. Say which: {units.listed(choices[:3], len(choices))}.")
+    return found[0]

@@ -1,124 +1,239 @@
-"""`ktop wait`: block until jobs start, and fail as soon as it is clear that one will not."""
+"""`ktop wait`: block until jobs start or end, and fail as soon as it is clear that one will not."""
 
 import asyncio
 import contextlib
 import sys
 from argparse import Namespace
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable
 
-from ktop.cli.common import lens_for, print_lines, session_for
-from ktop.cli.names import bare, matching, the_job
+from ktop.cli import exit_status
+from ktop.cli.awaited import AwaitedJobs
+from ktop.cli.common import print_lines, session_for
+from ktop.cli.names import bare
+from ktop.cli.outcome import failed_read, unreadable_error
 from ktop.kube.errors import KtopError
-from ktop.kube.selectors import matches_all
+from ktop.kube.pod import PODS
 from ktop.model.job import Job
 from ktop.monitor.picture import JobView, Picture
+from ktop.monitor.progress import Progress
+from ktop.monitor.session import Session
 from ktop.report import units
 from ktop.report.explanation import explanation
 from ktop.report.timing import timing
 
-STARTED, NEVER, OUT_OF_PATIENCE, TIMED_OUT, GONE = 0, 3, 4, 5, 6
+# A short timeout still allows this long for a first answer.
+_LOADING_GRACE_SECONDS = 30
+_SILENT_LOADING_SECONDS = 15
+_RECONNECT_SECONDS = 5
+_MOST_JOBS_EXPLAINED_SINGLY = 4
 
 
-class Vigil:
-    def __init__(self, args: Namespace) -> None:
+def _is_loaded(picture: Picture) -> bool:
+    return picture.has_jobs and not picture.kinds_in("loading")
+
+
+def _is_current(picture: Picture) -> bool:
+    return _is_loaded(picture) and not picture.stale
+
+
+class Waiter:
+    """Turns each picture into what there is to say, and in the end into an exit status."""
+
+    def __init__(self, args: Namespace, session: Session) -> None:
+        self.jobs = AwaitedJobs(args, session.monitor)
         self._args = args
-        self._selector = lens_for(args).selector
-        self._awaited: dict[str, str] = {}
-        self._started: set[str] = set()
+        self._store = session.monitor.store
+        self._until_done = args.goal == "done"
+        self._goal_in_words = "succeeded" if self._until_done else "started"
+        self._began: float | None = None
+        self._has_read = False
+        self._was_current = True
         self._held_up_since: dict[str, float] = {}
         self._said: set[Hashable] = set()
 
-    def subjects(self, jobs: Iterable[Job]) -> list[Job]:
-        jobs = list(jobs)
-        return self._selected(jobs) + [
-            job for name in self._args.names for job in matching(jobs, name, self._args.namespace)
-        ]
-
-    def _selected(self, jobs: Sequence[Job]) -> list[Job]:
-        in_scope = (job for job in jobs if self._selector and self._args.namespace in ("", job.namespace))
-        return [job for job in in_scope if matches_all(self._selector, job.labels)]
-
-    def _say(self, key: Hashable, text: str) -> None:
-        if text and key not in self._said:
+    def say_once(self, key: Hashable, text: str) -> None:
+        if key not in self._said:
             self._said.add(key)
             print_lines(self._args, [[(text, "")]])
             sys.stdout.flush()
 
-    def check(self, picture: Picture, now: float) -> int | None:
-        """The exit status, once there is one."""
-        if not picture.has_jobs or picture.kinds_in("loading"):
-            return None
-        if picture.stale:  # nothing is concluded from an old picture
-            self._say(("stale", picture.stale.reason), f"The picture is stale ({picture.stale.reason}); still waiting.")
-        jobs = [view.job for view in picture.jobs.values()]
-        found = self._selected(jobs)
-        if not (self._awaited or self._started):
-            if picture.stale:
-                return None
-            found += [the_job(jobs, name, self._args.namespace, picture.origin.namespace) for name in self._args.names]
-            if not found:
-                raise KtopError(
-                    f"No job has the labels {self._args.selector}. `ktop status -l` shows what a selector matches."
-                )
-        self._awaited |= {job.uid: job.name for job in found if job.uid not in self._started}
-        for uid, name in list(self._awaited.items()):
-            if status := self._check_job(picture, picture.jobs.get(uid), uid, name, now):
-                return status
-        if self._awaited:
-            return None
-        self._say("all", f"All {len(self._started)} jobs have started." if len(self._started) > 1 else "")
-        return STARTED
+    def check(self, picture: Picture, judged: Picture, now: float) -> int | None:
+        """The exit status, once there is one. `picture` has the jobs' own state, and `judged` their verdicts."""
+        if self._began is None:
+            self._began = now
+        waited = now - self._began
+        if stale := picture.stale or judged.stale:
+            self.say_once(("stale", stale.reason), f"The picture is stale ({stale.reason}); still waiting.")
+        if _is_current(picture):
+            self._has_read = True
+            self.jobs.find(picture)
+            if picture.origin.mode == "live":  # In a recording, a job may be submitted later.
+                self.jobs.require_all(picture)
 
-    def _check_job(self, picture: Picture, view: JobView | None, uid: str, name: str, now: float) -> int | None:
-        if view and (view.job.started or view.job.outcome == "succeeded"):
-            self._say((uid, "started"), f"{self._awaited.pop(uid)} has started.")
-            self._started.add(uid)
+        status = None
+        if self._has_read:
+            status = self._check_jobs(picture, judged, now)
+            self._was_current = _is_current(picture)
+        elif picture.origin.mode == "live":
+            self._check_first_read(picture, waited)
+
+        if status is None and self._is_past_timeout(picture, judged, waited):
+            return self.give_up(picture, "The timeout passed")
+        return status
+
+    def _check_first_read(self, picture: Picture, waited: float) -> None:
+        if picture.stale and waited >= self._args.patience:
+            raise unreadable_error(picture, "there is no telling how far the job has come")
+        if not picture.stale and waited >= _SILENT_LOADING_SECONDS:
+            self.say_once("loading", "The cluster is slow to answer; still waiting.")
+
+    def _is_past_timeout(self, picture: Picture, judged: Picture, waited: float) -> bool:
+        if self._args.timeout is None:
+            return False
+        lacks_verdicts = not _is_loaded(judged) and any(progress.job.waits for progress in self.jobs.pending.values())
+        is_loading = not _is_loaded(picture) or lacks_verdicts
+        grace = _LOADING_GRACE_SECONDS if is_loading and not picture.stale else 0
+        return bool(waited >= self._args.timeout + grace)
+
+    def give_up(self, picture: Picture, why: str) -> int:
+        if not self._has_read:
+            raise unreadable_error(picture, "there is no telling how far the job has come")
+        self.jobs.require_all(picture)
+        names = [progress.job.name for progress in self.jobs.pending.values()]
+        goal = "ended" if self._until_done else "started"
+        caveat = " when last seen" if failed_read(picture) else ""
+        self.say_once("timeout", f"{why}, and {units.listed(names[:3], len(names))} had not {goal}{caveat}.")
+        return exit_status.NOT_YET
+
+    def _check_jobs(self, picture: Picture, judged: Picture, now: float) -> int | None:
+        for progress in list(self.jobs.pending.values()):
+            if status := self._check_job(progress, picture, judged, now):
+                return status
+        if self.jobs.pending or not self.jobs.are_all_found:
             return None
-        if picture.stale:
+        if self._args.selector and not _is_current(picture):
+            return None  # There may be jobs with those labels that have not been seen.
+        if len(self.jobs.reached) > 1:
+            self.say_once("all", f"All {len(self.jobs.reached)} jobs have {self._goal_in_words}.")
+        return exit_status.SUCCESS
+
+    def _check_job(self, progress: Progress, picture: Picture, judged: Picture, now: float) -> int | None:
+        """The status with which this job fails the command, if it does."""
+        view = picture.jobs.get(progress.job.uid)
+        if view and _is_current(picture):
+            progress.observe(view.job)
+        job = progress.job
+        if self._until_done and job.ends is False:
+            raise KtopError(f"{job.name} is a service, which is never done. Leave out --for done.")
+
+        has_reached_goal = job.outcome == "succeeded" if self._until_done else progress.has_run
+        if has_reached_goal:
+            self.say_once((job.uid, "reached"), f"{job.name} has {self._goal_in_words}.")
+            self.jobs.mark_reached(job.uid)
             return None
-        if not view or view.job.outcome:
-            self._say(uid, f"{name} {'failed' if view else 'was deleted'} before it started.")
-            return GONE
-        job, finding = view.job, view.finding
-        # A sweep's jobs wait for one reason, which is said once.
-        speaker = uid if len(self._awaited) < 5 else job.family
-        reason = (finding.verdict, finding.cause, finding.subject) if finding else None
-        self._say((speaker, reason, job.trouble), (words := explanation(picture, view, now)) and f"{name}: {words}")
-        self._say(
-            (speaker, "estimate"),
-            f"{name}: {timing(picture, view, now)}" if uid in picture.estimates and timing(picture, view, now) else "",
-        )
-        if finding and finding.verdict == "never":
-            return NEVER
-        if not view.needs_a_person:
-            self._held_up_since.pop(uid, None)
-        elif now - self._held_up_since.setdefault(uid, now) >= self._args.patience:
-            self._say(uid, f"{name} will not start unless someone acts; giving up.")
-            return OUT_OF_PATIENCE
+        if job.outcome == "failed":
+            return self._report_failure(progress, picture, now)
+        if not _is_current(picture):  # An old picture shows neither a deletion nor a verdict.
+            return None
+        if not view or progress.is_deleted:
+            return self._report_deletion(job, picture)
+
+        if progress.has_run:
+            self.say_once((job.uid, "started"), f"{job.name} has started.")
+        if not job.waits:
+            return self._check_obstacles(view, picture, now)
+        if _is_current(judged) and (judged_view := judged.jobs.get(job.uid)):
+            return self._check_obstacles(judged_view, judged, now)
         return None
 
-    def time_out(self, why: str) -> int:
-        self._say(
-            "timeout",
-            f"{why}, and {units.listed(list(self._awaited.values())[:3], len(self._awaited)) or 'it'} had not started.",
-        )
-        return TIMED_OUT
+    def _report_failure(self, progress: Progress, picture: Picture, now: float) -> int:
+        job = progress.job
+        self.say_once((job.uid, "failure"), f"{job.name}: {explanation(picture, JobView(job), now)}")
+        if progress.has_run:
+            return exit_status.JOB_FAILED
+        self.say_once(job.uid, f"{job.name} failed before it started.")
+        return exit_status.GONE
+
+    def _report_deletion(self, job: Job, picture: Picture) -> int:
+        kind = job.members.kind if job.members.kind and job.members.owner else PODS
+        goal = "ended" if self._until_done else "started"
+        if not self._store.knows(kind, job.namespace):
+            raise KtopError(f"{job.name} can no longer be read. `ktop doctor` shows which rights are missing.")
+        may_have_missed_its_end = self._until_done and picture.states[kind].polled
+        if not self._was_current or may_have_missed_its_end:
+            raise KtopError(
+                f"{job.name} was deleted while it could not be watched, so whether it had {goal} is unknown. "
+                "Check what it left behind."
+            )
+        self.say_once(job.uid, f"{job.name} was deleted before it {goal}.")
+        return exit_status.GONE
+
+    def _check_obstacles(self, view: JobView, picture: Picture, now: float) -> int | None:
+        job = view.job
+        self._explain(view, picture, now)
+        # A job that runs in waves can end although some of its pods never get room beside the others.
+        is_working = job.started and job.state == "partial" and not job.together and not job.trouble
+        if view.finding and view.finding.verdict == "never":
+            return exit_status.NEVER_FITS
+        if is_working or not view.needs_a_person:
+            self._held_up_since.pop(job.uid, None)
+            return None
+        if now - self._held_up_since.setdefault(job.uid, now) < self._args.patience:
+            return None
+        goal = "end" if self._until_done else "start"
+        self.say_once(job.uid, f"{job.name} will not {goal} unless someone acts; giving up.")
+        return exit_status.NEEDS_A_PERSON
+
+    def _explain(self, view: JobView, picture: Picture, now: float) -> None:
+        job, finding = view.job, view.finding
+        # A sweep's jobs wait for one reason, which is said once.
+        speaker = job.uid if len(self.jobs.pending) <= _MOST_JOBS_EXPLAINED_SINGLY else job.family
+        reason = (finding.verdict, finding.cause, finding.subject) if finding else None
+        if words := explanation(picture, view, now):
+            self.say_once((speaker, reason, job.trouble), f"{job.name}: {words}")
+        if job.uid in picture.estimates and (words := timing(picture, view, now)):
+            self.say_once((speaker, "estimate"), f"{job.name}: {words}")
+
+
+async def _follow_whole_cluster(session: Session, waiter: Waiter) -> None:
+    while True:
+        try:
+            await session.connect(may_prompt=True)
+            break
+        except KtopError as error:
+            waiter.say_once(("connect", str(error)), f"{error} Still waiting.")
+            await asyncio.sleep(_RECONNECT_SECONDS)
+    await session.run()
 
 
 async def _wait(args: Namespace) -> int:
-    session, vigil = session_for(args), Vigil(args)
+    session = session_for(args)
+    waiter = Waiter(args, session)
     await session.connect(may_prompt=True)
-    await session.read_only_for([] if args.selector else list(map(bare, args.names)), args.namespace, vigil.subjects)
-    deadline = None
-    async with contextlib.aclosing(session.pictures()) as pictures:
+    names = [] if args.selector else [bare(name) for name in args.names]
+    await session.narrow_to(names, args.namespace)
+
+    # A verdict needs every namespace. A second session reads them once a job is seen to wait, so that the watches on
+    # the jobs themselves are never interrupted, and a start is reported while the rest is still loading.
+    judging = session_for(args) if session.is_narrowed else session
+    judging.is_subject = waiter.jobs.includes
+    following: asyncio.Task[None] | None = None
+
+    async with asyncio.TaskGroup() as tasks, contextlib.aclosing(session.pictures()) as pictures:
         async for picture in pictures:
-            now = session.now()
-            if (status := vigil.check(picture, now)) is not None:
-                return status
-            deadline = deadline or (None if args.timeout is None else now + args.timeout)
-            if deadline and now >= deadline and (picture.has_jobs or now >= deadline + 30):
-                return vigil.time_out("The timeout passed")
-    return vigil.time_out("The file ended")
+            judged = judging.picture if session.is_narrowed else picture
+            status = waiter.check(picture, judged, session.now())
+            if status is not None:
+                break
+            a_job_waits = any(progress.job.waits for progress in waiter.jobs.pending.values())
+            if session.is_narrowed and a_job_waits and not following:
+                judging.on_picture = session.on_picture
+                following = tasks.create_task(_follow_whole_cluster(judging, waiter))
+        else:
+            status = waiter.give_up(picture, "The file ended")
+        if following:
+            following.cancel()
+    return status
 
 
 def run(args: Namespace) -> int:

@@ -15,15 +15,14 @@ from ktop.report.sheet import Page
 async def _read(args: Namespace) -> Picture:
     session = session_for(args)
     await session.connect(may_prompt=True)
-    await session.read_only_for(
-        [bare(args.name)], args.namespace, lambda jobs: matching(jobs, args.name, args.namespace)
-    )
+    session.is_subject = lambda job: bool(matching([job], args.name, args.namespace))
+    await session.narrow_to([bare(args.name)], args.namespace)
     return await session.once()
 
 
 def run(args: Namespace) -> int:
     picture = warned_about(asyncio.run(_read(args)))
-    job = the_job([view.job for view in picture.jobs.values()], args.name, args.namespace, picture.origin.namespace)
+    job = the_job([view.job for view in picture.jobs.values()], args.name, args.namespace, picture)
     view, scene = picture.jobs[job.uid], scene_for(args, picture)
     if args.output:
         print_data(args, json_report.envelope(picture, queues=[], jobs=[json_report.job_entry(picture, view)]))

@@ -1,19 +1,26 @@
 """A session on a live cluster."""
 
 import asyncio
+import dataclasses
+import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
+from ktop.kube.errors import KtopError
 from ktop.kube.event import EVENTS
 from ktop.kube.meta import Stored
 from ktop.kube.metrics import POD_METRICS
-from ktop.kube.requests import Poll
+from ktop.kube.requests import Address, Poll
 from ktop.model.queues import QueueKey
 from ktop.monitor.monitor import Monitor
-from ktop.monitor.picture import Origin, Picture
-from ktop.monitor.session import Session, Subjects, until_set
+from ktop.monitor.picture import JobView, Origin, Picture
+from ktop.monitor.positions import MOST_POLLS, polls_for, queues_of_unknown_order, queues_with_waiters
+from ktop.monitor.session import Session, until_set
 from ktop.monitor.setup import Setup
 from ktop.sources.api import Api
 from ktop.sources.cluster import Cluster
+from ktop.sources.fingerprint import fingerprint
 from ktop.sources.recording import Recorder
 from ktop.sources.stream import Change, Delete, Prune
 
@@ -24,6 +31,20 @@ _MOST_NAMESPACES = 20
 _PARALLEL_POLLS = 8
 
 
+def _spellings(username: str) -> tuple[str, ...]:
+    """A label may name `oidc:ana@example.org` in full, as `ana@example.org`, or as `ana`."""
+    unprefixed = username.rpartition(":")[2]
+    spellings = [username, unprefixed, unprefixed.partition("@")[0]]
+    return tuple(dict.fromkeys(filter(None, spellings)))
+
+
+def _retraction(poll: Poll) -> Change:
+    """An answer that is no longer refreshed must not pass for a current one."""
+    if poll.name:
+        return Delete(poll.kind, poll.namespace, poll.name)
+    return Prune(poll.kind, poll.namespace, set())
+
+
 class LiveSession(Session):
     def __init__(self, setup: Setup, cluster: Cluster, new_recorder: Callable[[], Recorder] | None = None) -> None:
         profile = cluster.profile
@@ -31,11 +52,10 @@ class LiveSession(Session):
         self.cluster = cluster
         self.recorder: Recorder | None = None
         self._new_recorder = new_recorder
-        self._focus: tuple[QueueKey | None, frozenset[str]] = None, frozenset()
-        self._refocused = asyncio.Event()
-        self._polled: set[Poll] = set()
-        self._subjects: Subjects | None = None
-        self._reach: set[str] | None = None
+        self._focused_queue: QueueKey | None = None
+        self._focused_namespaces: frozenset[str] = frozenset()
+        self._unordered_queues: set[QueueKey] = set()
+        self._polls_may_differ = asyncio.Event()
 
     def now(self) -> float:
         return self.cluster.connection.now()
@@ -62,75 +82,88 @@ class LiveSession(Session):
     async def connect(self, may_prompt: bool = False) -> None:
         try:
             await self.cluster.connect(may_prompt)
-            self.recorder = self._new_recorder() if self._new_recorder else None
+            self.monitor.origin = self.monitor.origin._replace(me=_spellings(self.api.username))
+            if self._new_recorder:
+                self._begin_recording(self._new_recorder())
         except BaseException:
             await self.cluster.connection.reset()
             raise
-        name = self.api.username
-        # Such as oidc:ana@example.org or system:serviceaccount:ci:builder.
-        me = tuple(
-            dict.fromkeys(filter(None, [name, name.rpartition(":")[2], name.rpartition(":")[2].partition("@")[0]]))
-        )
-        origin = self.monitor.origin = self.monitor.origin._replace(me=me)
-        if self.recorder:
-            self.recorder.begin(self.now(), origin.label, origin.namespace, me)
-            self.monitor.tap = self._record
         self.publish()
 
-    def _record(self, change: Change, old: Stored | None) -> None:
-        if self.recorder:
-            self.recorder.add(self.now(), change, is_new=old is None)
+    def _begin_recording(self, recorder: Recorder) -> None:
+        def record(change: Change, old: Stored | None) -> None:
+            recorder.add(self.now(), change, is_new=old is None)
+
+        origin = self.monitor.origin
+        cluster = fingerprint(self.cluster.connection)
+        recorder.begin(self.now(), origin.label, origin.namespace, origin.me, cluster=cluster)
+        self.recorder = recorder
+        self.monitor.tap = record
 
     def _apply(self, changes: Sequence[Change]) -> None:
         self.monitor.apply(changes)
         if self.monitor.is_dirty:
             self._wake.set()
 
-    async def read_only_for(self, names: Sequence[str], namespace: str, subjects: Subjects) -> None:
+    def publish(self) -> None:
+        revision = self.picture.revision
+        super().publish()
+        if self.picture.revision != revision:
+            self._polls_may_differ.set()
+
+    async def narrow_to(self, names: Sequence[str], namespace: str) -> None:
+        try:
+            # Someone who reads only a few namespaces has little to gain, and must still learn what they cannot see.
+            if not await self._may_list_everywhere():
+                return
+            namespaces = {namespace} if namespace else await self._namespaces_with(names)
+        except KtopError:
+            return  # Reading everything gives the same answer, and reports the fault if it lasts.
+        if 0 < len(namespaces) <= _MOST_NAMESPACES:
+            self.cluster.read_only_in(namespaces)
+            self.is_narrowed = True
+
+    async def _may_list_everywhere(self) -> bool:
+        kinds = [kind for kind in self.monitor.store.kinds if kind.bulky and self.cluster.discovery.path(kind)]
+        reviews = [self.api.may("list", Address(kind.group, kind.plural)) for kind in kinds]
+        answers = await asyncio.gather(*reviews, return_exceptions=True)
+        return all(answer is True for answer in answers)
+
+    async def _namespaces_with(self, names: Sequence[str]) -> set[str]:
+        """Empty unless every name is found: a job may be known only by its pods' references to it."""
         kinds = [kind for kind in self.monitor.store.kinds if kind.role == "part" and kind is not EVENTS]
-        found = (
-            {namespace} if namespace else set().union(*[await self.api.namespaces_with(name, kinds) for name in names])
-        )
-        if 0 < len(found) <= _MOST_NAMESPACES:
-            self._reach = found
-            self.cluster.read_only_in(found)
-        self._subjects = subjects
-
-    def _widen(self) -> bool:
-        """Reads what turns out to decide the subjects, and returns whether there was any more."""
-        monitor = self.monitor
-        if self._reach is None or not self._subjects or monitor.loading:
-            return False
-        monitor.assemble(self.now())
-        wanted = [
-            system.neighbours(monitor.store, job)
-            for job in self._subjects(monitor.jobs.values())
-            for system in monitor.systems
-        ]
-        reach = self._reach.union(*(found or () for found in wanted))
-        if None not in wanted and reach == self._reach:
-            return False
-        self._reach = None if None in wanted or len(reach) > _MOST_NAMESPACES else reach
-        self.cluster.read_only_in(self._reach)
-        return True
-
-    def _waiting_queues(self) -> set[QueueKey]:
-        monitor = self.monitor
-        jobs = self._subjects(monitor.jobs.values()) if self._subjects else monitor.jobs.values()
-        return {
-            queue for job in jobs if job.queued and job.uid in monitor.views and (queue := monitor.views[job.uid].queue)
-        }
+        namespaces: set[str] = set()
+        for name in names:
+            found = await self.api.namespaces_with(name, kinds)
+            if not found:
+                return set()
+            namespaces |= found
+        return namespaces
 
     async def once(self) -> Picture:
         async with asyncio.TaskGroup() as tasks:
             reading = tasks.create_task(self.cluster.run(self._apply, follow=False))
             await self.cluster.settled()
-            while self._widen():
+            if self.is_narrowed and self._a_subject_waits():
+                self.is_narrowed = False
+                self.cluster.read_only_in(None)
                 await self.cluster.settled()
             self.monitor.settle(self.now())
-            await self._poll(self._position_polls(self._waiting_queues()))
+            await self._poll(self._polls_of_one_picture())
             reading.cancel()
-        return self.monitor.snapshot(self.now())
+        picture = self.monitor.snapshot(self.now())
+        if not self.is_narrowed:
+            return picture
+        # The other namespaces were left out by choice, and must not be reported as unreadable.
+        states = {
+            kind: replace(state, namespaces=None) if kind.bulky else state for kind, state in picture.states.items()
+        }
+        return dataclasses.replace(picture, states=states)
+
+    def _a_subject_waits(self) -> bool:
+        """A verdict depends on every namespace, since they all share the nodes."""
+        self.monitor.assemble(self.now())
+        return any(job.waits and self.is_subject(job) for job in self.monitor.jobs.values())
 
     async def pictures(self) -> AsyncGenerator[Picture, None]:
         published = asyncio.Event()
@@ -140,13 +173,6 @@ class LiveSession(Session):
             while not running.done():
                 await until_set(published, _HEARTBEAT_SECONDS)
                 published.clear()
-                if self._widen():
-                    await self.cluster.settled()
-                    self.monitor.settle(self.now())
-                    self.publish()
-                    continue
-                if self._subjects:
-                    self.focus(min(self._waiting_queues(), default=None), frozenset())
                 yield self.picture
             running.result()
         finally:
@@ -158,7 +184,8 @@ class LiveSession(Session):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.cluster.run(self._apply, follow=True))
                 tasks.create_task(self.keep_publishing())
-                tasks.create_task(self._keep_polling())
+                if not self.is_narrowed:
+                    tasks.create_task(self._keep_polling())
                 if self.recorder:
                     tasks.create_task(self._keep_flushing(self.recorder))
         finally:
@@ -175,37 +202,52 @@ class LiveSession(Session):
         self.publish()
 
     def focus(self, queue: QueueKey | None, namespaces: frozenset[str]) -> None:
-        if (queue, namespaces) != self._focus:
-            self._focus = queue, namespaces
-            self._refocused.set()
+        if (queue, namespaces) != (self._focused_queue, self._focused_namespaces):
+            self._focused_queue, self._focused_namespaces = queue, namespaces
+            self._polls_may_differ.set()
 
-    def _position_polls(self, queues: Iterable[QueueKey]) -> set[Poll]:
-        return {
-            poll
-            for queue in queues
-            for system in self.monitor.systems
-            for poll in system.polls(self.monitor.store, queue)
-        }
+    def _waiting_subjects(self) -> list[JobView]:
+        return [view for view in self.monitor.views.values() if view.job.waits and self.is_subject(view.job)]
+
+    def _polls_of_one_picture(self) -> list[Poll]:
+        waiting = self._waiting_subjects()
+        queues = queues_with_waiters(waiting)
+        # The server's own order is the better one, so it is asked for wherever that is cheap.
+        affordable = queues if len(queues) <= MOST_POLLS else set()
+        return polls_for(self.monitor, queues_of_unknown_order(waiting), affordable)
+
+    def _polls_to_keep_up(self) -> set[Poll]:
+        waiting = self._waiting_subjects()
+        # A queue stays in the set while anyone waits in it, because its order is known only by being polled.
+        self._unordered_queues &= queues_with_waiters(waiting)
+        if not self.picture.kinds_in("loading"):
+            self._unordered_queues |= queues_of_unknown_order(waiting)
+        focused = []
+        if key := self._focused_queue:
+            queue = self.picture.queues.get(key)
+            if not queue or queue.line.waiting:
+                focused.append(key)
+        polls = set(polls_for(self.monitor, focused, self._unordered_queues))
+        if len(self._focused_namespaces) <= _MOST_NAMESPACES:
+            polls |= {Poll(POD_METRICS, "pods", namespace) for namespace in self._focused_namespaces}
+        return polls
 
     async def _keep_polling(self) -> None:
+        """What is newly wanted is asked for at once, and everything again in each round."""
         await self.cluster.settled()
+        polled: set[Poll] = set()
+        next_round = 0.0
         while True:
-            self._refocused.clear()
-            key, namespaces = self._focus
-            queue = self.picture.queues.get(key) if key else None
-            polls = self._position_polls([key] if key and (not queue or queue.line.waiting) else [])
-            if len(namespaces) <= _MOST_NAMESPACES:
-                polls |= {Poll(POD_METRICS, "pods", namespace) for namespace in namespaces}
-            # An answer that is no longer refreshed must not pass for a current one.
-            self._apply(
-                [
-                    Delete(p.kind, p.namespace, p.name) if p.name else Prune(p.kind, p.namespace, set())
-                    for p in self._polled - polls
-                ]
-            )
-            self._polled = polls
-            await self._poll(polls)
-            await until_set(self._refocused, 1.5 * self.cluster.connection.timing.poll)
+            self._polls_may_differ.clear()
+            polls = self._polls_to_keep_up()
+            self._apply([_retraction(poll) for poll in polled - polls])
+            if time.monotonic() >= next_round:
+                await self._poll(polls)
+                next_round = time.monotonic() + 1.5 * self.cluster.connection.timing.poll
+            else:
+                await self._poll(polls - polled)
+            polled = polls
+            await until_set(self._polls_may_differ, next_round - time.monotonic())
             await asyncio.sleep(_CURSOR_REST_SECONDS)
 
     async def _poll(self, polls: Iterable[Poll]) -> None:

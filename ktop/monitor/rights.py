@@ -25,25 +25,27 @@ class Examination(NamedTuple):
     lacking: list[Right]
 
 
+async def _is_allowed(api: "Api", right: Right) -> bool:
+    plural, _, subresource = right.resource.partition("/")
+    return await api.may(right.verb, Address(right.group, plural, right.namespace), subresource)
+
+
 async def examine(api: "Api", picture: Picture, namespace: str) -> Examination:
     """A list that was really refused counts for more than a review, which answers for the rest."""
-    refused, to_review = [], [Right(namespace, "", "pods/log", "get")]
+    lacking = []
+    to_review = [Right(namespace, "", "pods/log", "get")]
     for kind, state in picture.states.items():
         if kind.access == "poll" and api.serves(kind.group):
-            to_review.append(Right(namespace, kind.group, kind.plural, "get" if "/" in kind.plural else "list"))
+            is_subresource = "/" in kind.plural
+            to_review.append(Right(namespace, kind.group, kind.plural, "get" if is_subresource else "list"))
         elif kind.access == "watch" and state.phase != "absent":
-            is_partial = state.phase == "forbidden" or state.namespaces is not None
-            refused += [Right(kind.home, kind.group, kind.plural, "list")] * is_partial
+            if state.phase == "forbidden" or state.namespaces is not None:
+                lacking.append(Right(kind.home, kind.group, kind.plural, "list"))
             to_review.append(Right(kind.home, kind.group, kind.plural, "watch"))
-
-    async def has(right: Right) -> bool:
-        plural, _, subresource = right.resource.partition("/")
-        return await api.may(right.verb, Address(right.group, plural, right.namespace), subresource)
-
     try:
-        answers = await asyncio.gather(*map(has, to_review))
+        answers = await asyncio.gather(*(_is_allowed(api, right) for right in to_review))
     finally:
         await api.close()
-    return Examination(
-        *api.identity, refused + [right for right, may in zip(to_review, answers, strict=True) if not may]
-    )
+    lacking += [right for right, is_allowed in zip(to_review, answers, strict=True) if not is_allowed]
+    server, username, broken = api.identity
+    return Examination(server, username, broken, lacking)

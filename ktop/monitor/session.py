@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ktop.kube.errors import KtopError
@@ -15,8 +15,8 @@ from ktop.monitor.picture import Picture
 if TYPE_CHECKING:  # importing the HTTP client takes longer than reading a small file
     from ktop.sources.api import Api
 
-Subjects = Callable[[Iterable[Job]], Sequence[Job]]
 _SHORTEST_PAUSE = 0.1
+_LONGEST_PAUSE = 1
 _LOADING_PAUSE = 1
 # However much changes, judging takes at most a quarter of the time.
 _REST_PER_WORK = 3
@@ -29,11 +29,19 @@ async def until_set(event: asyncio.Event, seconds: float | None) -> None:
             await event.wait()
 
 
+def _is_due(moment: float | None, now: float) -> bool:
+    return moment is not None and moment <= now
+
+
 class Session:
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
         self.picture = Picture(monitor.origin)
         self.on_picture: Callable[[], None] = lambda: None
+        self.is_subject: Callable[[Job], bool] = lambda job: True
+        """Whether the user asked about this job. Nothing is fetched for the sake of the others."""
+        self.is_narrowed = False
+        """Some namespaces are left out, so the jobs' states are right but their verdicts may not be."""
         self._wake = asyncio.Event()
 
     def now(self) -> float:
@@ -46,8 +54,8 @@ class Session:
     def cue(self) -> None:
         """Prepares for `run`."""
 
-    async def read_only_for(self, names: Sequence[str], namespace: str, subjects: Subjects) -> None:
-        """Allows the source to leave out whatever does not decide these jobs."""
+    async def narrow_to(self, names: Sequence[str], namespace: str) -> None:
+        """Allows the source to read only the namespaces of these jobs. `once` reads the rest if a subject waits."""
 
     def pictures(self) -> AsyncGenerator[Picture, None]:
         """Each new picture, and the last one again at least once a second, until the source ends."""
@@ -98,25 +106,32 @@ class Session:
             estimating: asyncio.Task[None] | None = None
             while True:
                 self._wake.clear()
-                began, now, monitor = time.thread_time(), self.now(), self.monitor
-                published = time.monotonic()
-                if monitor.is_dirty or (monitor.next_alarm or now + 1) <= now:
-                    monitor.settle(now)
+                now = self.now()
+                began, cpu_before = time.monotonic(), time.thread_time()
+                if self.monitor.is_dirty or _is_due(self.monitor.next_alarm, now):
+                    self.monitor.settle(now)
                     self.publish()
-                is_idle = not estimating or estimating.done()
-                if is_idle and (due := monitor.next_estimate) is not None and due <= now:
-                    estimating, is_idle = tasks.create_task(self._estimate(now)), False
-                await asyncio.sleep(max(_SHORTEST_PAUSE, min(1, _REST_PER_WORK * (time.thread_time() - began))))
-                # While only counts change, painting them often would just slow the loading down.
-                while self._is_only_counting() and time.monotonic() < published + _LOADING_PAUSE:
-                    await asyncio.sleep(_SHORTEST_PAUSE / 5)
-                moments = (monitor.next_alarm, monitor.next_estimate if is_idle else None)
-                waits = [
-                    wait
-                    for moment in moments
-                    if moment is not None and (wait := self._seconds_until(moment)) is not None
-                ]
-                await until_set(self._wake, min(waits, default=None))
+                is_estimating = estimating is not None and not estimating.done()
+                if not is_estimating and _is_due(self.monitor.next_estimate, now):
+                    estimating = tasks.create_task(self._estimate(now))
+                    is_estimating = True
+                await self._rest(began, worked=time.thread_time() - cpu_before)
+                await until_set(self._wake, self._seconds_until_due(is_estimating))
+
+    async def _rest(self, began: float, worked: float) -> None:
+        pause = min(_LONGEST_PAUSE, _REST_PER_WORK * worked)
+        await asyncio.sleep(max(_SHORTEST_PAUSE, pause))
+        # While only counts change, painting them often would just slow the loading down.
+        while self._is_only_counting() and time.monotonic() < began + _LOADING_PAUSE:
+            await asyncio.sleep(_SHORTEST_PAUSE / 5)
+
+    def _seconds_until_due(self, is_estimating: bool) -> float | None:
+        """How long until there is work even if nothing changes; None if there will be none."""
+        moments = [self.monitor.next_alarm]
+        if not is_estimating:
+            moments.append(self.monitor.next_estimate)
+        first = min((moment for moment in moments if moment is not None), default=None)
+        return None if first is None else self._seconds_until(first)
 
     def _is_only_counting(self) -> bool:
         awaited = self.picture.kinds_in("loading")

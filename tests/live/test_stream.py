@@ -189,3 +189,22 @@ async def test_a_full_disk_is_reported_and_the_screen_goes_on(plane, ns):
         await ui.see("No space left on device")
         await asyncio.to_thread(plane.create, m.job(ns, "afterwards"))
         await ui.see("afterwards")
+
+
+def test_a_recording_on_standard_output_names_its_cluster_and_no_credential(plane, ns, tmp_path):
+    def record(config):
+        (path := tmp_path / "config").write_text(json.dumps(config))
+        command = [*KTOP, "record", "-", "--duration=0", "--kubeconfig", path]
+        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        assert not [secret for secret in ("admin-secret", "watcher-secret", "hunter2") if secret in text]
+        return text, json.loads(text.partition("\n")[0])["cluster"]
+
+    plane.create(m.job(ns, "piped"))
+    text, cluster = record(plane.config({"token": "admin-secret"}))
+    (tmp_path / "piped").write_text(text)
+    assert ktop("why", "piped", "-n", ns, "-f", tmp_path / "piped").status == 0
+
+    with_password = plane.url.replace("//", "//ana:hunter2@")
+    assert record(plane.config({"token": "watcher-secret"}, server=with_password))[1] == cluster
+    other_address = plane.url.replace("127.0.0.1", "localhost")
+    assert record(plane.config({"token": "admin-secret"}, server=other_address))[1] != cluster

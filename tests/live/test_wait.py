@@ -1,10 +1,15 @@
+import asyncio
 import contextlib
 import subprocess
 
 import pytest
+from aiohttp import web
 
 from tests.conftest import ktop
 from tests.lab import manifests as m
+from tests.lab.plane import stamp, until
+from tests.lab.proxy import FaultyProxy
+from tests.lab.screen import eventually
 from tests.lab.terminal import KTOP
 from tests.live.test_stream import fill_quota
 
@@ -15,10 +20,10 @@ def source(plane, ns):
 
 
 @contextlib.contextmanager
-def waiting(*arguments):
+def waiting(*arguments, first_words="Needs"):
     with subprocess.Popen([*KTOP, "wait", "--timeout=90s", *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
-            assert "Needs" in process.stdout.readline()
+            assert first_words in process.stdout.readline()
             yield process
         finally:
             process.kill()
@@ -50,3 +55,62 @@ def test_wait_fails(plane, ns, source):
     with waiting("stuck", *source) as process:
         plane.delete(stuck)
         assert process.wait() == 6
+
+
+def running_pod(plane, job):
+    return until(lambda: [pod for pod in plane.pods_of(job) if pod["status"]["phase"] == "Running"])[0]
+
+
+def kill_for_memory(plane, pod):
+    ended = {"exitCode": 137, "reason": "OOMKilled", "message": "batch 7 did not fit", "finishedAt": stamp()}
+    [container] = pod["status"]["containerStatuses"]
+    ended["startedAt"] = container["state"]["running"]["startedAt"]
+    container |= {"ready": False, "state": {"terminated": ended}}
+    plane.call("PATCH", f"{plane.path(pod)}/status", {"status": {"phase": "Failed", "containerStatuses": [container]}})
+
+
+def until_done(name, source):
+    return waiting("--for", "done", name, *source, first_words="has started")
+
+
+def test_done_outlasts_a_retry_and_sees_a_success_that_is_cleaned_up_at_once(plane, ns, source):
+    job = plane.create(m.job(ns, "retried", spec={"ttlSecondsAfterFinished": 0}))
+    first = running_pod(plane, job)
+    with until_done("retried", source) as process:
+        kill_for_memory(plane, first)
+        plane.set_phase(running_pod(plane, job), "Succeeded")
+        assert process.wait() == 0
+        assert "retried has succeeded" in process.stdout.read()
+    until(lambda: not plane.get(job))
+
+
+def test_done_gives_the_exit_code_reason_and_message_of_a_job_that_is_cleaned_up_at_once(plane, ns, source):
+    job = plane.create(m.job(ns, "hungry", spec={"backoffLimit": 0, "ttlSecondsAfterFinished": 0}))
+    pod = running_pod(plane, job)
+    with until_done("hungry", source) as process:
+        kill_for_memory(plane, pod)
+        assert process.wait() == 7
+        said = process.stdout.read()
+    assert "exit code 137 (OOMKilled)" in said and "batch 7 did not fit" in said
+
+
+def test_done_tells_a_deletion_from_an_end_and_refuses_a_service(plane, ns, source):
+    job = plane.create(m.service(ns, "chat"), m.job(ns, "dropped"))
+    running_pod(plane, job)
+    with until_done("dropped", source) as process:
+        plane.delete(job)
+        assert process.wait() == 6
+    refused = ktop("wait", "--for=done", "chat", *source)
+    assert (refused.status, "is a service" in refused.err) == (1, True)
+
+
+async def test_a_start_is_reported_while_the_other_namespaces_cannot_be_read(plane, ns):
+    job = plane.create(m.job(ns, "held", spec={"suspend": True}))
+    async with FaultyProxy(plane) as proxy:
+        proxy.interfere = lambda r: web.Response(status=503) if r.path == "/api/v1/pods" else None
+        source = ("--kubeconfig", plane.kubeconfig("watcher", ns, proxy.url))
+        command = [*KTOP, "wait", "held", "-n", ns, "--timeout=30s", *source]
+        process = await asyncio.create_subprocess_exec(*command, stdout=subprocess.DEVNULL)
+        await eventually(lambda: any(path == "/api/v1/pods" for _, path, _ in proxy.requests))
+        await asyncio.to_thread(plane.patch, job, spec={"suspend": False})
+        assert await process.wait() == 0
