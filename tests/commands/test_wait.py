@@ -102,9 +102,22 @@ def test_done_waits_through_an_eviction(story, job):
 def test_the_way_that_its_pods_die_is_not_the_outcome_of_a_deleted_job(story, job, outcome):
     story.start(job)
     story.pass_time()
+    story.world.remove(job)
+    story.write()
     story.world.finish(job, outcome)
     story.world.remove(job)
     assert story.ktop("wait", "train", "--for=done").status == 6
+
+
+@pytest.mark.parametrize(("outcome", "is_evicted"), [("Failed", False), ("Failed", True), ("Complete", True)])
+def test_a_pod_that_will_be_replaced_does_not_end_its_job(story, job, outcome, is_evicted):
+    pod = story.start(job)
+    story.pass_time()
+    story.world.finish(job, outcome)
+    del job["status"]
+    if is_evicted:
+        pod["metadata"]["deletionTimestamp"] = rfc3339(story.world.now)
+    assert story.ktop("wait", "train", "--for=done").status == 5
 
 
 @pytest.mark.parametrize("goal", ["start", "done"])

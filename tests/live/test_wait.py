@@ -73,14 +73,17 @@ def until_done(name, source):
     return waiting("--for", "done", name, *source, first_words="has started")
 
 
-def test_done_outlasts_a_retry_and_sees_a_success_that_is_cleaned_up_at_once(plane, ns, source):
-    job = plane.create(m.job(ns, "retried", spec={"ttlSecondsAfterFinished": 0}))
-    first = running_pod(plane, job)
-    with until_done("retried", source) as process:
-        kill_for_memory(plane, first)
+def test_done_outlasts_an_eviction_and_sees_a_success_that_is_cleaned_up_at_once(plane, ns, source):
+    job = plane.create(m.job(ns, "evicted", spec={"ttlSecondsAfterFinished": 0}))
+    running_pod(plane, job)
+    with until_done("evicted", source) as process:
+        plane.patch(job, spec={"suspend": True})  # This is how Kueue evicts.
+        until(lambda: not plane.pods_of(job))
+        assert "evicted: " in process.stdout.readline()
+        plane.patch(job, spec={"suspend": False})
         plane.set_phase(running_pod(plane, job), "Succeeded")
         assert process.wait() == 0
-        assert "retried has succeeded" in process.stdout.read()
+        assert "evicted has succeeded" in process.stdout.read()
     until(lambda: not plane.get(job))
 
 
