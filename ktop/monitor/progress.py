@@ -19,9 +19,12 @@ def is_being_torn_down(job: Job, store: Store) -> bool:
 
 
 def _can_be_believed(job: Job, store: Store) -> bool:
-    """While its objects are still to be read, only an end that the job itself states is a fact."""
-    if job.members.owner and job.members.owner.ending:
+    """An end that the job itself states is a fact. What is worked out from its pods may not be."""
+    owner = job.members.owner
+    if owner and owner.ending:
         return True
+    if owner and job.outcome and any(pod.meta.deleting for pod in job.members.pods):
+        return False  # An evicted pod may exit with 0, and is replaced all the same.
     states = (state for kind, state in store.states.items() if kind.role == "part")
     return all(state.has_data or state.phase == "forbidden" for state in states)
 
