@@ -29,11 +29,12 @@ from ktop.sources.files import Files
 from ktop.sources.recording import Recorder
 from ktop.systems.kueue.system import Kueue
 from ktop.systems.nodes.system import Nodes
+from ktop.systems.references.system import References
 from ktop.systems.resourcequota.system import ResourceQuotas
 from ktop.systems.volcano.system import Volcano
 
 # From the outermost gate in.
-SYSTEMS = (Kueue(), Volcano(), ResourceQuotas(), Nodes())
+SYSTEMS = (Kueue(), Volcano(), ResourceQuotas(), Nodes(), References())
 _PIPE_WIDTH = 130
 _COLOURS: dict[Role, str] = {
     "dim": "2",

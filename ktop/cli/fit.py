@@ -1,64 +1,65 @@
-"""`ktop fit`: would these manifests start? Nothing is written to the cluster."""
+"""`ktop fit`: would these manifests start? Nothing is stored in the cluster."""
 
+import asyncio
 from argparse import Namespace
+from collections.abc import Sequence
 
-from ktop.cli.common import picture_once, print_data, print_lines, scene_for, session_for, setup_for
-from ktop.monitor.drafts import Fit, Trial, read_drafts, starts_now
-from ktop.report import json_report, units
-from ktop.report.pages.job import explain
-from ktop.report.sheet import Page, Scene
-from ktop.report.text import Span
+from ktop.cli import exit_status
+from ktop.cli.common import print_data, print_lines, scene_for, session_for, setup_for, warned_about
+from ktop.monitor.drafts import Draft, judge_drafts
+from ktop.monitor.picture import Picture
+from ktop.monitor.session import Session
+from ktop.report.fit import Answer, Result, fit_json, fit_lines
+from ktop.sources.manifests.reading import Manifest, read_manifests, record_of, validate
 
-_ANSWERS: dict[str, tuple[int, Span]] = {
-    "never": (3, ("would never fit", "bad")),
-    "blocked": (4, ("would be blocked", "warn")),
-    "stuck": (4, ("would be stuck", "warn")),
-    "unknown": (5, ("cannot be judged", "")),
-    "unsized": (5, ("is of a kind or form that ktop cannot size", "")),
-    "waits": (5, ("would wait", "")),
-    "now": (0, ("would start now", "good")),
-    "no-pods": (0, ("runs no pods; skipped", "dim")),
+# The worst answer comes first, and decides.
+_STATUSES: dict[Answer, int] = {
+    "never": exit_status.NEVER_FITS,
+    "blocked": exit_status.NEEDS_A_PERSON,
+    "stuck": exit_status.NEEDS_A_PERSON,
+    "unknown": exit_status.NOT_YET,
+    "unsized": exit_status.NOT_YET,
+    "waits": exit_status.NOT_YET,
+    "now": exit_status.SUCCESS,
 }
 
 
-def _answer(fit: Fit) -> str:
-    if not (fit.view and fit.view.finding):
-        return "unsized" if fit.draft.has_pods else "no-pods"
-    return "now" if starts_now(fit.view) else fit.view.finding.verdict.replace("starts", "waits")
+async def _read_cluster(
+    args: Namespace, session: Session, manifests: Sequence[Manifest]
+) -> tuple[Picture, list[tuple[Manifest, str]]]:
+    """Also returns the manifests as the server would get them, each with a remark if it was asked and did not say."""
+    await session.connect(may_prompt=True)
+    checked = [(manifest, "") for manifest in manifests]
+    if args.dry_run == "server":
+        # Imported here, because it brings in the HTTP client.
+        from ktop.sources.manifests.dry_run import dry_run
 
-
-def _entry(scene: Scene, fit: Fit) -> json_report.Json:
-    named = {"namespace": fit.draft.namespace, "kind": fit.draft.kind_name, "name": fit.draft.name}
-    job = json_report.job_entry(scene.picture, fit.view) | named | {"uid": None} if fit.view else None
-    return named | {"answer": _answer(fit), "starts_now_in": list(fit.elsewhere), "job": job}
+        try:
+            checked = await dry_run(session.api, manifests, strict=args.validate == "true")
+        finally:
+            await session.api.close()
+    return await session.once(), checked
 
 
 def run(args: Namespace) -> int:
-    session = session_for(args)
-    namespace = args.namespace or session.monitor.origin.namespace or "default"
-    drafts = list(read_drafts(args.manifests, setup_for(args).decoder, namespace))
-    for draft in drafts:
-        session.include(draft.namespace)
-    picture, fits = Trial(session.monitor, picture_once(session).time).judge(drafts)
-    scene, answers = scene_for(args, picture), set(map(_answer, fits))
+    session, decoder = session_for(args), setup_for(args).decoder
+    default_namespace = args.namespace or session.monitor.origin.namespace or "default"
+    manifests = list(read_manifests(args.manifests, decoder, default_namespace))
+    for manifest in manifests:
+        if args.dry_run == "client":
+            validate(manifest, allow_unknown_fields=args.validate == "false")
+        if manifest.namespace:
+            session.include(manifest.namespace)
+
+    live_picture, checked = asyncio.run(_read_cluster(args, session, manifests))
+    warned_about(live_picture)
+    drafts = [Draft(manifest.kind, record_of(manifest, decoder), manifest.is_job) for manifest, _ in checked]
+    picture, fits = judge_drafts(session.monitor, drafts, live_picture.time)
+    results = [Result(manifest, fit, remark) for (manifest, remark), fit in zip(checked, fits, strict=True)]
+
     if args.output:
-        print_data(args, json_report.envelope(picture, manifests=[_entry(scene, fit) for fit in fits]))
+        print_data(args, fit_json(picture, results))
     else:
-        page = Page(min(scene.width, 120))
-        for fit in fits:
-            page.paragraph(
-                [
-                    (f"{fit.draft.kind_name} {fit.draft.namespace}/{fit.draft.name} ", "strong"),
-                    _ANSWERS[_answer(fit)][1],
-                ]
-            )
-            if fit.view:
-                explain(page, scene, fit.view, holders_shown=3)
-            page.say(
-                f"It would start now in queue {units.listed(fit.elsewhere)}."
-                if fit.elsewhere and _answer(fit) != "now"
-                else "",
-                "accent",
-            )
-        print_lines(args, page.sheet("").lines())
-    return next((status for answer, (status, _) in _ANSWERS.items() if answer in answers - {"no-pods"}), 5)
+        print_lines(args, fit_lines(scene_for(args, picture), results))
+    answers = {result.answer for result in results}
+    return next((status for answer, status in _STATUSES.items() if answer in answers), exit_status.NOT_YET)

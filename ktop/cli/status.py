@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from ktop.cli import exit_status
 from ktop.cli.common import picture_once, print_data, print_lines, scene_for, session_for
 from ktop.report import health, json_report, units
+from ktop.report.filters import hidden_by_filters
 from ktop.report.job_table import job_table
 from ktop.report.queue_table import queue_table
-from ktop.report.sheet import Scene, Sheet
+from ktop.report.sheet import Scene, Sheet, notice
 from ktop.report.text import Line
 
 _NARROWEST_JOB_TABLE = 130
@@ -43,6 +44,9 @@ def _text(scene: Scene, wide: bool, headers: bool) -> Iterator[Line]:
     if headers and not scene.selection.shown:
         yield []
         yield from health.nothing_here(scene).lines()
+    elif headers and (hidden := hidden_by_filters(scene.selection)):
+        yield []
+        yield from notice("", hidden, scene.width).lines()
 
 
 def run(args: Namespace) -> int:

@@ -109,6 +109,7 @@ RUNTIME_CLASSES = Kind(
     RuntimeClassObject,
     lambda wire, meta: RuntimeClass(meta, parse_amounts(wire.overhead.pod_fixed), wire.scheduling.tolerations),
     gives="the overhead of sandboxed pods",
+    noun="runtime class",
     namespaced=False,
     role="defaults",
 )
@@ -119,6 +120,7 @@ PRIORITY_CLASSES = Kind(
     PriorityClassObject,
     read_priority_class,
     gives="the priority of jobs that have no pod yet",
+    noun="priority class",
     namespaced=False,
     role="defaults",
 )

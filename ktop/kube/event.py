@@ -76,6 +76,7 @@ EVENTS = Kind(
     _read,
     gives="refusals word for word, and jobs of unknown kinds that have no pod",
     indexes={"autoscaler": lambda event: event.reason in AUTOSCALER_REASONS or None},
+    refers_to=lambda event: ("resourcequotas",) if event.is_refusal and "exceeded quota: " in event.text else (),
     role="part",
     bulky=True,
     # A Workload's events repeat its conditions.

@@ -35,6 +35,10 @@ class Kind(Generic[R]):
     """The one namespace where it is looked for."""
     only_with: str = ""
     """An API group without which it is of no use."""
+    noun: str = ""
+    """What users call it, for a kind that jobs refer to by name."""
+    optional: bool = False
+    """Hardly any verdict needs it, so ktop does not warn that it cannot be read."""
     refers_to: Callable[[R], Iterable[str]] = lambda record: ()
     """Kinds that must exist if this record does: a dump that lacks them is incomplete, not empty."""
 
@@ -57,6 +61,8 @@ class KindState(Record, omit_defaults=True):
     polled: bool = False
     assumed: bool = False
     """A file does not say how much of the cluster it holds."""
+    none_in_file: bool = False
+    """A file has no object of the kind, which is taken as empty although it may have been left out."""
 
     @property
     def has_data(self) -> bool:
@@ -66,3 +72,4 @@ class KindState(Record, omit_defaults=True):
 LOADING = KindState("loading")
 SYNCED = KindState("synced")
 ABSENT = KindState("absent")
+FORBIDDEN = KindState("forbidden", "forbidden")

@@ -81,5 +81,6 @@ NAMESPACES = Kind(
     Object,
     lambda wire, meta: Named(meta),
     gives="whether a queue's namespace selector admits a job",
+    noun="namespace",
     namespaced=False,
 )

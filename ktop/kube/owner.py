@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Labels, Message, Meta, Record, true_condition
+from ktop.kube.references import Reference, references_in
 from ktop.kube.shape import Shape, Template, shape_of
 
 Outcome = Literal["succeeded", "failed"]
@@ -19,6 +20,7 @@ class PodSet(Record):
     minimum: int = 1
     runs: int | None = None
     """How many must succeed; None for pods that are replaced for ever."""
+    references: tuple[Reference, ...] = ()
 
 
 class Ending(Record):
@@ -61,6 +63,8 @@ class OwnerKind(Kind[Owner]):
     """It makes no progress until the minimum of every set runs."""
     delegates: bool = False
     """Its pods come from the owners that it creates."""
+    creates_claims: bool = False
+    """Its controller can create volume claims, so one that its template names need not exist yet."""
     suspend_field: tuple[str, ...] = ()
 
 
@@ -82,7 +86,7 @@ def owner_kind(
 
 
 def pod_set(name: str, template: Template, count: int, minimum: int = 1, runs: int | None = None) -> PodSet:
-    return PodSet(name, shape_of(template.spec), count, min(minimum, count), runs)
+    return PodSet(name, shape_of(template.spec), count, min(minimum, count), runs, references_in(template.spec))
 
 
 def tags_of(templates: Iterable[Template]) -> Labels:

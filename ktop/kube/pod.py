@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
 from ktop.kube.quantity import Written, larger_of, parse_amounts
-from ktop.kube.shape import PodSpec, Shape, shape_of
+from ktop.kube.references import CLAIM_TEMPLATES, Reference, references_in
+from ktop.kube.shape import Name, PodSpec, Shape, shape_of
 
 _STARTING_UP = ("", "ContainerCreating", "PodInitializing")
 # The kubelet retries these for ever, and they count against no backoff limit.
@@ -51,6 +52,7 @@ class PodStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[Name, ...] = ()
 
 
 class PodObject(Object):
@@ -95,6 +97,8 @@ class Pod(Record):
     unschedulable: Message | None
     disruption: Message | None
     failure: Failure | None = None
+    references: tuple[Reference, ...] = ()
+    """The objects that it names, for as long as it has no node."""
 
     @property
     def live(self) -> bool:
@@ -163,7 +167,15 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
         unschedulable=unschedulable,
         disruption=disruption,
         failure=failure,
+        references=() if spec.node_name else _references(wire),
     )
+
+
+def _references(wire: PodObject) -> tuple[Reference, ...]:
+    references = references_in(wire.spec)
+    if wire.status.resource_claim_statuses:  # its claims have been made, so their templates no longer matter
+        return tuple(reference for reference in references if reference.kind is not CLAIM_TEMPLATES)
+    return references
 
 
 def _run(container: ContainerStatus, current: StateDetail, previous: StateDetail | None) -> ContainerRun:

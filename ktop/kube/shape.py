@@ -66,6 +66,19 @@ class Name(Wire):
     name: str = ""
 
 
+class ResourceClaim(Wire):
+    name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class VolumeClaim(Wire):
+    claim_name: str = ""
+
+
+class Volume(Wire):
+    persistent_volume_claim: VolumeClaim | None = None
+
+
 class PodSpec(Wire):
     containers: tuple[ContainerSpec, ...] = ()
     init_containers: tuple[ContainerSpec, ...] = ()
@@ -76,7 +89,9 @@ class PodSpec(Wire):
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[Spread, ...] = ()
-    resource_claims: tuple[Name, ...] = ()
+    resource_claims: tuple[ResourceClaim, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    service_account_name: str = ""
     scheduling_gates: tuple[Name, ...] = ()
     scheduler_name: str = ""
     runtime_class_name: str = ""
@@ -179,7 +194,7 @@ def _shared(shape: Shape) -> Shape:
 
 
 def shape_of(spec: PodSpec) -> Shape:
-    key = _encode(msgspec.structs.replace(spec, node_name="", scheduling_gates=()))
+    key = _encode(msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=()))
     if (shape := _by_spec.get(key)) is None:
         shape = _by_spec[key] = _shared(_read(spec))
     return shape

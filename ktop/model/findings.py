@@ -64,6 +64,15 @@ class NodeFacts(Record):
     ruled_out: tuple[tuple[str, int], ...] = ()
 
 
+class Missing(Record):
+    """An object that a job names, and that does not exist."""
+
+    noun: str
+    namespace: str
+    name: str
+    nearest: str
+
+
 class Finding(Record):
     verdict: Verdict
     cause: Cause
@@ -87,6 +96,7 @@ class Finding(Record):
     suggestion: str = ""
     violation: Violation | None = None
     nodes: NodeFacts | None = None
+    missing: Missing | None = None
     until: float = 0
     clear_since: float = 0
     """For `starting`: the latest moment at which something may still have been in its way."""
@@ -119,11 +129,17 @@ def unsure(finding: Finding, lacking: str) -> Finding:
 
 @lru_cache(maxsize=256)
 def _closest(name: str, names: tuple[str, ...]) -> str:
-    return next(iter(get_close_matches(name, names, n=1, cutoff=0.5) or (names if len(names) == 1 else ())), "")
+    return next(iter(get_close_matches(name, names, n=1, cutoff=0.5)), "")
+
+
+def nearest_name(name: str, existing: Iterable[str]) -> str:
+    return _closest(name, tuple(sorted(existing)))
 
 
 def missing_queue(gate: str, name: str, existing: Iterable[str]) -> Finding:
-    return Finding("blocked", "queue-missing", gate, name, suggestion=_closest(name, tuple(sorted(existing))))
+    names = list(existing)
+    suggestion = names[0] if len(names) == 1 else nearest_name(name, names)
+    return Finding("blocked", "queue-missing", gate, name, suggestion=suggestion)
 
 
 def rank_holders(holds: Iterable[Hold], unseen: bool = False) -> Holders:

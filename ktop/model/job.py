@@ -9,6 +9,7 @@ from ktop.kube.meta import Condition, Labels, Message, Record, Ref, Stored
 from ktop.kube.owner import Ending, Outcome, Owner, OwnerKind, PodSet
 from ktop.kube.pod import ENDLESS_TROUBLE, Failure, Pod
 from ktop.kube.quantity import Amounts
+from ktop.kube.references import Reference
 from ktop.kube.selectors import Toleration
 from ktop.kube.shape import Batch, Shape
 
@@ -45,6 +46,8 @@ class Ticket(Record):
     """Those that admission may yet add to its pods."""
     conditions: tuple[Condition, ...] = ()
     alias: Ref | None = None
+    references: tuple[Reference, ...] = ()
+    """Objects that must exist before the system takes the job."""
 
 
 class Part(Record):
@@ -125,6 +128,8 @@ class Job(Record):
     """The queueing systems' own objects for it."""
     draft: bool
     members: Members
+    references: tuple[Reference, ...] = ()
+    """The named objects without which its next pods cannot run."""
 
     @property
     def uid(self) -> str:

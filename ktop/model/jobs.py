@@ -21,6 +21,7 @@ from ktop.model.job import Eviction, Family, Job, Members, Part, State, Ticket
 from ktop.model.owners import OwnerGraph
 from ktop.model.parts import PartFinder, as_created, loose_parts, refused_part, tolerating, unseen_part, with_gang
 from ktop.model.people import UserRule, name_stem
+from ktop.model.references import needed_references
 from ktop.model.store import Store
 from ktop.model.system import Applicant, System
 
@@ -94,7 +95,7 @@ class JobBuilder:
         deadline, time_limit = _limits(found, tickets, started)
         runs = pod_sets[0].runs if top and len(pod_sets) == 1 else None
         others = tuple((self._graph.kinds[r.meta.uid], r) for r in (*found.owners, *found.claims) if r is not top)
-        return Job(
+        job = Job(
             ref=ref,
             namespace=found.meta.namespace,
             labels=found.meta.labels,
@@ -130,6 +131,8 @@ class JobBuilder:
             draft=uid.startswith(DRAFT),
             members=Members(found.kind, top, tuple(pods), tuple(found.events), others),
         )
+        references = needed_references(job)
+        return replace(job, references=references) if references else job
 
     def _gather(self, uid: str) -> _Found | None:
         root = self._graph.records.get(uid)

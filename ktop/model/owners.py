@@ -22,6 +22,14 @@ class OwnerGraph:
         self._children: dict[str, dict[str, Stored]] = {}
         self._touched: set[str] = set()
 
+    def fork(self) -> "OwnerGraph":
+        fork = OwnerGraph(self._adopters)
+        fork.records = dict(self.records)
+        fork.kinds = dict(self.kinds)
+        fork._children = {uid: dict(children) for uid, children in self._children.items()}
+        fork._touched = set(self._touched)
+        return fork
+
     def owner_of(self, record: Stored) -> Ref | None:
         if not (owner := record.meta.owner):
             for adopt in self._adopters:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ktop.kube.meta import Record
 from ktop.kube.node import Node
 from ktop.kube.quantity import Amounts
@@ -55,6 +57,7 @@ class Line(Record):
 
     jobs: tuple[str, ...] = ()
     running: int | None = None
+    """None, like `waiting`, when some of its jobs cannot be read and the queue does not count them itself."""
     waiting: int | None = None
     oldest: float = 0
     last_start: float = 0
@@ -84,6 +87,10 @@ class Seat(NamedTuple):
 class NodeRoom(NamedTuple):
     node: Node
     requested: Amounts | None
+
+
+def uncounted(line: Line) -> Line:
+    return replace(line, running=None, waiting=None)
 
 
 def line_of(jobs: Iterable[Job]) -> Line:

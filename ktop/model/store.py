@@ -1,6 +1,7 @@
 """Every object that ktop knows, with its indexes and how current each kind is."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from copy import copy
 from typing import Any, NamedTuple, TypeVar
 
 from ktop.kube.kind import LOADING, SYNCED, Kind, KindState, R
@@ -22,6 +23,12 @@ class _Bucket(dict[Key, Any]):
     def __init__(self) -> None:
         self.summary: Any = None
 
+    def fork(self) -> "_Bucket":
+        fork = _Bucket()
+        fork.update(self)
+        fork.summary = self.summary
+        return fork
+
 
 class Store:
     def __init__(self, kinds: Iterable[Kind[Any]]) -> None:
@@ -32,6 +39,18 @@ class Store:
         self._indexes: dict[tuple[Kind[Any], str], dict[Hashable, _Bucket]] = {
             (kind, index): {} for kind in self.kinds for index in kind.indexes
         }
+
+    def fork(self) -> "Store":
+        """A copy that shares the records, which are immutable."""
+        fork = copy(self)
+        fork.states = dict(self.states)
+        fork.malformed = dict(self.malformed)
+        fork._objects = {kind: dict(objects) for kind, objects in self._objects.items()}
+        fork._indexes = {
+            index: {value: bucket.fork() for value, bucket in buckets.items()}
+            for index, buckets in self._indexes.items()
+        }
+        return fork
 
     def replace(self, kind: Kind[Any], key: Key, record: Stored | None) -> Edit | None:
         """Stores or removes an object. A change that leaves it equal is dropped."""
@@ -93,6 +112,10 @@ class Store:
     def has_all(self, kind: Kind[Any]) -> bool:
         """Whether its objects outweigh a status that a stopped controller no longer updates."""
         return self.knows(kind) and not self.states[kind].assumed and not any(of is kind for of, _ in self.malformed)
+
+    def has_seen(self, kind: Kind[Any], namespace: str | None = None) -> bool:
+        """As `knows`, but not for a kind that is merely assumed to be empty because a file has none of it."""
+        return self.knows(kind, namespace) and not self.states[kind].none_in_file
 
     def knows(self, kind: Kind[Any], namespace: str | None = None) -> bool:
         """Whether the absence of an object means that it does not exist: in one namespace, or anywhere."""

@@ -129,6 +129,10 @@ class System:
     def polls(self, store: Store, queue: QueueKey) -> Iterable[Poll]:
         return ()
 
+    def with_status(self, store: Store, kind: Kind[Any], record: Stored) -> Stored:
+        """An object from a manifest, with the status that it would have once applied."""
+        return record
+
     def submitted(self, store: Store, job: Job, queue: str) -> Iterable[tuple[Kind[Any], Stored]]:
         """The objects that the system would create for a draft sent to this queue."""
         return ()

@@ -1,128 +1,148 @@
-"""Judges manifests as if they had just been submitted, without touching the cluster."""
+"""Judges manifests as if they had just been submitted. It works on a fork, so the live picture never sees them."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from ktop.kube.errors import KtopError
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Meta, Object, Ref, Stored, group_of
+from ktop.kube.meta import Meta, Ref, Stored
+from ktop.kube.node import NAMESPACES
 from ktop.kube.owner import Owner, PodSet
+from ktop.kube.owners import JOBS
 from ktop.kube.pod import Pod
+from ktop.kube.references import Reference
 from ktop.model.jobs import DRAFT
+from ktop.model.system import System
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import JobView, Picture
-from ktop.sources.decode import Decoder, identify
-from ktop.sources.documents import InputFile, documents
-from ktop.sources.stream import Delete, Put
+from ktop.sources.stream import Put
 
 
 class Draft(NamedTuple):
-    kind_name: str
-    namespace: str
-    name: str
-    kind: Kind[Any] | None = None
-    """None when ktop cannot size it."""
-    record: Stored | None = None
-    has_pods: bool = True
+    """One object of a manifest."""
+
+    kind: Kind[Any] | None
+    record: Stored | None
+    is_job: bool
 
 
 class Fit(NamedTuple):
-    draft: Draft
-    view: JobView | None
-    elsewhere: Sequence[str] = ()
+    view: JobView | None = None
+    """None for what is not a job, or is one that ktop cannot size."""
+    other_queues: Sequence[str] = ()
     """The user's other queues in which it would start now."""
-
-
-def read_drafts(paths: Sequence[str], decoder: Decoder, namespace: str) -> Iterator[Draft]:
-    for file in map(InputFile, paths):
-        for document in documents(file):
-            named = identify(document.raw)
-            kinds = decoder.kinds_named(group_of(document.api_version), document.kind)
-            where = str(named.namespace or namespace)
-            if not (kind := next((kind for kind in kinds if kind.role == "part" and kind.name != "Event"), None)):
-                yield Draft(document.kind, where, str(named.name), has_pods=b'"containers"' in bytes(document.raw))
-                continue
-            change = decoder.change(kind, document.raw)
-            if isinstance(change, Delete):
-                raise KtopError(f"{file.name}: {document.kind} {named.name}: {change.malformed}. Fix the manifest.")
-            meta = change.record.meta
-            fresh = _unstarted(decoder, kind, change.wire)
-            yield Draft(document.kind, where, meta.name or f"{meta.prefix}*", kind if _has_size(fresh) else None, fresh)
-
-
-def _unstarted(decoder: Decoder, kind: Kind[Any], wire: Object | None) -> Stored | None:
-    """A manifest saved from a cluster still has its status."""
-    assert wire
-    fresh = type(wire)(**{name: getattr(wire, name) for name in ("metadata", "spec")})
-    change = decoder.change(kind, fresh)
-    return change.record if isinstance(change, Put) else None
-
-
-def _has_size(record: Stored | None) -> bool:
-    if isinstance(record, Pod):
-        return bool(record.shape.containers)
-    sets: Sequence[Any] = getattr(record, "pod_sets", ())
-    return any(pods.count for pods in sets) and all(pods.shape.containers for pods in sets)
-
-
-class Trial:
-    def __init__(self, monitor: Monitor, now: float) -> None:
-        self._monitor = monitor
-        self._now = now
-        self._job_kind = next(kind for kind in monitor.store.kinds if kind.key == "jobs.batch")
-
-    def judge(self, drafts: Sequence[Draft]) -> tuple[Picture, list[Fit]]:
-        """The drafts are submitted together, in order."""
-        uids = [self._add(draft, f"{DRAFT}{number:06}") if draft.kind else "" for number, draft in enumerate(drafts)]
-        self._monitor.assemble(self._now)
-        for uid in uids:
-            self._submit(uid, "")
-        picture = self._monitor.snapshot(self._now)
-        return picture, [
-            Fit(d, picture.jobs.get(uid), self._elsewhere(uid)) for d, uid in zip(drafts, uids, strict=True)
-        ]
-
-    def _add(self, draft: Draft, uid: str) -> str:
-        kind, record = draft.kind, draft.record
-        assert kind and record
-        old = record.meta
-        meta = Meta(draft.namespace, uid, uid, self._now, old.labels, old.annotations, prefix=old.prefix or draft.name)
-        if isinstance(record, Pod):  # as its own template, so that defaults apply
-            kind, record = self._job_kind, Owner(meta, (PodSet("main", record.shape, 1, runs=1),))
-        elif isinstance(record, Owner):
-            kind = kind if kind.access == "watch" else self._job_kind
-            # Manifests for Kueue are often written suspended, for Kueue to resume.
-            record = replace(record, meta=meta, suspended=False)
-        else:
-            record = replace(record, meta=replace(meta, owner=Ref(uid, kind.group, kind.name, uid), uid=f"{uid}/claim"))  # type: ignore[type-var]
-        self._monitor.apply([Put(kind, record)])
-        return uid
-
-    def _submit(self, uid: str, queue: str, only: str = "") -> None:
-        monitor = self._monitor
-        if job := monitor.jobs.get(uid):
-            systems = (system for system in monitor.systems if only in ("", system.name))
-            monitor.apply([Put(*made) for system in systems for made in system.submitted(monitor.store, job, queue)])
-
-    def _elsewhere(self, uid: str) -> list[str]:
-        monitor, found = self._monitor, []
-        job = monitor.jobs.get(uid)
-        for system in monitor.systems if job and job.members.owner else ():
-            for queue in list(system.other_queues(monitor.store, job)) if job else ():
-                self._submit(uid, queue, system.name)
-                monitor.settle(self._now)
-                if starts_now(monitor.views[uid]):
-                    found.append(queue)
-                self._submit(uid, "", system.name)
-                monitor.settle(self._now)
-        return found
+    unverified: Sequence[Reference] = ()
+    """What it names, where ktop cannot see whether that exists."""
+    exists_already: bool = False
 
 
 def starts_now(view: JobView) -> bool:
-    return (
-        view.finding is not None
-        and view.finding.verdict == "starts"
-        and view.finding.cause in ("starting", "preempting")
+    finding = view.finding
+    return finding is not None and finding.verdict == "starts" and finding.cause in ("starting", "preempting")
+
+
+def judge_drafts(monitor: Monitor, drafts: Sequence[Draft], now: float) -> tuple[Picture, list[Fit]]:
+    """The drafts are applied together. Its jobs are submitted in order, after all else, such as their queue."""
+    fork = monitor.fork()
+    for kind, record, is_job in drafts:
+        if kind and record and not is_job:
+            _apply(fork, kind, record)
+    uids = [_create_job(fork, draft, f"{DRAFT}{number:06}", now) for number, draft in enumerate(drafts)]
+    fork.assemble(now)
+    submitted = [uid for uid in uids if uid in fork.jobs]
+    for system in fork.systems:
+        _submit(fork, system, submitted)
+    picture = fork.snapshot(now)
+    other_queues = _queues_that_start_them(fork, submitted, now)
+
+    fits = []
+    for draft, uid in zip(drafts, uids, strict=True):
+        if not (view := picture.jobs.get(uid)):
+            fits.append(Fit())
+            continue
+        unverified = [r for r in view.job.references if not _is_verified(fork, r, view.job.namespace)]
+        fits.append(Fit(view, other_queues[uid], unverified, _exists(monitor, draft)))
+    return picture, fits
+
+
+def _apply(fork: Monitor, kind: Kind[Any], record: Stored) -> None:
+    """An object that may already exist unseen is left out, unless only its name matters."""
+    if not (kind.noun or fork.store.knows(kind, record.meta.namespace)):
+        return
+    for system in fork.systems:
+        record = system.with_status(fork.store, kind, record)
+    fork.apply([Put(kind, record)])
+
+
+def _has_size(record: Stored) -> bool:
+    if isinstance(record, Pod):
+        return bool(record.shape.containers)
+    pod_sets: Sequence[Any] = getattr(record, "pod_sets", ())
+    return any(pods.count for pods in pod_sets) and all(pods.shape.containers for pods in pod_sets)
+
+
+def _create_job(fork: Monitor, draft: Draft, uid: str, now: float) -> str:
+    """The uid is also its name, so that it replaces no job of the cluster's."""
+    kind, record = draft.kind, draft.record
+    if not (kind and record and draft.is_job and _has_size(record)):
+        return ""
+    written = record.meta
+    meta = Meta(
+        namespace=written.namespace,
+        name=uid,
+        uid=uid,
+        created=now,
+        labels=written.labels,
+        annotations=written.annotations,
+        prefix=written.prefix or written.name,
     )
+    if isinstance(record, Pod):
+        # As a Job of one pod, so that it is sized like a template and gets the API server's defaults.
+        pod_set = PodSet("main", record.shape, count=1, runs=1, references=record.references)
+        fork.apply([Put(JOBS, Owner(meta, (pod_set,)))])
+    elif isinstance(record, Owner):
+        # A CronJob is not watched, and stands for the next Job that it creates.
+        fork.apply([Put(kind if kind.access == "watch" else JOBS, replace(record, meta=meta))])
+    else:
+        # A queueing system's own object, such as a Workload, is the only part of its job.
+        meta = replace(meta, uid=f"{uid}/part", owner=Ref(uid, kind.group, kind.name, uid))
+        fork.apply([Put(kind, replace(record, meta=meta))])  # type: ignore[type-var]
+    return uid
+
+
+def _submit(fork: Monitor, system: System, uids: Iterable[str], queue: str = "") -> None:
+    for uid in uids:
+        fork.apply([Put(*created) for created in system.submitted(fork.store, fork.jobs[uid], queue)])
+
+
+def _queues_that_start_them(fork: Monitor, uids: Sequence[str], now: float) -> defaultdict[str, list[str]]:
+    """The jobs that wait are moved to another queue together, so the advice holds even if all of it is taken."""
+    found: defaultdict[str, list[str]] = defaultdict(list)
+    for system in fork.systems:
+        moves: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
+        for uid in uids:
+            if fork.jobs[uid].members.owner:
+                for queue in system.other_queues(fork.store, fork.jobs[uid]):
+                    moves[queue, starts_now(fork.views[uid])].append(uid)
+        for (queue, _), moved in sorted(moves.items()):
+            trial = fork.fork()
+            _submit(trial, system, moved, queue)
+            trial.settle(now)
+            for uid in moved:
+                if starts_now(trial.views[uid]):
+                    found[uid].append(queue)
+    return found
+
+
+def _is_verified(fork: Monitor, reference: Reference, namespace: str) -> bool:
+    kind = reference.kind
+    exists = fork.store.get(kind, reference.name, namespace if kind.namespaced else "")
+    return bool(exists) or kind is NAMESPACES or fork.store.has_seen(kind, namespace)
+
+
+def _exists(monitor: Monitor, draft: Draft) -> bool:
+    if not draft.kind or not draft.record or draft.kind.access != "watch":
+        return False
+    return monitor.store.get(draft.kind, draft.record.meta.name, draft.record.meta.namespace) is not None

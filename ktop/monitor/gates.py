@@ -21,6 +21,15 @@ class Gate:
         self._shared: dict[tuple[Scope, ...], tuple[Scope, ...]] = {}
         self._dirty: set[Scope] = {EVERY_SCOPE}
 
+    def fork(self, store: Store) -> "Gate":
+        fork = Gate(self.system, store)
+        fork.judgements = dict(self.judgements)
+        fork.hindered = dict(self.hindered)
+        fork._members = {scope: set(members) for scope, members in self._members.items()}
+        fork._scopes = dict(self._scopes)
+        fork._dirty = set(self._dirty)
+        return fork
+
     def note_edit(self, edit: Edit) -> None:
         if EVERY_SCOPE not in self._dirty:
             self._dirty.update(self.system.touched_by(self._store, edit))
@@ -74,7 +83,7 @@ class Gate:
         """Whether what the gates further out should know of this job has changed."""
         old = self.hindered.pop(uid, None)
         for finding in self.findings_of(uid) if job and job.waits else ():
-            if finding.verdict in ("never", "stuck"):
+            if finding.verdict in ("never", "stuck") or finding.missing:
                 self.hindered[uid] = "cannot-run"
             elif finding.cause != "starting" and not finding.blind and job and not job.queued:
                 self.hindered.setdefault(uid, "waits")

@@ -3,6 +3,7 @@
 from bisect import insort
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from itertools import count
 
 from ktop.model.job import Family, Job
@@ -52,6 +53,12 @@ class History:
         self._queues: Mapping[QueueKey, QueueHistory] = {}
         self._published: tuple[Sequence[Activity], Mapping[str, tuple[Activity, ...]]] | None = None
 
+    def fork(self) -> "History":
+        """Only what estimates need."""
+        fork = History()
+        fork.families = deepcopy(self.families)
+        return fork
+
     def learn(self, job: Job) -> None:
         if job.ends is False or job.draft:
             return
@@ -91,7 +98,7 @@ class History:
             return
         samples = self._samples.setdefault(key, [])
         uses = (meter.used / meter.scale for meter in queue.meters if meter.used is not None and meter.scale)
-        sample = Sample(now, max(uses, default=None), queue.line.waiting or 0)
+        sample = Sample(now, max(uses, default=None), queue.line.waiting)
         if samples and samples[-1].time // _THINNING[0][1] == now // _THINNING[0][1]:
             samples[-1] = sample._replace(time=samples[-1].time)
         elif not samples or samples[-1][1:] != sample[1:]:

@@ -39,6 +39,7 @@ Tap = Callable[[Change, Stored | None], None]
 class Monitor:
     def __init__(self, setup: Setup, origin: Origin) -> None:
         self.origin = origin
+        self._setup = setup
         self.systems: Sequence[System] = setup.systems
         self.store = Store(setup.kinds)
         self.graph = OwnerGraph([system.adopt for system in setup.systems])
@@ -65,6 +66,18 @@ class Monitor:
         self._has_jobs = False
         self._parts_loaded: float | None = None
         self._revision = 0
+
+    def fork(self) -> "Monitor":
+        """A copy in which objects can be added, changed and removed. Neither it nor this one affects the other."""
+        fork = Monitor(self._setup, self.origin)
+        fork.store, fork.graph, fork.history = self.store.fork(), self.graph.fork(), self.history.fork()
+        fork.jobs, fork.views = dict(self.jobs), dict(self.views)
+        fork._estimator = Estimator(fork.jobs, fork.history)
+        fork._builder = JobBuilder(fork.store, fork.graph, self.systems, self._setup.users)
+        fork._gates = [gate.fork(fork.store) for gate in self._gates]
+        fork._queues, fork._nodes, fork._has_jobs = self._queues, self._nodes, self._has_jobs
+        fork._unmerged, fork._clear, fork._alarms = set(self._unmerged), dict(self._clear), dict(self._alarms)
+        return fork
 
     def apply(self, changes: Iterable[Change]) -> None:
         store = self.store
@@ -337,7 +350,7 @@ class Monitor:
 
 
 def _reach(state: KindState) -> tuple[object, ...]:
-    return state.has_data, state.namespaces, state.phase == "absent", state.phase == "loading"
+    return state.has_data, state.none_in_file, state.namespaces, state.phase == "absent", state.phase == "loading"
 
 
 def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:

@@ -67,7 +67,7 @@ class Sample(NamedTuple):
     time: float
     use: float | None
     """Of the tightest resource, as a fraction of the quota."""
-    waiting: int
+    waiting: int | None
 
 
 class QueueHistory(Record):

@@ -13,7 +13,7 @@ from ktop.monitor.picture import JobView, Picture
 ProblemKind = Literal["never", "blocked", "queue", "stalled", "stuck", "trouble", "outage", "overpromised"]
 
 
-@dataclass
+@dataclass(eq=False)
 class Problem:
     kind: ProblemKind
     culprits: list[JobView] = field(default_factory=list)
@@ -26,6 +26,12 @@ class Problem:
     nodes: list[str] = field(default_factory=list)
     promised: tuple[str, int, int] | None = None
     """A resource, the quotas' sum, and what the nodes have."""
+
+    def absorb(self, other: "Problem") -> None:
+        known = {view.job.uid for view in self.culprits}
+        self.culprits += [view for view in other.culprits if view.job.uid not in known]
+        self.affected += other.affected
+        add_to(self.cost, other.cost)
 
     @property
     def bystanders(self) -> list[JobView]:
@@ -56,6 +62,8 @@ def _classify(picture: Picture, root: JobView) -> tuple[Hashable, Problem, list[
     job, finding = root.job, root.finding
     if not finding or finding.verdict not in NEEDS_A_PERSON or job.trouble:
         return ("trouble", job.family, job.trouble), Problem("trouble", queue=root.queue), [root]
+    if finding.missing:
+        return ("missing", finding.missing), Problem("blocked", queue=root.queue), [root]
     if finding.cause == "stalled":
         return ("stalled", finding.gate), Problem("stalled", queue=root.queue, subject=finding.gate or ""), []
     if finding.cause.startswith("queue-"):
@@ -125,7 +133,25 @@ def find_problems(picture: Picture, views: Iterable[JobView]) -> list[Problem]:
             add_to(problem.cost, requests_of(view.job.live) if view.job.trouble else view.job.requests)
     _outage(picture, problems["outage"])
     found = [problem for problem in problems.values() if problem.affected or problem.culprits or problem.nodes]
-    return sorted([*found, *_overpromised(picture)], key=_rank)
+    return sorted([*_joined_by_culprit(found), *_overpromised(picture)], key=_rank)
+
+
+def _joined_by_culprit(problems: Iterable[Problem]) -> list[Problem]:
+    """A service that leaves jobs stuck in several queues is one problem, with all that it causes."""
+    joined: list[Problem] = []
+    blaming: dict[str, Problem] = {}
+    for problem in problems:
+        if problem.kind != "stuck":
+            joined.append(problem)
+            continue
+        earlier = list(dict.fromkeys(blaming[v.job.uid] for v in problem.culprits if v.job.uid in blaming))
+        first, *others = [*earlier, problem]
+        joined.append(problem)
+        for other in others:
+            first.absorb(other)
+            joined.remove(other)
+        blaming |= {view.job.uid: first for view in first.culprits}
+    return joined
 
 
 def _rank(problem: Problem) -> tuple[bool, int, int, int]:

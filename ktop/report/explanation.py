@@ -210,6 +210,10 @@ def _cause(picture: Picture, view: JobView, finding: Finding, now: float) -> str
             return _behind(picture, view, finding)
         case "nodes":
             return _nodes(finding.nodes) if finding.nodes else "When last tried, no node took its pods."
+        case "invalid-request" if finding.missing:
+            missing = finding.missing
+            hint = f"; did you mean `{missing.nearest}`?" if missing.nearest else "."
+            return f"It names {missing.noun} `{missing.name}`, which does not exist{hint}"
         case "invalid-request" if finding.violation:
             return _violation(finding.violation)
         case "invalid-request" if finding.gate == "resourcequota" and subject:

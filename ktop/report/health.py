@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ktop.kube.kind import Kind
+from ktop.kube.kind import FORBIDDEN, Kind
 from ktop.monitor.picture import Picture
 from ktop.report import units
+from ktop.report.filters import hidden_by_filters
 from ktop.report.sheet import Page, Scene, Sheet
 from ktop.report.text import Line, Role, Span, joined
 
@@ -17,6 +18,7 @@ _TOTALS: tuple[tuple[str, str, Role], ...] = (
     ("never", "never", "bad"),
     ("trouble", "in trouble", "bad"),
 )
+_BUILT_IN_GROUPS = ("", "apps", "batch", "node.k8s.io", "scheduling.k8s.io")
 _ELSEWHERE = "what other namespaces run, hold or wait for may be missing"
 
 
@@ -43,6 +45,8 @@ def unseen(picture: Picture) -> list[tuple[Kind[Any], str]]:
     """The kinds that cannot be read, or only in part, and why."""
     found = []
     for kind, state in picture.states.items():
+        if kind.optional and state.phase == "forbidden" and state != FORBIDDEN:
+            continue  # an older recording does not have it
         if kind.access == "watch" and state.phase != "loading" and not state.has_data:
             found.append((kind, state.reason))
         elif state.namespaces is not None:
@@ -81,7 +85,7 @@ def warnings(picture: Picture, now: float) -> list[Span]:
         found.append((picture.notice, "bad"))
     if picture.malformed:
         found.append((f"{units.counted(len(picture.malformed), 'malformed object')} skipped", "warn"))
-    hidden = [kind for kind in picture.kinds_in("forbidden") if not kind.home]
+    hidden = [kind for kind in picture.kinds_in("forbidden") if not (kind.home or kind.optional)]
     if hidden := sorted(hidden, key=lambda kind: (not kind.indexes, kind.role != "other")):
         found.append((f"cannot see {names_of(hidden)}", "dim"))
     if polled := [kind for kind, state in picture.states.items() if state.polled]:
@@ -107,6 +111,16 @@ def loading(scene: Scene) -> Sheet:
     return page.sheet("Loading")
 
 
+def dump_command(picture: Picture) -> str:
+    """A custom kind is named only if the dump shows that it is installed, since kubectl fails on one that is not."""
+    watched = [kind for kind in picture.states if kind.access == "watch" and not kind.home]
+    in_use = [kind for kind in watched if picture.counts.get(kind)] + picture.kinds_in("forbidden")
+    groups = {*_BUILT_IN_GROUPS, *(kind.group for kind in in_use)}
+    return (
+        f"kubectl get -A -o json {','.join(kind.resource for kind in watched if kind.group in groups)} > cluster.json"
+    )
+
+
 def why_blind(scene: Scene) -> str:
     if scene.picture.origin.mode != "live":
         return "ktop cannot read jobs or pods: they were out of reach when this was recorded."
@@ -122,9 +136,14 @@ def nothing_here(scene: Scene) -> Sheet:
     if not scene.sees_jobs:
         page.say(why_blind(scene), "warn")
         return page.sheet("Jobs")
+    if hidden := hidden_by_filters(scene.selection):
+        lens = scene.lens
+        where = f"in {lens.namespace or visible_namespaces(picture)}"
+        page.say(f"No jobs {where}{' match' if lens.mine or lens.selector else ''}. {hidden}")
+        return page.sheet("No jobs")
     page.say(f"No jobs in {scene.lens.namespace or visible_namespaces(picture)}. New ones appear here by themselves.")
     for words, phase in (("Looked for", "synced"), ("Not installed", "absent"), ("Not readable", "forbidden")):
-        kinds = [k for k in picture.kinds_in(phase) if not k.home and k.role != "defaults"]
+        kinds = [k for k in picture.kinds_in(phase) if not (k.home or k.optional) and k.role != "defaults"]
         page.say(f"{words}: {', '.join(kind.resource for kind in kinds)}." if kinds else "", "dim")
     return page.sheet("No jobs")
 
@@ -151,6 +170,8 @@ def access(scene: Scene, advise: bool = True) -> Sheet:
         else "",
         "dim",
     )
+    if gaps and picture.origin.mode == "dump":
+        page.say(f"For a full dump: {dump_command(picture)}", "dim")
     if picture.malformed:
         page.heading("Skipped as malformed")
         for fault in picture.malformed[:50]:

@@ -6,7 +6,8 @@ from functools import lru_cache
 from ktop.model.queues import QueueKey
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
-from ktop.report.lens import Fold, Lens, Selection
+from ktop.report.filters import who_i_am
+from ktop.report.lens import Fold, Selection
 from ktop.report.outlook import asks, outlook, why
 from ktop.report.real_use import pods_of, real_use
 from ktop.report.sheet import Link, Scene, Sheet, notice
@@ -107,11 +108,19 @@ def _cells(scene: Scene, row: JobView | Fold, name_width: int, wants_use: bool) 
     }
 
 
-def filters_in_words(lens: Lens) -> str:
-    order = f"by {lens.sort}{' reversed' * lens.reverse}" if lens.sort != "position" or lens.reverse else ""
-    return " · ".join(
-        filter(None, ["mine" * lens.mine, "needs a person" * lens.attention, lens.text and f"/{lens.text}", order])
-    )
+def filters_in_words(selection: Selection) -> str:
+    lens, words = selection.lens, []
+    if lens.mine:
+        words.append(f"mine ({who_i_am(selection)})")
+    if lens.attention:
+        words.append("needs a person")
+    if lens.text:
+        words.append(f"/{lens.text}")
+    if hidden := len(selection.in_namespace) - len(selection.shown):
+        words.append(f"{hidden:,} hidden")
+    if lens.sort != "position" or lens.reverse:
+        words.append(f"by {lens.sort} reversed" if lens.reverse else f"by {lens.sort}")
+    return " · ".join(words)
 
 
 class _Layout:
@@ -129,7 +138,7 @@ def _layout(selection: Selection, key: QueueKey | None) -> _Layout:
 
 
 def job_table(scene: Scene, key: QueueKey | None, wide: bool = False, on_screen: bool = True) -> Sheet:
-    title, filters = f"Jobs in {key.title}" if key else "All jobs", filters_in_words(scene.lens)
+    title, filters = f"Jobs in {key.title}" if key else "All jobs", filters_in_words(scene.selection)
     layout = _layout(scene.selection, key)
     if not layout.rows:
         return notice(title, f"No jobs here{f' match: {filters}' if filters else ''}.", scene.width)

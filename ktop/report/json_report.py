@@ -106,6 +106,7 @@ def job_entry(picture: Picture, view: JobView) -> Json:
         "requests": numbers(job.requests),
         "verdict": finding and finding.verdict,
         "cause": finding and finding.cause,
+        "cause_detail": "missing-reference" if finding and finding.missing else None,
         "decided_by": finding and finding.gate,
         "evidence": finding and finding.evidence,
         "unchecked": list(view.unchecked),
@@ -131,9 +132,18 @@ def envelope(picture: Picture, **content: Any) -> Json:
     }
 
 
+def hidden(selection: Selection) -> Json:
+    """What -n, -l and --mine left out."""
+    return {
+        "jobs": len(selection.picture.jobs) - len(selection.in_scope),
+        "me": selection.me if selection.lens.mine else None,
+    }
+
+
 def status(picture: Picture, selection: Selection) -> Json:
     queues = sorted(selection.queues.values(), key=lambda queue: (queue.key.namespace, queue.key.kind, queue.key.name))
     views = sorted(
         selection.shown.values(), key=lambda view: (view.job.namespace, view.job.ref.kind, view.job.name, view.job.uid)
     )
-    return envelope(picture, queues=list(map(_queue, queues)), jobs=[job_entry(picture, view) for view in views])
+    jobs = [job_entry(picture, view) for view in views]
+    return envelope(picture, queues=list(map(_queue, queues)), jobs=jobs, hidden=hidden(selection))

@@ -98,26 +98,31 @@ class Selection:
     def __init__(self, picture: Picture, lens: Lens) -> None:
         self.picture = picture
         self.lens = lens
-        self._me = set(lens.me or (lens.login, *picture.origin.me)) - {""}
+        self.me = sorted(set(lens.me or (lens.login, *picture.origin.me)) - {""})
 
     @cached_property
     def has_users(self) -> bool:
         return any(view.job.user for view in self.picture.jobs.values())
 
     def is_mine(self, view: JobView) -> bool:
-        return view.job.user in self._me if self.has_users else view.job.namespace == self.picture.origin.namespace
+        return view.job.user in self.me if self.has_users else view.job.namespace == self.picture.origin.namespace
+
+    @cached_property
+    def in_namespace(self) -> list[JobView]:
+        namespace = self.lens.namespace
+        return [view for view in self.picture.jobs.values() if not namespace or view.job.namespace == namespace]
+
+    @cached_property
+    def labelled(self) -> list[JobView]:
+        """Narrowed by namespace and selector."""
+        if not self.lens.selector:
+            return self.in_namespace
+        return [view for view in self.in_namespace if matches_all(self.lens.selector, view.job.labels)]
 
     @cached_property
     def in_scope(self) -> list[JobView]:
         """Narrowed by namespace, selector and owner."""
-        lens, views = self.lens, self.picture.jobs.values()
-        return [
-            view
-            for view in views
-            if (not lens.namespace or view.job.namespace == lens.namespace)
-            and (not lens.selector or matches_all(lens.selector, view.job.labels))
-            and (not lens.mine or self.is_mine(view))
-        ]
+        return list(filter(self.is_mine, self.labelled)) if self.lens.mine else self.labelled
 
     @cached_property
     def shown(self) -> dict[str, JobView]:

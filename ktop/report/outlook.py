@@ -105,6 +105,11 @@ def _reason(picture: Picture, view: JobView, finding: Finding) -> str:
             return _nodes(finding.nodes)
         case "queue-missing":
             return f"no queue {subject}" + (f"; did you mean {finding.suggestion}?" if finding.suggestion else "")
+        case "invalid-request" if finding.missing:
+            missing = finding.missing
+            return f"no {missing.noun} {missing.name}" + (
+                f"; did you mean {missing.nearest}?" if missing.nearest else ""
+            )
         case "invalid-request" if finding.violation:
             return f"{units.label(finding.violation.resource)} is out of bounds"
     return {

@@ -8,8 +8,9 @@ from ktop.monitor.picture import JobView, Picture
 from ktop.monitor.problems import Problem, find_problems
 from ktop.report import units
 from ktop.report.explanation import arithmetic, gate_title, remedy
+from ktop.report.filters import hidden_by_filters
 from ktop.report.health import why_blind
-from ktop.report.json_report import Json, envelope, identity, numbers
+from ktop.report.json_report import Json, envelope, hidden, identity, numbers
 from ktop.report.lens import Selection
 from ktop.report.mishaps import trouble_in_words
 from ktop.report.sheet import Link, Page, Scene, Sheet
@@ -27,6 +28,8 @@ _NEVER_REMEDIES = {
 
 def _who(views: list[JobView]) -> str:
     job = views[0].job
+    if any(view.job.family != job.family for view in views):
+        return f"{_who(views[:1])}, like {units.counted(len(views) - 1, 'other job')},"
     name = f"{job.namespace}/{job.name}" if len(views) == 1 else f"{job.namespace}/{job.family.name} ×{len(views)}"
     return f"{name} ({job.user})" if job.user else name
 
@@ -50,6 +53,10 @@ def _words(picture: Picture, problem: Problem, now: float) -> tuple[str, str, st
             fix = _NEVER_REMEDIES.get(finding.cause if finding else "", "")
             fix = f"Delete or suspend it to free the others. {fix}" if blocks or held else fix
             return f"{_who(culprits)} never fits{held}{blocks}", facts, f"{fix} {remedy(first[0])}".strip()
+        case "blocked" if finding and finding.missing:
+            missing = finding.missing
+            headline = f"{_who(culprits)} names the missing {missing.noun} {missing.name}"
+            return f"{headline}{blocks}", facts, "Create it, or fix the name and resubmit."
         case "blocked":
             return f"{_who(culprits)} is suspended{blocks}", facts, "Resume it, or delete it."
         case "trouble":
@@ -152,6 +159,7 @@ def problems_page(scene: Scene) -> Sheet:
         unjudged = scene.selection.totals["unknown"]
         caveat = f" ktop cannot judge {units.counted(unjudged, 'waiting job')}." if unjudged else ""
         page.say(HEALTHY + caveat, "good")
+    page.say(hidden_by_filters(scene.selection), "dim")
     return page.sheet("problems")
 
 
@@ -169,4 +177,4 @@ def problems_json(picture: Picture, selection: Selection) -> Json:
             "nodes": problem.nodes,
         }
 
-    return envelope(picture, problems=list(map(entry, problems_of(selection))))
+    return envelope(picture, problems=list(map(entry, problems_of(selection))), hidden=hidden(selection))

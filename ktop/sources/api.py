@@ -144,6 +144,11 @@ class Api:
             if rest:
                 yield [rest.decode(errors="replace")]
 
+    async def dry_run(self, collection: Address, manifest: dict[str, Any], strict: bool) -> dict[str, Any]:
+        """The object as the server would create it, after defaults and webhooks. Nothing is stored."""
+        query = {"dryRun": "All", "fieldValidation": "Strict" if strict else "Ignore"}
+        return await self._json(self._path(collection), query=query, method="POST", body=manifest)
+
     async def write(self, write: Write) -> None:
         """Refused unless the subject is still the object that the user saw."""
         subject, body = write.subject, write.body

@@ -43,3 +43,23 @@ def test_a_scheduler_that_is_down():
         world.submit(m.job("x", f"run-{number}", {"cpu": 1}))
     world.now += 14 * 60
     assert summaries(world) == ["nothing has been admitted for 14m although 31 jobs fit"]
+
+
+def test_a_service_that_starves_several_queues_is_one_problem():
+    world = kueue(
+        *(m.cluster_queue(name, {"a": {"gpu": 4}}, "c") for name in "xy"), m.cluster_queue("z", {"b": {"gpu": 4}})
+    )
+    world.admit(m.service("x", "inference", {"gpu": 8}), "x", "a")
+    world.admit(m.service("z", "notebook", {"gpu": 4}), "z", "b")
+    for queue in "xyyz":
+        world.submit(m.job(queue, f"train-{len(world.objects)}", {"gpu": 1}))
+    assert summaries(world) == [
+        "3 jobs in 2 queues stuck: x/inference will never free the room",
+        "1 job in z stuck: z/notebook will never free the room",
+    ]
+
+
+def test_jobs_that_name_the_same_missing_object_are_one_problem():
+    world = kueue()
+    world.add(m.job("x", "export", serviceAccountName="reader"), m.job("x", "import", serviceAccountName="reader"))
+    assert summaries(world) == ["x/export, like 1 other job, names the missing service account reader"]

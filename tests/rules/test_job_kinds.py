@@ -12,11 +12,12 @@ POD = m.template("app", {"cpu": 2})
 REPLICAS = {"Launcher": {"replicas": 1, "template": POD}, "Worker": {"replicas": 2, "template": POD}}
 RAY = {"headGroupSpec": {"template": POD}, "workerGroupSpecs": [{"groupName": "w", "replicas": 2, "template": POD}]}
 JOB = {"parallelism": 3, "template": POD}
+SERVICE = m.service(None, "app", {"cpu": 2}, pods=3)["spec"]
 SIZED = {
     "batch/v1 Job": JOB,
     "batch/v1 CronJob": {"jobTemplate": {"spec": JOB}},
-    "apps/v1 Deployment": {"replicas": 3, "template": POD},
-    "apps/v1 StatefulSet": {"replicas": 3, "template": POD},
+    "apps/v1 Deployment": SERVICE,
+    "apps/v1 StatefulSet": SERVICE,
     "v1 Pod": m.template("app", {"cpu": 6})["spec"],
     "jobset.x-k8s.io/v1alpha2 JobSet": {
         "replicatedJobs": [{"name": "a", "replicas": 3, "template": {"spec": {"template": POD}}}]

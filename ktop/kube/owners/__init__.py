@@ -15,16 +15,18 @@ _KUBEFLOW: dict[str, Any] = {
 }
 _RAY: dict[str, Any] = {"role_labels": ("ray.io/group",), "together": True, "suspend_field": _SUSPEND}
 
+JOBS = owner_kind("batch", "Job", builtin.Job, builtin.read_job, suspend_field=_SUSPEND)
+
 # fmt: off
 OWNER_KINDS: tuple[OwnerKind, ...] = (
-    owner_kind("batch", "Job", builtin.Job, builtin.read_job, suspend_field=_SUSPEND),
+    JOBS,
     owner_kind("batch", "CronJob", builtin.CronJob, builtin.read_cron_job, access="manifest"),
     owner_kind("apps", "Deployment", builtin.Replicated, builtin.read_replicated, ends=False, delegates=True),
     owner_kind("apps", "ReplicaSet", builtin.Replicated, builtin.read_replicated, ends=False),
-    owner_kind("apps", "StatefulSet", builtin.Replicated, builtin.read_replicated, ends=False),
+    owner_kind("apps", "StatefulSet", builtin.Replicated, builtin.read_replicated, ends=False, creates_claims=True),
     owner_kind("apps", "DaemonSet", builtin.Replicated, builtin.read_daemon_set, ends=False),
     owner_kind("jobset.x-k8s.io", "JobSet", operators.JobSet, operators.read_job_set,
-               delegates=True, suspend_field=_SUSPEND),
+               delegates=True, creates_claims=True, suspend_field=_SUSPEND),
     owner_kind("kubeflow.org", "PyTorchJob", **_KUBEFLOW),
     owner_kind("kubeflow.org", "TFJob", **_KUBEFLOW),
     owner_kind("kubeflow.org", "MPIJob", **_KUBEFLOW),
@@ -36,7 +38,7 @@ OWNER_KINDS: tuple[OwnerKind, ...] = (
     owner_kind("ray.io", "RayJob", operators.RayJob, operators.read_ray_job, delegates=True, **_RAY),
     owner_kind("ray.io", "RayCluster", operators.RayCluster, operators.read_ray_cluster, ends=False, **_RAY),
     owner_kind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", operators.LeaderWorkerSet,
-               operators.read_leader_worker_set, ends=False, delegates=True),
+               operators.read_leader_worker_set, ends=False, delegates=True, creates_claims=True),
     owner_kind("argoproj.io", "Workflow", operators.Workflow, operators.read_workflow, suspend_field=_SUSPEND),
 )
 # fmt: on

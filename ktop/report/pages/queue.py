@@ -149,7 +149,7 @@ def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
     facts = [
         queue.parent and f"in {queue.parent.title}",
         queue.state,
-        line.running is not None and f"{line.running} running, {line.waiting} waiting",
+        None not in (line.running, line.waiting) and f"{line.running} running, {line.waiting} waiting",
     ]
     page.paragraph(joined([(f"{key.kind} {key.title}", "strong"), *((str(fact), "") for fact in facts if fact)], " · "))
     page.say(waits_in_words(picture, key), "dim")

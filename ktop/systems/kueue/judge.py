@@ -11,7 +11,7 @@ from ktop.model.store import Store
 from ktop.model.system import Context, Judgement
 from ktop.systems.kueue.assign import Entry
 from ktop.systems.kueue.messages import parse_message
-from ktop.systems.kueue.objects import LOCAL_QUEUES
+from ktop.systems.kueue.objects import LOCAL_QUEUES, PRIORITIES
 from ktop.systems.kueue.queues import Occupants, queues_of
 from ktop.systems.kueue.standing import GATE, local_obstacle, own_obstacle, reported_finding
 from ktop.systems.kueue.tree import Root, cluster_queue_of, find_tree
@@ -121,7 +121,11 @@ def _claims(
 
 def _without_workload(store: Store, job: Job, queue: str) -> Finding:
     if store.knows(WORKLOADS, job.namespace):
-        return Finding("starts", "starting", GATE, queue, "it has no Workload")
+        named = [reference.name for reference in job.references if reference.kind is PRIORITIES]
+        doubt = (
+            f", as when priority class {named[0]} does not exist" if named and not store.has_seen(PRIORITIES) else ""
+        )
+        return Finding("starts", "starting", GATE, queue, f"it has no Workload{doubt}")
     return Finding("unknown", "unreadable", GATE, queue, lacking="Workloads")
 
 

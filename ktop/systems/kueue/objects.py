@@ -99,6 +99,7 @@ class QueueStatus(Wire):
     flavors_usage: tuple[FlavorTotals, ...] | None = None
     flavor_usage: tuple[FlavorTotals, ...] | None = None
     pending_workloads: int | None = None
+    admitted_workloads: int | None = None
 
 
 class QueueObject(Object):
@@ -123,6 +124,7 @@ class Standing(Record):
 
     reserved: Mapping[Slot, int] | None
     pending: int | None
+    admitted: int | None
     inactive: Condition | None
     changed: float
 
@@ -179,7 +181,9 @@ def _standing(wire: QueueObject) -> Standing:
     totals = status.flavors_reservation or status.flavors_usage or status.flavor_usage
     reserved = totals and {(f.name, r.name): parse_quantity(r.total) for f in totals for r in f.resources}
     inactive = next((c for c in status.conditions if c.type == "Active" and c.status == "False"), None)
-    return Standing(reserved or None, status.pending_workloads, inactive, wire.metadata.changed)
+    return Standing(
+        reserved or None, status.pending_workloads, status.admitted_workloads, inactive, wire.metadata.changed
+    )
 
 
 def _weight(spec: QueueSpec) -> str:
@@ -265,4 +269,5 @@ LOCAL_QUEUES = Kind(
 PRIORITIES = Kind(
     GROUP, "WorkloadPriorityClass", "workloadpriorityclasses", PriorityClassObject, read_priority_class,
     versions=VERSIONS, namespaced=False, gives="the priority of a job that is not yet submitted",
+    noun="workload priority class",
 )  # fmt: skip

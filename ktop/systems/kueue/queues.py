@@ -9,6 +9,7 @@ from ktop.model.job import Job
 from ktop.model.queues import Meter, Queue, QueueKey, line_of
 from ktop.model.system import Context
 from ktop.systems.kueue import settings
+from ktop.systems.kueue.counts import unseen_workloads, with_unseen
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, LocalQueue, Slot
 from ktop.systems.kueue.quota import Branch
 from ktop.systems.kueue.standing import GATE
@@ -49,6 +50,11 @@ def _tree_rows(judge: TreeJudge, occupants: Occupants, context: Context) -> Iter
     sure = judge.unreadable != "Cohorts"
     idle = {name: _idle(occupants.holding[name], context) for name in tree.queues}
 
+    unseen = {
+        name: unseen_workloads(context.store, queue.status, occupants.of_queue[name].values())
+        for name, queue in tree.queues.items()
+    }
+
     def used(name: str, slot: Slot) -> int:
         reserved = tree.queues[name].status.reserved
         return judge.usage.of(tree.branches[name], slot) if reserved is None else reserved.get(slot, 0)
@@ -76,6 +82,7 @@ def _tree_rows(judge: TreeJudge, occupants: Occupants, context: Context) -> Iter
         names = [below.name for below in branch.downwards() if below not in tree.cohorts]
         parent = QueueKey(GATE, "Cohort", "", branch.parent.name) if branch.parent else None
         line = line_of({uid: job for name in names for uid, job in occupants.of_queue[name].items()}.values())
+        line = with_unseen(line, (unseen[name] for name in names))
         refusing = frozenset(resource for name in names for resource in occupants.refusing[name])
         if branch in tree.cohorts:
             cohort = tree.cohorts[branch]
@@ -105,6 +112,7 @@ def _entrance(local: LocalQueue, judge: TreeJudge, occupants: Occupants, context
     )
     idle, branch = _idle(holding, context), judge.tree.branches.get(local.parent)
     sure = branch if judge.unreadable != "Cohorts" else None
+    jobs = occupants.of_local[namespace, name].values()
     return Queue(
         QueueKey(GATE, "LocalQueue", namespace, name),
         QueueKey(GATE, "ClusterQueue", "", local.parent),
@@ -119,7 +127,7 @@ def _entrance(local: LocalQueue, judge: TreeJudge, occupants: Occupants, context
             )
             for slot, used in (local.status.reserved or {}).items()
         ),
-        line_of(occupants.of_local[namespace, name].values()),
+        with_unseen(line_of(jobs), [unseen_workloads(context.store, local.status, jobs, namespace)]),
         address_of(LOCAL_QUEUES, local.meta),
         "held" if local.stop_policy else "inactive" if local.status.inactive else "",
         settings.of_local_queue(local),

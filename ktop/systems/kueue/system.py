@@ -3,28 +3,42 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Labels, Meta, Ref, Stored
 from ktop.kube.node import NAMESPACES
 from ktop.kube.owner import Ending, PodSet
 from ktop.kube.pod import Pod
+from ktop.kube.references import Reference
 from ktop.kube.requests import Poll
 from ktop.kube.selectors import TOLERATE_ALL, Toleration
 from ktop.model.job import Job, Ticket
+from ktop.model.jobs import DRAFT
 from ktop.model.queues import Queue, QueueKey
 from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Action, Applicant, Context, Judgement, Scope, System
 from ktop.systems.kueue import actions
 from ktop.systems.kueue.config import CONFIGS
 from ktop.systems.kueue.judge import judge_tree, workloads_of
-from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, FLAVORS, GROUP, LOCAL_QUEUES, PRIORITIES
+from ktop.systems.kueue.objects import (
+    CLUSTER_QUEUES,
+    COHORTS,
+    FLAVORS,
+    GROUP,
+    LOCAL_QUEUES,
+    PRIORITIES,
+    ClusterQueue,
+    LocalQueue,
+)
 from ktop.systems.kueue.standing import GATE
 from ktop.systems.kueue.tree import Root, cluster_queue_of, cohort_root, find_tree, is_root, queue_root
 from ktop.systems.kueue.visibility import POSITIONS
 from ktop.systems.kueue.workload import WORKLOADS, PodGroup, Workload
 
 QUEUE_NAME = f"{GROUP}/queue-name"
+PRIORITY_CLASS = f"{GROUP}/priority-class"
 _POD_GROUP = f"{GROUP}/pod-group-name"
 _IS_GROUP = f"{GROUP}/is-group-workload"
 _MIN_PARALLELISM = f"{GROUP}/job-min-parallelism"
@@ -66,12 +80,20 @@ class Kueue(System):
         )
 
     def _ticket_by_label(self, store: Store, applicant: Applicant) -> Ticket | None:
-        queue = applicant.meta.tag(QUEUE_NAME)
+        """For a job that has no Workload yet, or whose Workload cannot be read."""
+        meta, is_draft = applicant.meta, applicant.meta.uid.startswith(DRAFT)
+        queue = meta.tag(QUEUE_NAME) or (_default_queue(store, meta.namespace) if is_draft else "")
         if not queue or store.states[WORKLOADS].phase == "absent":
             return None
         gated = any(gate.startswith(GROUP) for pod in applicant.pods for gate in pod.gates)
-        queued = gated or bool(applicant.owner and applicant.owner.suspended)
-        return Ticket(GATE, queue, queued, tolerations=_flavor_tolerations(store) if queued else ())
+        # Kueue's webhook would suspend a draft as it is created.
+        if not (gated or is_draft or (applicant.owner and applicant.owner.suspended)):
+            return Ticket(GATE, queue)
+        # Kueue creates no Workload while the class is missing. One that already exists no longer needs the class.
+        priority_class = meta.labels.get(PRIORITY_CLASS)
+        lacks_workload = is_draft or store.knows(WORKLOADS, meta.namespace)
+        references = (Reference(PRIORITIES, priority_class),) if priority_class and lacks_workload else ()
+        return Ticket(GATE, queue, queued=True, tolerations=_flavor_tolerations(store), references=references)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
         if not (ticket := job.ticket(GATE)):
@@ -128,19 +150,22 @@ class Kueue(System):
             if store.knows(WORKLOADS, namespace):
                 yield Poll(POSITIONS, "localqueues", namespace, name, "pendingworkloads")
 
+    def with_status(self, store: Store, kind: Kind[Any], record: Stored) -> Stored:
+        if not isinstance(record, ClusterQueue | LocalQueue):
+            return record
+        existing = store.get(kind, record.meta.name, record.meta.namespace)
+        # Kueue decides afresh whether a changed queue is active, and so does ktop.
+        return replace(record, status=replace(existing.status, inactive=None)) if existing else record
+
     def submitted(self, store: Store, job: Job, queue: str) -> Iterator[tuple[Kind[Any], Stored]]:
         owner = job.members.owner
         if not owner or store.states[WORKLOADS].phase == "absent":
             return
         tags = {**owner.tags, **owner.meta.annotations, **owner.meta.labels}
-        if not (
-            queue := queue
-            or tags.get(QUEUE_NAME)
-            or ("default" if store.get(LOCAL_QUEUES, "default", job.namespace) else "")
-        ):
+        queue = queue or tags.get(QUEUE_NAME) or _default_queue(store, job.namespace)
+        priority = _priority(store, job)
+        if not queue or priority is None:
             return
-        classed = store.get(PRIORITIES, tags.get(f"{GROUP}/priority-class", ""))
-        classed = classed or store.get(PRIORITY_CLASSES, job.pod_sets[0].shape.priority_class)
         minimum = int(least) if (least := tags.get(_MIN_PARALLELISM, "")).isdecimal() else None
         # Each pod of a Deployment is a workload of its own, and the first is enough to start.
         counts = [1 if job.ref.kind == "Deployment" else pods.count for pods in owner.pod_sets]
@@ -148,7 +173,7 @@ class Kueue(System):
             PodGroup(s.name, s.shape, n, min(n, minimum or n)) for s, n in zip(owner.pod_sets, counts, strict=True)
         )
         meta = Meta(job.namespace, job.uid, f"{job.uid}/workload", job.created, owner=job.ref)
-        yield WORKLOADS, Workload(meta, queue, classed.value if classed else 0, sets)
+        yield WORKLOADS, Workload(meta, queue, priority, sets)
 
     def other_queues(self, store: Store, job: Job) -> Iterable[str]:
         ticket = job.ticket(GATE)
@@ -160,6 +185,21 @@ class Kueue(System):
 
     def queue_actions(self, queue: Queue) -> Iterable[Action]:
         return actions.queue_actions(queue)
+
+
+def _default_queue(store: Store, namespace: str) -> str:
+    """A job that names no queue goes to the LocalQueue called default, if its namespace has one."""
+    return "default" if store.get(LOCAL_QUEUES, "default", namespace) else ""
+
+
+def _priority(store: Store, job: Job) -> int | None:
+    """None if the job names a class that does not exist, since Kueue then creates no Workload."""
+    kind, name = PRIORITIES, job.labels.get(PRIORITY_CLASS, "")
+    if not name:
+        kind, name = PRIORITY_CLASSES, job.pod_sets[0].shape.priority_class
+    if found := store.get(kind, name):
+        return found.value
+    return None if name and store.has_seen(kind) else 0
 
 
 def _ending(workload: Workload) -> Ending | None:

@@ -31,6 +31,7 @@ class Nodes(System):
     def judge(self, scope: Scope, jobs: Sequence[Job], context: Context) -> Judgement:
         judge = NodeJudge(jobs, context)
         findings = {job.uid: finding for job in jobs if job.waits and (finding := judge.finding(job))}
+        findings |= judge.behind_earlier_drafts(findings)
         waiting = [
             context.all_jobs[uid]
             for uid, finding in findings.items()

@@ -1,7 +1,7 @@
 """Tells a pod too big for any node from full nodes and from fragmentation."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -98,6 +98,29 @@ class NodeJudge:
         elif is_here:
             finding = self._at_the_door(job, finding)
         return finding.apart_from(job.uid) if finding and job.state == "partial" else finding
+
+    def behind_earlier_drafts(self, findings: Mapping[str, Finding]) -> dict[str, Finding]:
+        """Drafts are submitted together, so those that fit take their room in turn."""
+        drafts = [
+            job for job in self._jobs if job.draft and job.uid in findings and findings[job.uid].cause == "starting"
+        ]
+        if len(drafts) < 2:
+            return {}
+        room = {name: self.free[name] for name in self.nodes}
+        behind = {}
+        for job in drafts:
+            if pack([(batch, self.eligible(batch.shape)) for batch in job.steps("placed")[0].need], room) is None:
+                behind[job.uid] = Finding("starts", "behind", GATE)
+                continue
+            for part in job.parts:
+                left = part.count
+                for name in self.eligible(part.shape):
+                    if pods := min(left, pods_fitting(part.shape, room[name])):
+                        room[name] = taking(room[name], part.shape, pods)
+                        left -= pods
+                    if not left:
+                        break
+        return behind
 
     @cached_property
     def _added_tolerations(self) -> tuple[Toleration, ...]:

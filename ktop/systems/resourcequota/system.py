@@ -1,13 +1,20 @@
 """ResourceQuota, as the monitor sees it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES
+from ktop.kube.kind import Kind
+from ktop.kube.meta import Stored
+from ktop.kube.pod import PODS
 from ktop.kube.quantity import is_extended
 from ktop.kube.requests import address_of
+from ktop.kube.shape import Batch
 from ktop.model.findings import Finding
 from ktop.model.job import Job
-from ktop.model.queues import Meter, Queue, QueueKey, Seat, Setting, line_of
+from ktop.model.queues import Meter, Queue, QueueKey, Seat, Setting, line_of, uncounted
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, Scope, System
 from ktop.systems.resourcequota.objects import GATE, QUOTAS, Quota
@@ -40,11 +47,25 @@ class ResourceQuotas(System):
     def all_scopes(self, store: Store) -> Iterable[Scope]:
         return {quota.meta.namespace for quota in store.all(QUOTAS)}
 
+    def with_status(self, store: Store, kind: Kind[Any], record: Stored) -> Stored:
+        """The quota controller puts the spec in force, and counts the pods that are already there."""
+        if not isinstance(record, Quota):
+            return record
+        namespace = record.meta.namespace
+        quota = replace(record, hard=record.announced, announced={})
+        used: dict[str, int] = {}
+        if store.knows(PODS, namespace):
+            pods = [Batch(pod.shape, 1) for pod in store.all(PODS) if pod.live and pod.meta.namespace == namespace]
+            used = dict.fromkeys(quota.hard, 0) | quota.charge(pods)
+        existing = store.get(QUOTAS, record.meta.name, namespace)
+        return replace(quota, used=used | dict(existing.used) if existing else used)
+
     def judge(self, scope: Scope, jobs: Sequence[Job], context: Context) -> Judgement:
         judge = NamespaceJudge(str(scope), jobs, context)
         has_rules = judge.quotas or context.store.has(LIMIT_RANGES, "namespace", scope)
         lacking = (job for job in jobs if job.waits and (has_rules or not job.queued) and job.lacks_pods)
         findings = {job.uid: finding for job in lacking if (finding := judge.finding(job))}
+        findings |= judge.behind_earlier_drafts(findings)
         seats: dict[str, Seat] = {}
         queues = []
         for name, quota in judge.quotas.items():
@@ -85,9 +106,8 @@ def _queue(
     meters += [Meter(name, None, None) for name in quota.announced if name not in quota.hard]
     shorts = (short for job in jobs if job.uid in findings for short in findings[job.uid].shortfall)
     refusing = frozenset(short.resource for short in shorts if short.where == key.name)
-    return Queue(
-        key, None, tuple(meters), line_of(jobs), address_of(QUOTAS, quota.meta), "", tuple(_settings(quota)), refusing
-    )
+    line = line_of(jobs) if context.store.knows(PODS, key.namespace) else uncounted(line_of(jobs))
+    return Queue(key, None, tuple(meters), line, address_of(QUOTAS, quota.meta), "", tuple(_settings(quota)), refusing)
 
 
 def _settings(quota: Quota) -> Iterator[Setting]:

@@ -1,8 +1,10 @@
 """Judges the jobs of one namespace against all of its quotas. A refusal names only the first."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from random import Random
+
+from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, violations
 from ktop.kube.quantity import ONE
@@ -133,6 +135,34 @@ class NamespaceJudge:
                 clear_since=max(self._last_movement, job.refusal.time if job.refusal else 0),
             )
         return finding.apart_from(job.uid) if job.uid in self.held else finding
+
+    def behind_earlier_drafts(self, findings: Mapping[str, Finding]) -> dict[str, Finding]:
+        """Drafts are submitted together, so those that fit take their room in turn."""
+        if not any(job.draft for job in self._jobs):
+            return {}
+        room, lasting_room = dict(self._room), dict(self._lasting_room)
+        services: list[str] = []
+        behind = {}
+        for job in self._jobs:
+            if not job.draft or (job.uid in findings and findings[job.uid].cause != "starting"):
+                continue
+            need = {**self.charges(job.steps("created")[0].need), **self._object_charge(job)}
+            if shortfall := tuple(_over(need, room)):
+                finding = Finding("starts", "behind", GATE, shortfall[0].where, shortfall=shortfall)
+                if any(_over(need, lasting_room)):
+                    finding = replace(finding, verdict="stuck", blockers=tuple(services[:1]))
+                behind[job.uid] = finding
+                continue
+            whole = {
+                **self.charges(tuple(Batch(part.shape, part.count) for part in job.parts)),
+                **self._object_charge(job),
+            }
+            for key, amount in whole.items():
+                room[key] = max(0, room[key] - amount)
+                if self._keeps(job, key):
+                    lasting_room[key] -= amount
+                    services.append(job.uid)
+        return behind
 
     def _out_of_reach(self, job: Job, refusal: Refusal) -> str:
         """What is lacking to work the refusal out afresh."""

@@ -224,6 +224,7 @@ QUEUES = Kind(
     _read_queue,
     namespaced=False,
     gives="Volcano's quotas, and so computed verdicts",
+    refers_to=lambda queue: (f"podgroups.{GROUP}",) if any(queue.allocated.values()) else (),
 )
 POD_GROUPS = Kind(
     GROUP, "PodGroup", "podgroups", PodGroupObject, _read_pod_group, role="part", bulky=True,

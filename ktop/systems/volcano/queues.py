@@ -7,10 +7,10 @@ from ktop.kube.quantity import UNLIMITED, Amounts, add_to, is_unlimited
 from ktop.kube.requests import address_of
 from ktop.model.findings import Finding
 from ktop.model.job import Job
-from ktop.model.queues import Meter, Queue, QueueKey, Setting, line_of
+from ktop.model.queues import Meter, Queue, QueueKey, Setting, line_of, uncounted
 from ktop.model.system import Context
 from ktop.systems.volcano.config import Policy
-from ktop.systems.volcano.objects import GATE, QUEUES, ROOT, VolcanoQueue
+from ktop.systems.volcano.objects import GATE, POD_GROUPS, QUEUES, ROOT, VolcanoQueue
 from ktop.systems.volcano.scheduler import Gang
 from ktop.systems.volcano.verdicts import PolicyJudge
 
@@ -40,12 +40,14 @@ def queues_of(
         )
         stated = [*queue.capability, *queue.deserved, *queue.guarantee, *(r for r, a in queue.allocated.items() if a)]
         resources = [r for r in dict.fromkeys(["cpu", "memory", *stated, *sorted(refusing)]) if r != "pods"]
+        # The counts in a Queue's status are frozen, so only the PodGroups tell how many jobs it has.
+        line = line_of(members[name])
         rows.append(
             Queue(
                 QueueKey(GATE, "Queue", "", name),
                 QueueKey(GATE, "Queue", "", queue.parent) if len(limits.ancestry[name]) > 1 else None,
                 tuple(_meter(judges, queue, resource, idle[name].get(resource, 0)) for resource in resources),
-                line_of(members[name]),
+                line if context.store.knows(POD_GROUPS) else uncounted(line),
                 address_of(QUEUES, queue.meta),
                 "" if queue.status.state == "Open" else queue.status.state.lower(),
                 tuple(_settings(queue, limits.policy if len(judges) == 1 else None)),

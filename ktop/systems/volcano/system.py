@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Message, Meta, Ref, Stored
 from ktop.kube.owner import Ending, PodSet
@@ -18,7 +20,7 @@ from ktop.systems.volcano import actions
 from ktop.systems.volcano.config import CONFIGS
 from ktop.systems.volcano.gangs import GROUP_NAME
 from ktop.systems.volcano.judge import judge_volcano
-from ktop.systems.volcano.objects import GATE, GROUP, JOBS, POD_GROUPS, QUEUES, PodGroup
+from ktop.systems.volcano.objects import GATE, GROUP, JOBS, POD_GROUPS, QUEUES, PodGroup, VolcanoQueue
 
 _QUEUE_NAME = f"{GROUP}/queue-name"
 _MIN_MEMBER = f"{GROUP}/group-min-member"
@@ -97,6 +99,11 @@ class Volcano(System):
 
     def neighbours(self, store: Store, job: Job) -> Collection[str] | None:
         return None if job.ticket(GATE) and job.waits else ()
+
+    def with_status(self, store: Store, kind: Kind[Any], record: Stored) -> Stored:
+        if isinstance(record, VolcanoQueue) and (existing := store.get(QUEUES, record.meta.name)):
+            return replace(record, status=existing.status, allocated=existing.allocated)
+        return record
 
     def submitted(self, store: Store, job: Job, queue: str) -> Iterator[tuple[Kind[Any], Stored]]:
         owner = job.members.owner

@@ -1,0 +1,33 @@
+"""What the filters hide, in words, so that a short list is never taken for a quiet cluster."""
+
+from ktop.report import units
+from ktop.report.lens import Selection
+
+
+def who_i_am(selection: Selection) -> str:
+    if selection.has_users:
+        return " or ".join(selection.me) or "nobody"
+    return f"namespace {selection.picture.origin.namespace or '(none)'}"
+
+
+def hidden_by_filters(selection: Selection) -> str:
+    lens, sentences = selection.lens, []
+    elsewhere = len(selection.picture.jobs) - len(selection.in_namespace)
+    if elsewhere and not selection.in_scope:
+        sentences.append(f"Other namespaces have {units.counted(elsewhere, 'job')}.")
+    if unselected := len(selection.in_namespace) - len(selection.labelled):
+        sentences.append(f"The label selector hides {units.counted(unselected, 'job')}.")
+    if lens.mine:
+        sentences.append(_hidden_as_not_mine(selection))
+    return " ".join(sentences)
+
+
+def _hidden_as_not_mine(selection: Selection) -> str:
+    others = [view.job for view in selection.labelled if not selection.is_mine(view)]
+    hidden = units.counted(len(others), "job")
+    if not selection.has_users:
+        return f"No job names a user, so ktop takes yours to be those of {who_i_am(selection)}, and hides {hidden}."
+    text = f"ktop takes you for {who_i_am(selection)} (--me changes that), and hides {hidden}."
+    if unnamed := sum(1 for job in others if not job.user):
+        text += f" Of those, {unnamed:,} {'names' if unnamed == 1 else 'name'} no user and may be yours."
+    return text

@@ -1,0 +1,1 @@
+"""Manifests that are not submitted yet: reading them, and refusing those that the API server would refuse."""

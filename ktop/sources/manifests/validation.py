@@ -1,0 +1,170 @@
+"""The API server's reasons to refuse a job's manifest, as far as they can be known without asking it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec.inspect
+
+from ktop.kube.kind import Kind
+from ktop.kube.owners.builtin import JobTemplate
+from ktop.kube.quantity import ONE, is_extended, parse_quantity
+from ktop.kube.selectors import LabelSelector, matches_all
+from ktop.kube.shape import PodSpec, Template
+from ktop.sources.manifests.schema import Fault, schema_faults
+
+Json = dict[str, Any]
+_BUILT_IN_GROUPS = ("", "apps", "batch")
+_EMBEDDED_MODELS = {Template: "V1PodTemplateSpec", JobTemplate: "V1JobTemplateSpec"}
+_NODE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+_DNS_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?", re.ASCII)
+# A Job's name becomes a label, and a CronJob's Jobs get 11 more characters.
+_LONGEST_NAME = {"jobs.batch": 63, "cronjobs.batch": 52}
+
+
+def manifest_faults(kind: Kind[Any], manifest: Json, allow_unknown_fields: bool) -> list[Fault]:
+    """Values are looked at only once every field has the right type."""
+    parts = list(_parts(manifest, msgspec.inspect.type_info(kind.wire), ""))
+    is_built_in = kind.group in _BUILT_IN_GROUPS
+    if is_built_in:
+        faults = list(schema_faults(manifest, f"V1{kind.name}"))
+    else:
+        # An operator's own fields are not in Kubernetes' models, but the templates that it embeds are.
+        faults = list(schema_faults(manifest.get("metadata"), "V1ObjectMeta", "metadata"))
+        for path, value, wire in parts:
+            if wire in _EMBEDDED_MODELS:
+                faults += schema_faults(value, _EMBEDDED_MODELS[wire], path)
+    faults = [fault for fault in dict.fromkeys(faults) if not (allow_unknown_fields and fault.is_unknown_field)]
+    if faults:
+        return faults
+
+    faults += _metadata_faults(kind, manifest.get("metadata") or {})
+    for path, value, wire in parts:
+        if wire is int and _is_negative_count(path, value):
+            faults.append(Fault(path, f"must be 0 or more, not {value}"))
+        elif wire is PodSpec:
+            faults += _resource_faults_of_pod(path, value)
+    if is_built_in:
+        faults += _built_in_faults(kind, manifest)
+    return faults
+
+
+def _parts(value: Any, described: msgspec.inspect.Type, path: str) -> Iterator[tuple[str, Any, type]]:
+    """Each struct and integer that ktop reads from the manifest, with its place and the type that it is read as."""
+    if isinstance(described, msgspec.inspect.UnionType):
+        for alternative in described.types:
+            yield from _parts(value, alternative, path)
+    elif isinstance(described, msgspec.inspect.IntType) and isinstance(value, int | float):
+        yield path, value, int
+    elif isinstance(described, msgspec.inspect.VarTupleType) and isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _parts(item, described.item_type, f"{path}[{index}]")
+    elif isinstance(described, msgspec.inspect.DictType) and isinstance(value, dict):
+        for key, item in value.items():
+            yield from _parts(item, described.value_type, f"{path}[{key}]")
+    elif isinstance(described, msgspec.inspect.StructType) and isinstance(value, dict):
+        yield path, value, described.cls
+        for field in described.fields:
+            if field.encode_name != "status":
+                yield from _parts(value.get(field.encode_name), field.type, f"{path}.{field.encode_name}".lstrip("."))
+
+
+def _is_negative_count(path: str, value: float) -> bool:
+    """Of the integers that ktop reads, only a priority and a quantity, which has its own check, may be negative."""
+    return value < 0 and not path.endswith((".priority", "]"))
+
+
+def _metadata_faults(kind: Kind[Any], metadata: Json) -> Iterator[Fault]:
+    name, longest = metadata.get("name"), _LONGEST_NAME.get(kind.key, 253)
+    if not name and not metadata.get("generateName"):
+        yield Fault("metadata.name", "is required")
+    elif name and len(name) > longest:
+        yield Fault("metadata.name", f"may have at most {longest} characters")
+    elif name and not _DNS_NAME.fullmatch(name):
+        yield Fault("metadata.name", "may have only lowercase letters, digits, '-' and '.'")
+    yield from _label_faults("metadata", metadata)
+
+
+def _label_faults(path: str, metadata: Json) -> Iterator[Fault]:
+    for key, value in (metadata.get("labels") or {}).items():
+        if not _LABEL_VALUE.fullmatch(value or ""):
+            yield Fault(f"{path}.labels[{key}]", "may have only 63 letters, digits, '-', '_' and '.'")
+
+
+def _containers(path: str, pod_spec: Json) -> Iterator[tuple[str, Json]]:
+    for field in ("initContainers", "containers"):
+        for index, container in enumerate(pod_spec.get(field) or ()):
+            yield f"{path}.{field}[{index}]", container or {}
+
+
+def _resource_faults_of_pod(path: str, pod_spec: Json) -> Iterator[Fault]:
+    for place, container in _containers(path, pod_spec):
+        yield from _resource_faults(f"{place}.resources", container.get("resources") or {})
+
+
+def _resource_faults(path: str, resources: Json) -> Iterator[Fault]:
+    amounts: dict[str, dict[str, int]] = {"requests": {}, "limits": {}}
+    for side, parsed in amounts.items():
+        written = resources.get(side) or {}
+        if not isinstance(written, dict):
+            yield Fault(f"{path}.{side}", "must be a map of resources")
+            continue
+        for resource, quantity in written.items():
+            try:
+                parsed[resource] = _valid_amount(resource, quantity)
+            except ValueError as error:
+                yield Fault(f"{path}.{side}[{resource}]", str(error))
+    for resource, request in amounts["requests"].items():
+        cannot_be_overcommitted = is_extended(resource) or resource.startswith("hugepages-")
+        if cannot_be_overcommitted and amounts["limits"].get(resource) != request:
+            yield Fault(f"{path}.limits[{resource}]", "must be set, and equal to the request")
+
+
+def _valid_amount(resource: str, quantity: Any) -> int:
+    if "/" not in resource and resource not in _NODE_RESOURCES and not resource.startswith("hugepages-"):
+        raise ValueError("is not a resource; a device is named with its vendor, as in nvidia.com/gpu")
+    try:
+        amount = parse_quantity(str(quantity or 0))
+    except ValueError as error:
+        raise ValueError(f"is invalid: {error}") from None
+    if amount < 0:
+        raise ValueError(f"must be 0 or more, not {quantity}")
+    if is_extended(resource) and amount % ONE:
+        raise ValueError(f"must be a whole number, not {quantity}")
+    return amount
+
+
+def _built_in_faults(kind: Kind[Any], manifest: Json) -> Iterator[Fault]:
+    served = f"{kind.group}/v1".lstrip("/")
+    if manifest.get("apiVersion", served) != served:
+        yield Fault("apiVersion", f"must be {served}")
+    steps = {"Pod": (), "CronJob": ("spec", "jobTemplate", "spec", "template")}.get(kind.name, ("spec", "template"))
+    template = manifest
+    for step in steps:
+        template = template.get(step) or {}
+    path, pod_spec = ".".join([*steps, "spec"]), template.get("spec") or {}
+    if not pod_spec.get("containers"):
+        yield Fault(f"{path}.containers", "is required")
+        return
+    for place, container in _containers(path, pod_spec):
+        yield from (Fault(f"{place}.{field}", "is required") for field in ("name", "image") if not container.get(field))
+    if steps:
+        yield from _label_faults(".".join([*steps, "metadata"]), template.get("metadata") or {})
+    allowed = {"batch": ("Never", "OnFailure"), "apps": ("Always",)}.get(kind.group, ("Always", "Never", "OnFailure"))
+    if (pod_spec.get("restartPolicy") or "Always") not in allowed:
+        yield Fault(f"{path}.restartPolicy", f"must be {' or '.join(allowed)}")
+    if kind.group == "apps":
+        yield from _selector_faults(manifest["spec"].get("selector") or {}, template.get("metadata") or {})
+
+
+def _selector_faults(selector: Json, template_metadata: Json) -> Iterator[Fault]:
+    given = {field: value for field, value in selector.items() if value}
+    try:
+        requirements = msgspec.convert(given, LabelSelector).requirements
+    except msgspec.ValidationError:
+        return  # it has a null inside, which only the server can judge
+    if not requirements:
+        yield Fault("spec.selector", "is required")
+    elif not matches_all(requirements, template_metadata.get("labels") or {}):
+        yield Fault("spec.selector", "does not match the labels of the template")

@@ -1,0 +1,1 @@
+"""Names in a job that refer to nothing: a priority class, service account, volume claim and the like."""

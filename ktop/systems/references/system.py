@@ -1,0 +1,63 @@
+"""Finds the jobs that name an object which does not exist."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from ktop.kube.node import NAMESPACES
+from ktop.kube.references import CLAIM_TEMPLATES, SERVICE_ACCOUNTS, VOLUME_CLAIMS, Reference
+from ktop.model.findings import Finding, Missing, nearest_name
+from ktop.model.job import Job
+from ktop.model.store import Edit, Store
+from ktop.model.system import EVERY_SCOPE, Context, Judgement, Scope, System
+
+GATE = "references"
+
+
+class References(System):
+    """A scope is a namespace, and holds only its waiting jobs that name something."""
+
+    name = GATE
+    title = "References"
+    kinds = (SERVICE_ACCOUNTS, VOLUME_CLAIMS, CLAIM_TEMPLATES)
+
+    def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
+        return (job.namespace,) if job.references else ()
+
+    def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
+        came_or_went = not (edit.old and edit.new)
+        if not (edit.kind.noun and came_or_went):
+            return ()
+        return ((edit.new or edit.old).meta.namespace or EVERY_SCOPE,)
+
+    def all_scopes(self, store: Store) -> Iterable[Scope]:
+        return ()
+
+    def judge(self, scope: Scope, jobs: Sequence[Job], context: Context) -> Judgement:
+        references = {reference for job in jobs for reference in job.references}
+        missing = {reference: _if_missing(context.store, str(scope), reference) for reference in references}
+        findings = {}
+        for job in jobs:
+            if finding := next(filter(None, map(missing.get, job.references)), None):
+                findings[job.uid] = finding
+        return Judgement(findings=findings)
+
+
+def _if_missing(store: Store, job_namespace: str, reference: Reference) -> Finding | None:
+    """The object itself outweighs a controller's message, which stays after the object has been created."""
+    kind = reference.kind
+    namespace = job_namespace if kind.namespaced else ""
+    if store.get(kind, reference.name, namespace):
+        return None
+    if kind is NAMESPACES and not store.has_all(kind):
+        return None  # a dump often has some of them
+    evidence: Literal["computed", "reported"]
+    if store.has_seen(kind, job_namespace):
+        evidence = "computed"
+    elif reference.reported_missing:
+        evidence = "reported"
+    else:
+        return None
+    others = store.find(kind, "namespace", namespace) if kind.namespaced else store.all(kind)
+    nearest = nearest_name(reference.name, (other.meta.name for other in others))
+    missing = Missing(kind.noun, namespace, reference.name, nearest)
+    return Finding("blocked", "invalid-request", GATE, evidence=evidence, missing=missing)
