@@ -1,16 +1,23 @@
-"""What was reserved over a recording: each pod's requests, for as long as it was on a node."""
+"""What was reserved over a cluster's recordings: each pod's requests, for as long as it was on a node."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from ktop.kube.event import EVENTS
 from ktop.kube.meta import Labels, Stored
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import ONE
+from ktop.monitor.coverage import Coverage
 from ktop.monitor.monitor import Monitor
-from ktop.monitor.picture import JobView
-from ktop.sources.stream import Change, Delete, Moment, Prune, Put
+from ktop.monitor.picture import JobView, Origin
+from ktop.monitor.setup import Setup
+from ktop.monitor.shelf import Shelf
+from ktop.sources.stream import NOT_RECORDED, Change, Delete, Moment, Prune, Put
+from ktop.sources.timeline import Timeline
 
-_ATTRIBUTE_EVERY = 60
+_SECONDS_BETWEEN_LOOKS = 60
 
 
 @dataclass
@@ -26,91 +33,117 @@ class JobUsage:
     was_active: bool = False
 
 
-@dataclass
-class Usage:
-    start: float = 0
-    end: float = 0
-    covered: float = 0
-    gaps: list[tuple[float, float]] = field(default_factory=list)
-    jobs: dict[str, JobUsage] = field(default_factory=dict)
+class Usage(NamedTuple):
+    cluster: str
+    coverage: Coverage
+    jobs: list[JobUsage]
 
 
-class Ledger:
+def usage_of(timeline: Timeline, setup: Setup, since: float = 0, until: float = math.inf) -> Usage:
+    ledger = _Ledger(Monitor(setup, Origin("replay", timeline.name)), since, until)
+    coverage = ledger.coverage
+    # What was asked for beyond the recordings is a gap like any other.
+    if since and since < min(timeline.start, until):
+        coverage.add_gap(since, min(timeline.start, until), NOT_RECORDED)
+    jobs = ledger.measure(timeline.moments())
+    if max(timeline.end, since) < until < math.inf:
+        coverage.add_gap(max(timeline.end, since), until, NOT_RECORDED)
+    return Usage(timeline.name, coverage, jobs)
+
+
+class _PodOnNode(NamedTuple):
+    pod: Pod
+    charged_until: float
+    """How many seconds had been covered when it was last charged."""
+
+
+class _Ledger:
+    """Pods are charged as they change. Whose they are, and in which queue, comes from a look at the jobs."""
+
     def __init__(self, monitor: Monitor, since: float, until: float) -> None:
+        self.coverage = Coverage()
         self._monitor = monitor
-        self._since, self._until = since, until
-        self._usage = Usage()
-        self._on_nodes: dict[str, tuple[Pod, float]] = {}
-        """Each pod, and how much time had been covered when it was last charged."""
+        self._shelf = Shelf(monitor)
+        self._since = since
+        self._until = until
+        self._jobs: dict[str, JobUsage] = {}
+        self._on_nodes: dict[str, _PodOnNode] = {}
         self._clock = 0.0
-        self._attributed = 0.0
-        monitor.tap = self._tap
+        self._last_look = 0.0
+        monitor.tap = self._follow_pods
 
-    def measure(self, moments: Iterable[Moment]) -> Usage:
+    def measure(self, moments: Iterable[Moment]) -> list[JobUsage]:
         for moment in moments:
-            self._pass(min(moment.time, self._until), moment.after_gap)
+            self._pass_time(min(moment.time, self._until), moment.after_gap)
             if moment.time > self._until:
                 break
-            # A job must be named before its objects go.
-            forgets = any(
-                isinstance(c, Prune) or (isinstance(c, Delete) and c.kind.role == "part" and c.kind.name != "Event")
-                for c in moment.changes
-            )
-            if self._monitor.is_dirty and (
-                (forgets and self._has_strangers()) or self._clock - self._attributed > _ATTRIBUTE_EVERY
-            ):
-                self._attribute()
-            self._monitor.apply(moment.changes)
+            if self._needs_a_look_before(moment):
+                self._look_at_jobs()
+            self._shelf.apply(moment.changes)
         for uid in list(self._on_nodes):
             self._charge(uid)
-        self._attribute()
-        self._usage.jobs = {
-            uid: job for uid, job in self._usage.jobs.items() if job.was_active or any(job.seconds.values())
-        }
-        return self._usage
+        self._look_at_jobs()
+        return [job for job in self._jobs.values() if job.was_active or any(job.seconds.values())]
 
-    def _pass(self, time: float, after_gap: bool) -> None:
-        start, usage = max(self._clock, self._since), self._usage
+    def _pass_time(self, time: float, after_gap: bool) -> None:
+        start = max(self._clock, self._since)
         if self._clock and time > start:
-            usage.start, usage.end = usage.start or start, time
-            if not after_gap and self._monitor.store.states[PODS].phase == "synced":
-                usage.covered += time - start
-            elif usage.gaps and usage.gaps[-1][1] == start:
-                usage.gaps[-1] = usage.gaps[-1][0], time
-            else:
-                usage.gaps.append((start, time))
+            self.coverage.add(start, time, self._monitor.store.states[PODS], was_recorded=not after_gap)
         self._clock = time
 
-    def _tap(self, change: Change, old: Stored | None) -> None:
+    def _follow_pods(self, change: Change, old: Stored | None) -> None:
         if isinstance(old, Pod) and old.meta.uid in self._on_nodes:
             self._charge(old.meta.uid)
         if isinstance(change, Put) and isinstance(pod := change.record, Pod) and pod.node and pod.live:
-            self._on_nodes[pod.meta.uid] = pod, self._usage.covered
+            self._on_nodes[pod.meta.uid] = _PodOnNode(pod, self.coverage.seconds)
 
     def _charge(self, uid: str) -> None:
-        pod, covered = self._on_nodes.pop(uid)
-        if seconds := self._usage.covered - covered:
-            job = self._usage.jobs.setdefault(self._monitor.graph.root_of(uid), JobUsage(pod.meta.namespace))
-            for resource, amount in pod.shape.requests.items():
-                job.seconds[resource] = job.seconds.get(resource, 0) + amount / ONE * seconds
+        pod, charged_until = self._on_nodes.pop(uid)
+        seconds = self.coverage.seconds - charged_until
+        if not seconds:
+            return
+        job = self._jobs.setdefault(self._monitor.graph.root_of(uid), JobUsage(pod.meta.namespace))
+        for resource, amount in pod.shape.requests.items():
+            job.seconds[resource] = job.seconds.get(resource, 0) + amount / ONE * seconds
 
-    def _has_strangers(self) -> bool:
+    def _needs_a_look_before(self, moment: Moment) -> bool:
+        if not self._monitor.is_dirty:
+            return False
+        if self._clock - self._last_look > _SECONDS_BETWEEN_LOOKS:
+            return True
+        # A job must be named before its objects go.
+        return any(map(_removes_part_of_a_job, moment.changes)) and self._has_unseen_jobs()
+
+    def _has_unseen_jobs(self) -> bool:
         self._monitor.assemble(self._clock)
         views = self._monitor.views
         return any(uid not in views or views[uid].job.state != job.state for uid, job in self._monitor.jobs.items())
 
-    def _attribute(self) -> None:
-        self._attributed = self._clock
+    def _look_at_jobs(self) -> None:
+        self._last_look = self._clock
         self._monitor.settle(self._clock)
-        for view in self._monitor.views.values():
+        for uid, view in list(self._monitor.views.items()):
             self._note(view)
+            # While kinds load, a job may lack the objects that tell its queue.
+            if view.job.state == "finished" and not view.job.live and not self._monitor.loading:
+                self._shelf.put_away(uid)
 
     def _note(self, view: JobView) -> None:
-        job, start = view.job, self._usage.start or self._clock
-        known = self._usage.jobs.setdefault(job.uid, JobUsage(job.namespace))
-        known.user, known.labels, known.queue = job.user, job.labels, view.queue.title if view.queue else known.queue
+        job = view.job
+        known = self._jobs.setdefault(job.uid, JobUsage(job.namespace))
+        known.user = job.user
+        known.labels = job.labels
+        if view.queue:
+            known.queue = view.queue.title
+        start = self.coverage.start or self._clock
         if self._clock >= self._since and (job.state != "finished" or job.finished >= start):
             known.was_active = True
             known.failed = job.outcome == "failed"
             if known.wait is None and job.started >= start:
                 known.wait = max(0, job.started - job.created)
+
+
+def _removes_part_of_a_job(change: Change) -> bool:
+    if isinstance(change, Delete):
+        return change.kind.role == "part" and change.kind is not EVENTS
+    return isinstance(change, Prune)

@@ -1,98 +1,102 @@
-"""Usage by queue, namespace or user, as a table, JSON or CSV."""
+"""Usage by queue, namespace or user, as the JSON from which the table and the CSV are made too."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import median
+from typing import NamedTuple
 
+from ktop.kube.selectors import matches_all
 from ktop.monitor.usage import JobUsage, Usage
-from ktop.report import units
 from ktop.report.json_report import VERSION, Json, stamp
-from ktop.report.text import Line, aligned, safe, styled
+from ktop.report.lens import Lens
 
 CAVEAT = "This is what pods reserved on nodes. ktop cannot see whether a GPU was busy."
-_FIELDS = ("gpu_hours", "core_hours", "jobs", "failures", "median_wait_seconds", "p90_wait_seconds")
+
+
+class _Counted(NamedTuple):
+    job: JobUsage
+    usage: Usage
 
 
 def percentile(ordered: Sequence[float], part: float) -> float:
     return ordered[min(len(ordered) - 1, int(part * len(ordered)))]
 
 
-def _row(name: str, jobs: Sequence[JobUsage]) -> Json:
+def usage_json(usages: Sequence[Usage], by: str, lens: Lens, me: Sequence[str]) -> Json:
+    """`usages` has one entry for each cluster. `me` is every name that `--mine` accepts."""
+    me = [name for name in dict.fromkeys(me) if name]
+    shown: list[_Counted] = []
+    hidden: list[JobUsage] = []
+    for usage in usages:
+        for job in usage.jobs:
+            if lens.namespace not in ("", job.namespace):
+                continue
+            if matches_all(lens.selector, job.labels) and (not lens.mine or job.user in me):
+                shown.append(_Counted(job, usage))
+            else:
+                hidden.append(job)
+    coverages = [usage.coverage for usage in usages]
+    clusters = [_cluster(usage) for usage in usages]
+    return {
+        "version": VERSION,
+        "by": by,
+        "from": stamp(min((coverage.start for coverage in coverages if coverage.start), default=0)),
+        "to": stamp(max(coverage.end for coverage in coverages)),
+        "covered_seconds": round(sum(coverage.seconds for coverage in coverages), 3),
+        "gaps": [gap | {"cluster": cluster["name"]} for cluster in clusters for gap in cluster["gaps"]],
+        "clusters": clusters,
+        "me": me if lens.mine else None,
+        "hidden_jobs": len(hidden),
+        "hidden_jobs_without_user": sum(not job.user for job in hidden),
+        "note": CAVEAT,
+        "rows": _rows(shown, by),
+    }
+
+
+def _period(start: float, end: float) -> Json:
+    return {"from": stamp(start), "to": stamp(end), "seconds": round(end - start, 3)}
+
+
+def _cluster(usage: Usage) -> Json:
+    coverage = usage.coverage
+    return {
+        "name": usage.cluster,
+        "from": stamp(coverage.start),
+        "to": stamp(coverage.end),
+        "covered_seconds": round(coverage.seconds, 3),
+        "gaps": [_period(gap.start, gap.end) | {"reasons": gap.reasons} for gap in coverage.gaps],
+        "partial": [
+            _period(view.start, view.end) | {"namespaces": list(view.namespaces)} for view in coverage.partial_views
+        ],
+    }
+
+
+def _rows(shown: Sequence[_Counted], by: str) -> list[Json]:
+    groups: dict[tuple[str, str | None], list[_Counted]] = {}
+    for counted in shown:
+        # A user or a namespace spans clusters, but two queues of one name have nothing to do with each other.
+        cluster = counted.usage.cluster if by == "queue" else None
+        groups.setdefault((getattr(counted.job, by), cluster), []).append(counted)
+    rows = [_row(name, cluster, group) for (name, cluster), group in groups.items()]
+    return sorted(rows, key=lambda row: (-(row["gpu_hours"] or 0), -(row["core_hours"] or 0), row["name"] or ""))
+
+
+def _row(name: str, cluster: str | None, group: Sequence[_Counted]) -> Json:
+    jobs = [counted.job for counted in group]
     hours: dict[str, float] = {}
-    for resource, seconds in (pair for job in jobs for pair in job.seconds.items()):
-        hours[resource] = hours.get(resource, 0) + seconds / 3600
+    for job in jobs:
+        for resource, seconds in job.seconds.items():
+            hours[resource] = hours.get(resource, 0) + seconds / 3600
+    gpu_hours = sum(value for resource, value in hours.items() if resource.endswith("/gpu"))
+    saw_pods = bool(hours) or any(usage.coverage.saw_pods_in(job.namespace) for job, usage in group)
     waits = sorted(job.wait for job in jobs if job.wait is not None)
     return {
         "name": name or None,
-        "gpu_hours": sum(value for resource, value in hours.items() if resource.endswith("/gpu")),
-        "core_hours": hours.get("cpu", 0),
+        "cluster": cluster,
+        "gpu_hours": gpu_hours if saw_pods else None,
+        "core_hours": hours.get("cpu", 0) if saw_pods else None,
         "jobs": len(jobs),
         "failures": sum(job.failed for job in jobs),
         "median_wait_seconds": median(waits) if waits else None,
         "p90_wait_seconds": percentile(waits, 0.9) if waits else None,
         "resource_hours": dict(sorted(hours.items())),
     }
-
-
-def usage_json(usage: Usage, jobs: Iterable[JobUsage], by: str) -> Json:
-    groups: dict[str, list[JobUsage]] = {}
-    for job in jobs:
-        groups.setdefault(getattr(job, by), []).append(job)
-    rows = sorted(
-        (_row(*group) for group in groups.items()), key=lambda r: (-r["gpu_hours"], -r["core_hours"], r["name"] or "")
-    )
-    gaps = [{"from": stamp(start), "to": stamp(end), "seconds": round(end - start, 3)} for start, end in usage.gaps]
-    period = {"from": stamp(usage.start), "to": stamp(usage.end), "covered_seconds": round(usage.covered, 3)}
-    return {"version": VERSION, "by": by, **period, "gaps": gaps, "note": CAVEAT, "rows": rows}
-
-
-def period_notes(report: Json) -> list[str]:
-    gaps = [gap for gap in report["gaps"] if gap["seconds"] >= 1]
-    period = f"From {report['from']} to {report['to']}" if report["from"] else "Nothing was recorded in that period"
-    return [
-        (
-            f"{period}"
-            f"{', with these gaps, which are not counted:' if gaps else ', with no gaps.' if report['from'] else '.'}"
-        ),
-        *(f"  {gap['from']} to {gap['to']} ({units.duration(gap['seconds'])})" for gap in gaps),
-        CAVEAT,
-    ]
-
-
-def usage_table(report: Json) -> list[Line]:
-    def cells(row: Json) -> list[Line]:
-        waits = ("-" if row[field] is None else units.age(row[field]) for field in _FIELDS[4:])
-        texts = (
-            row["name"] or "(none)",
-            f"{row['gpu_hours']:,.2f}",
-            f"{row['core_hours']:,.2f}",
-            str(row["jobs"]),
-            str(row["failures"]),
-            *waits,
-        )
-        return [[(text, "")] for text in texts]
-
-    titles = [report["by"].upper(), ">GPU-HOURS", ">CORE-HOURS", ">JOBS", ">FAILED", ">MEDIAN WAIT", ">P90 WAIT"]
-    return [
-        *aligned(titles, [cells(row) for row in report["rows"]], 300),
-        [],
-        *([note] for note in styled(period_notes(report), "dim")),
-    ]
-
-
-def _as_cell_text(name: str) -> str:
-    """A spreadsheet would take these for a formula, a number, a date or a truth value."""
-    name = safe(name)
-    return f"'{name}" if name and (not name[0].isalpha() or name.lower() in ("true", "false")) else name
-
-
-def usage_csv(report: Json) -> str:
-    out = io.StringIO()
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow([report["by"], *_FIELDS])
-    for row in report["rows"]:
-        writer.writerow(
-            [_as_cell_text(row["name"] or ""), *(row[f] if row[f] is None else round(row[f], 4) for f in _FIELDS)]
-        )
-    return out.getvalue()

@@ -1,14 +1,16 @@
-"""The recording format: JSON Lines, described in docs/formats.md."""
+"""The recording format, which docs/formats.md describes: reading a line, and writing a file."""
 
+import codecs
 import fcntl
 import os
+import re
 import stat
 import sys
 import zlib
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -17,13 +19,20 @@ from ktop.kube.errors import KtopError
 from ktop.kube.kind import Kind, KindState
 from ktop.kube.meta import rfc3339
 from ktop.sources.decode import Decoder
-from ktop.sources.documents import InputFile
+from ktop.sources.documents import Document, objects_in
+from ktop.sources.input_file import InputFile
+from ktop.sources.salvage import GZIP_WBITS, MAX_LINE, lines_of, pieces_of
 from ktop.sources.stream import Change, Delete, Put, SetState
 
 FORMAT_VERSION = 1
 TICK_SECONDS = 30
-MAX_LINE = 16 << 20
-GZIP_WBITS = zlib.MAX_WBITS | 16
+GAP_SECONDS = 3 * TICK_SECONDS
+_WATCH_EVENTS = ("ADDED", "MODIFIED", "DELETED")
+LINE_TYPES = ("HEADER", "STATE", "TICK", *_WATCH_EVENTS)
+# Damage makes the rest of a gzip member unreadable, so a new one begins after this much text.
+GZIP_MEMBER_BYTES = 1 << 20
+_LINE_START = re.compile(rb'\{"time": ?"[^"]*", ?"type":')
+_SIGN_OF_A_HEADER = re.compile(rb'"type": ?"HEADER"|"format": ?"ktop-recording"|"kinds": ?\[')
 
 
 class Line(msgspec.Struct):
@@ -39,47 +48,53 @@ class Line(msgspec.Struct):
     namespace: str = ""
     me: tuple[str, ...] = ()
 
+    def documents(self) -> list[Document]:
+        if self.type not in _WATCH_EVENTS:
+            return []
+        if self.type == "DELETED":
+            return [document._replace(deleted=True) for document in objects_in(self.object)]
+        return list(objects_in(self.object))
+
+
+class Damage(NamedTuple):
+    was_header: bool
+
 
 _decode_line = msgspec.json.Decoder(Line).decode
 
 
-def _whole_lines(text: IO[str]) -> Iterator[str]:
-    try:
-        while line := text.readline(MAX_LINE):
-            yield line
-    except EOFError:  # a killed recorder leaves its gzip stream unfinished
-        return
-
-
-def first_line(file: InputFile) -> Line | None:
-    """None if the file is not a recording."""
-    with file.open() as text:
-        head = next((line for _, line in zip(range(100), _whole_lines(text), strict=False) if line.strip()), "")
-    try:
-        line = _decode_line(head)
-    except (msgspec.DecodeError, RecursionError):
+def _whole(text: bytes) -> Line | None:
+    if len(text) > MAX_LINE:
         return None
-    if line.version > FORMAT_VERSION:
-        raise KtopError(
-            f"{file.name} is a version {line.version} recording; this ktop reads up to version "
-            f"{FORMAT_VERSION}. Upgrade ktop."
-        )
+    try:
+        line = _decode_line(text)
+        # Decoding a line only skips over its object, so both the object's encoding and its kind are still unchecked.
+        text.decode()
+        line.documents()
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None
     return line
 
 
+def read_line(text: bytes) -> list[Line | Damage]:
+    """Usually one entry. `cat` joins the line that a recorder died in to the first line of the next file."""
+    if line := _whole(text):
+        return [line]
+    starts = [0, *(match.start() for match in _LINE_START.finditer(text, 1))]
+    entries: list[Line | Damage] = []
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+        part = text[start:end].replace(codecs.BOM_UTF8, b"").strip()
+        if part:
+            entries.append(_whole(part) or Damage(was_header=bool(_SIGN_OF_A_HEADER.search(part))))
+    return entries
+
+
 def lines(file: InputFile) -> Iterator[Line]:
-    with file.open() as text:
-        for number, line in enumerate(_whole_lines(text), 1):
-            if len(line) >= MAX_LINE:
-                raise KtopError(
-                    f"{file.name}, line {number}: longer than the limit of {MAX_LINE >> 20} MiB. Remove it."
-                )
-            try:
-                if line.strip():
-                    yield _decode_line(line)
-            except (msgspec.DecodeError, RecursionError) as error:
-                if line.endswith("\n"):  # otherwise it is the line that the recorder died in
-                    raise KtopError(f"{file.name}, line {number}: {error}. Remove that line.") from None
+    """Every whole line, as it was written."""
+    with file.raw() as stored:
+        for piece in pieces_of(stored):
+            for text in lines_of(stored, piece):
+                yield from (entry for entry in read_line(text) if isinstance(entry, Line))
 
 
 def _open_standard_output() -> IO[bytes]:
@@ -105,6 +120,25 @@ def _open_for_one_recorder(path: str, overwrite: bool) -> IO[bytes]:
     return file
 
 
+class _GzipPacker:
+    """Everything that it has returned can be read, though it is never finished."""
+
+    def __init__(self) -> None:
+        self._member = zlib.compressobj(wbits=GZIP_WBITS)
+        self._member_bytes = 0
+
+    def pack(self, text: bytes) -> bytes:
+        end_of_member = self.finish() if self._member_bytes >= GZIP_MEMBER_BYTES else b""
+        self._member_bytes += len(text)
+        return end_of_member + self._member.compress(text) + self._member.flush(zlib.Z_SYNC_FLUSH)
+
+    def finish(self) -> bytes:
+        end_of_member = self._member.flush()
+        self._member = zlib.compressobj(wbits=GZIP_WBITS)
+        self._member_bytes = 0
+        return end_of_member
+
+
 class Recorder:
     """Buffers lines until `flush`. After a failed write it stops, and `fault` says why.
 
@@ -122,7 +156,7 @@ class Recorder:
         self._pending: list[bytes] = []
         self._pending_objects = 0
         self._last_line = 0.0
-        self._packer = zlib.compressobj(wbits=GZIP_WBITS) if path.endswith(".gz") else None
+        self._packer = _GzipPacker() if path.endswith(".gz") else None
         try:
             self._file = _open_standard_output() if path == "-" else _open_for_one_recorder(path, overwrite)
         except FileExistsError:
@@ -174,14 +208,13 @@ class Recorder:
         self._pending.append(msgspec.json.encode(line) + b"\n")
 
     def flush(self, time: float) -> None:
-        if self._last_line and time - self._last_line >= TICK_SECONDS:
+        # The last line may be dated in the future, if the clock was wrong then.
+        if self._last_line and abs(time - self._last_line) >= TICK_SECONDS:
             self._add(time, "TICK")
         if not self._pending:
             return
         data = b"".join(self._pending)
-        if self._packer:
-            data = self._packer.compress(data) + self._packer.flush(zlib.Z_SYNC_FLUSH)
-        self._write(data)
+        self._write(self._packer.pack(data) if self._packer else data)
         if not self.fault:
             self.objects += self._pending_objects
         self._pending, self._pending_objects = [], 0
@@ -193,7 +226,7 @@ class Recorder:
             self._add(time, "TICK")
         self.flush(time)
         if self._packer:
-            self._write(self._packer.flush())
+            self._write(self._packer.finish())
         self._file.close()
 
     def _write(self, data: bytes) -> None:

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from ktop.kube.kind import Kind, KindState
 from ktop.kube.meta import Object, Stored
 
+NOT_RECORDED = "not recorded"
+"""Why every kind is stale in a gap of a recording."""
+
 
 class Put(NamedTuple):
     kind: Kind[Any]
