@@ -53,14 +53,14 @@ def _show(args: Namespace, backend: Backend) -> int:
     app = KtopApp(
         backend,
         replace(lens, resources=preferences.resources or lens.resources),
-        args.theme or preferences.theme,
-        wants_ascii(args),
-        save_preferences,
+        theme=args.theme or preferences.theme,
+        ascii_only=wants_ascii(args),
+        save=save_preferences,
     )
     if args.theme and app.theme != args.theme:
         raise KtopError(f"There is no theme {args.theme!r}. Choose from: {', '.join(sorted(app.available_themes))}.")
     if complaint:
-        app.call_later(app.flash, complaint, "bad")
+        app.state.flash(complaint, "bad")
     _claim_terminal()
     internals.patch_terminal_input()
     loop = asyncio.new_event_loop()

@@ -2,8 +2,19 @@
 
 from collections.abc import Sequence
 
-from ktop.report.sheet import Page, Sheet
+from ktop.kube.errors import KtopError
+from ktop.model.job import Job
+from ktop.report import units
+from ktop.report.sheet import Link, Page, Sheet
 from ktop.report.text import Line
+
+NO_LOGS = "It has no pod yet, and so no logs."
+NO_OBJECT = "There is no object behind this row."
+NO_ACTIONS = "There is nothing that you may do to this."
+NO_OTHER_CONTEXT = "There is no other context to switch to."
+FETCHING = "Fetching…"
+WAITING_FOR_OUTPUT = "Waiting for output…"
+EMPTY_TEXT = "Nothing there."
 
 _MOST_REFUSALS = 5
 
@@ -26,3 +37,29 @@ def refused(refusals: Sequence[str], writes: int) -> str:
     if writes == 1:
         return reasons
     return f"{len(refusals)} of {writes} refused. {reasons}"
+
+
+def follow_toggled(link: Link, jobs: Sequence[Job], is_followed: bool) -> str:
+    name = jobs[0].name if link.view == "job" else f"{jobs[0].family.name} ({units.counted(len(jobs), 'job')})"
+    if is_followed:
+        return f"Following {name}: ktop rings when it starts, ends or gets stuck."
+    return f"No longer following {name}."
+
+
+def copied(description: str) -> str:
+    """Terminals do not acknowledge a copy, so this says what was sent."""
+    return f"Sent to the clipboard: {description}"
+
+
+def connecting(context: str) -> str:
+    return f"Connecting to {context}…"
+
+
+def context_switched(label: str, was_recording: bool) -> str:
+    if was_recording:
+        return f"Now on {label}. The recording has ended."
+    return f"Now on {label}."
+
+
+def cannot_show(error: KtopError) -> str:
+    return f"Cannot show it: {error}"

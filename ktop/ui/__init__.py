@@ -1,1 +1,1 @@
-"""Textual screens and widgets. They draw a picture and compute nothing."""
+"""Textual screens and widgets. They lay out and draw what report/ words, and turn keys into changes of state."""

@@ -25,16 +25,19 @@ class PatchedApp(App[None]):
     crash: BaseException | None = None
     """What ended the app, for the command line to report."""
 
+    def exit_with_crash(self, error: BaseException) -> None:
+        self.crash = self.crash or error
+        self.exit(return_code=1)
+
     def write_to_terminal(self, sequence: str) -> None:
         if self._driver:
             self._driver.write(sequence)
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual's own report prints local variables, and with them credentials."""
-        self.crash = self.crash or error
         self._exception = self._exception or error
         self._exception_event.set()
-        self.exit(return_code=1)
+        self.exit_with_crash(error)
 
     def _display(self, screen: Screen[Any], renderable: RenderableType | None) -> None:
         if isinstance(renderable, ChopsUpdate):

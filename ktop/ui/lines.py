@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, groupby
+from itertools import groupby, zip_longest
 from typing import NamedTuple, get_args
 
 from rich.cells import cell_len
@@ -15,25 +15,40 @@ from textual.widget import Widget
 from ktop.report.text import Line, Role, Span, fit, to_ascii
 
 
-class Painted(NamedTuple):
+class Row(NamedTuple):
     line: Line
     backdrop: str = ""
+    """The role that colours its background, if the cursor is on it."""
 
 
-def _placed(line: Line) -> list[tuple[int, Span]]:
-    starts = accumulate((cell_len(text) for text, _ in line), initial=0)
-    return [(start, span) for start, span in zip(starts, line, strict=False) if span[0]]
+class _PlacedSpan(NamedTuple):
+    left: int
+    width: int
+    span: Span
 
 
-def _changed_cells(old: Painted | None, new: Painted | None, width: int) -> Iterator[tuple[int, int]]:
+def _placed(line: Line) -> list[_PlacedSpan]:
+    placed = []
+    left = 0
+    for span in line:
+        if width := cell_len(span[0]):
+            placed.append(_PlacedSpan(left, width, span))
+            left += width
+    return placed
+
+
+def _changed_cells(old: Row | None, new: Row | None, width: int) -> Iterator[tuple[int, int]]:
     """Where each run of changed spans starts, and its width."""
-    if not (old and new and old.backdrop == new.backdrop):
+    if old == new:
+        return
+    if old is None or new is None or old.backdrop != new.backdrop:
         yield 0, width
         return
-    for is_same, run in groupby(_placed(new.line), set(_placed(old.line)).__contains__):
-        if not is_same:
+    old_spans = set(_placed(old.line))
+    for is_unchanged, run in groupby(_placed(new.line), key=lambda span: span in old_spans):
+        if not is_unchanged:
             spans = list(run)
-            yield spans[0][0], sum(cell_len(text) for _, (text, _) in spans)
+            yield spans[0].left, sum(span.width for span in spans)
 
 
 class Lines(Widget):
@@ -42,10 +57,10 @@ class Lines(Widget):
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._painted: Sequence[Painted] = ()
-        self._rows: Sequence[Painted] = ()
+        self._rows: Sequence[Row] = ()
+        self._fitted_rows: Sequence[Row] = ()
+        """The same rows, each padded or cut to the width."""
         self._width = 0
-        self._fitted: dict[int, tuple[Line, Line]] = {}
         self._styles: dict[tuple[str, str], Style] = {}
 
     def glyphs(self, text: str) -> str:
@@ -55,16 +70,22 @@ class Lines(Widget):
     def _is_ascii(self) -> bool:
         return self.app.has_class("ascii")
 
-    def paint(self, rows: Sequence[Painted]) -> None:
-        """A line that is the same list as last time is not measured again."""
-        width, old, self._rows = self.size.width, self._painted, rows
-        known = self._fitted if width == self._width else {}
-        self._fitted = {id(line): known.get(id(line)) or (line, fit(line, width)) for line, _ in rows}
-        self._width, self._painted = width, [Painted(self._fitted[id(line)][1], backdrop) for line, backdrop in rows]
-        for y in range(max(len(old), len(rows))):
-            before, after = (side[y] if y < len(side) else None for side in (old, self._painted))
-            for left, cells in _changed_cells(before, after, width) if before != after else ():
+    def paint(self, rows: Sequence[Row]) -> None:
+        width = self.size.width
+        fitted_rows = self._fit(rows, width)
+        for y, (old, new) in enumerate(zip_longest(self._fitted_rows, fitted_rows)):
+            for left, cells in _changed_cells(old, new, width):
                 self.refresh(Region(left, y, cells, 1))
+        self._rows = rows
+        self._fitted_rows = fitted_rows
+        self._width = width
+
+    def _fit(self, rows: Sequence[Row], width: int) -> list[Row]:
+        """Measuring text is slow, so a line that is the very same list as last time is not measured again."""
+        known = {}
+        if width == self._width:
+            known = {id(row.line): fitted.line for row, fitted in zip(self._rows, self._fitted_rows, strict=True)}
+        return [Row(known.get(id(row.line)) or fit(row.line, width), row.backdrop) for row in rows]
 
     def on_resize(self) -> None:
         self.paint(self._rows)
@@ -85,8 +106,8 @@ class Lines(Widget):
         return style
 
     def render_line(self, y: int) -> Strip:
-        if y >= len(self._painted):
+        if y >= len(self._fitted_rows):
             return Strip.blank(self._width or self.size.width, self._style("", ""))
-        line, backdrop = self._painted[y]
+        line, backdrop = self._fitted_rows[y]
         segments = (Segment(self.glyphs(text), self._style(role, backdrop)) for text, role in line if text)
         return Strip(segments, self._width).simplify()

@@ -3,212 +3,216 @@
 from collections.abc import Iterable
 
 from textual.binding import Binding
+from textual.reactive import var
 from textual.widget import Widget
 
 from ktop.model.queues import QueueKey
-from ktop.report import health
-from ktop.report.job_table import job_table, link_of
-from ktop.report.lens import Fold
+from ktop.report import panes
 from ktop.report.pages.index import summary
 from ktop.report.queue_table import queue_table
 from ktop.report.sheet import Link, Sheet
-from ktop.ui.sheet_view import SheetView
+from ktop.ui.messages import OpenLink, OpenLogs
+from ktop.ui.pane_heights import Heights, pane_heights
+from ktop.ui.sheet_view import Pane
+from ktop.ui.state import State
 from ktop.ui.view import View
 
-_BORDERS = 2
+_HEADER_AND_FOOTER = 2
 
 
 class Overview(View):
     crumb = "ktop"
 
     BINDINGS = [
-        Binding("m", "toggle_lens('mine')", "mine", tooltip="only my jobs"),
-        Binding("exclamation_mark", "toggle_lens('attention')", "stuck", tooltip="only what needs a person"),
+        Binding("m", "toggle_filter('mine')", "mine", tooltip="only my jobs"),
+        Binding("exclamation_mark", "toggle_filter('attention')", "stuck", tooltip="only what needs a person"),
         Binding("s", "app.pick('sort')", "sort"),
-        Binding("r,R", "app.toggle_lens('reverse')", "reverse the order", show=False),
-        Binding("N", "app.sort('name')", "sort by name", show=False),
-        Binding("A", "app.sort('age')", "sort by age", show=False),
-        Binding("S", "app.sort('outlook')", "sort by outlook", show=False),
+        Binding("r,R", "reverse", "reverse the order", show=False),
+        Binding("N", "sort('name')", "sort by name", show=False),
+        Binding("A", "sort('age')", "sort by age", show=False),
+        Binding("S", "sort('outlook')", "sort by outlook", show=False),
         Binding("t", "history", "history", tooltip="the queue's history"),
         Binding("b", "app.pick('resources')", "choose the bars", show=False),
         Binding("right,l", "right", "unfold; a job's logs", show=False),
         Binding("left,h", "left", "fold", show=False),
         Binding("ctrl+w", "wide", "more columns", show=False),
-        Binding("1", "pane(0)", "queues pane", show=False),
-        Binding("2", "pane(1)", "jobs pane", show=False),
-        Binding("3", "pane(2)", "details pane", show=False),
+        Binding("1", "pane('queues')", "queues pane", show=False),
+        Binding("2", "pane('jobs')", "jobs pane", show=False),
+        Binding("3", "pane('details')", "details pane", show=False),
     ]
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.queues = SheetView(lambda width: queue_table(self.app.scene(width)), "1 ", id="queues")
-        self.jobs = SheetView(self._job_sheet, "2 ", id="jobs")
-        self.details = SheetView(self._detail_sheet, "3 ", id="details")
-        self.queues.marks_cursor_unfocused = self.jobs.marks_cursor_unfocused = True
-        self._panes = self.queues, self.jobs, self.details
+    queue: var[QueueKey | None] = var(None, init=False)
+    """The queue whose jobs are listed. None is "All jobs"."""
+    detailed: var[Link | None] = var(None, init=False)
+    """The row that the details pane describes."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        # This subscribes before the panes do, so that they first draw with the cursor in its place.
+        state.subscribe(self, self._place_cursor_once)
+        self.queues = Pane(state, self._queue_sheet, label="1 ", id="queues")
+        self.jobs = Pane(state, self._job_sheet, label="2 ", id="jobs")
+        self.details = Pane(state, self._detail_sheet, label="3 ", id="details")
+        self.queues.marks_cursor_unfocused = True
+        self.jobs.marks_cursor_unfocused = True
         self._leading = self.queues
-        """The list that the details follow."""
-        self._shown_queue: QueueKey | None = None
-        self._detailed: Link | None = None
+        """The list that last had the focus. The details follow its cursor."""
         self._is_placed = False
         self._is_wide = False
-        self._heights: tuple[int, ...] = ()
+        self._heights: Heights | None = None
+        self.watch(self.queues, "link", self._follow_queues_pane, init=False)
+        self.watch(self.jobs, "link", self._follow_jobs_pane, init=False)
+        self.watch(self.warnings, "is_needed", self._arrange, init=False)
 
-    def body(self) -> Iterable[Widget]:
-        return self._panes
-
-    @property
-    def queue(self) -> QueueKey | None:
-        link = self.queues.link
-        return link.id if link and isinstance(link.id, QueueKey) else None
+    def body(self) -> Iterable[Pane]:
+        return self.queues, self.jobs, self.details
 
     @property
     def subject(self) -> Link | None:
-        return (self.details.link if self.focused is self.details else None) or self._leading.link
+        if self.focused is self.details and self.details.link:
+            return self.details.link
+        return self._leading.link
+
+    def _queue_sheet(self, width: int) -> Sheet:
+        return queue_table(self.state.scene(width))
 
     def _job_sheet(self, width: int) -> Sheet:
-        scene = self.app.scene(width)
-        if not scene.picture.has_jobs:
-            return health.loading(scene)
-        if not self.queue and not scene.selection.in_scope and not (scene.lens.mine or scene.lens.selector):
-            return health.nothing_here(scene)
-        return job_table(scene, self.queue, self._is_wide)
+        return panes.jobs_pane(self.state.scene(width), self.queue, self._is_wide)
 
     def _detail_sheet(self, width: int) -> Sheet:
-        return summary(self.app.scene(width), self._leading.link)
+        return summary(self.state.scene(width), self.detailed)
 
-    def reload(self) -> None:
-        if not self._is_placed and self.app.picture.has_jobs:
-            self._place_cursor()
-        self.queues.reload()
-        self._follow_queue()
+    # Each pane follows the one above it.
+
+    def _follow_queues_pane(self) -> None:
+        self.queue = panes.queue_key_of(self.queues.link)
+        self.detailed = self._leading.link
         self._arrange()
 
-    def _place_cursor(self) -> None:
-        self._is_placed = True
-        selection = self.app.scene(0).selection
-        key, mine = selection.opening()
-        rows = selection.job_rows(key) if mine else []
-        row = next(
-            (r for r in rows if r is mine or (isinstance(r, Fold) and mine and r.family == mine.job.family)), None
+    def _follow_jobs_pane(self) -> None:
+        self.detailed = self._leading.link
+        self.state.report_focus(self.queue, self.jobs.link)
+
+    def watch_queue(self) -> None:
+        if self.queue:  # a user who picks a queue while the jobs still load keeps it
+            self._is_placed = True
+        self.jobs.start_over()
+
+    def watch_detailed(self) -> None:
+        self.details.start_over()
+
+    def on_descendant_focus(self) -> None:
+        for pane in (self.queues, self.jobs):
+            if self.focused is pane:
+                self._leading = pane
+        self.detailed = self._leading.link
+        self._arrange()
+
+    def _arrange(self) -> None:
+        room = self.app.size.height - _HEADER_AND_FOOTER
+        if self.warnings.is_needed:
+            room -= 1
+        heights = pane_heights(
+            room,
+            queue_rows=len(self.queues.sheet.links),
+            queues_lead=self._leading is self.queues,
+            details_have_focus=self.focused is self.details,
         )
-        self.select_queue(key, link_of(row) if row else None, focus_jobs=bool(mine or selection.totals["waiting"]))
+        if heights != self._heights:
+            self._heights = heights
+            for pane, height in zip(self.body(), heights, strict=True):
+                pane.display = height > 0
+                pane.styles.height = height
+
+    # Placing the cursor.
+
+    def _place_cursor_once(self) -> None:
+        if not self._is_placed and self.state.picture.has_jobs:
+            opening = panes.opening(self.state.selection)
+            self.select_queue(opening.queue, opening.row, focus_jobs=opening.in_jobs_pane)
 
     def forget_cursor(self) -> None:
         self._is_placed = False
+        self.queues.reset()
 
     def select_queue(self, key: QueueKey | None, job: Link | None = None, focus_jobs: bool = False) -> None:
-        self._is_placed, self._shown_queue = True, key
+        """It shows when the panes next reload."""
+        self._is_placed = True
+        self.set_reactive(Overview.queue, key)  # its watcher would send the cursor to the first job
         self.queues.reset(Link("queue", key))
         self.jobs.reset(job)
         self._leading = self.jobs if focus_jobs else self.queues
-        self.action_pane(int(focus_jobs))
+        self._focus(self._leading)
 
-    def _follow_queue(self) -> None:
-        if self.queue != self._shown_queue:
-            self._shown_queue = self.queue
-            self.jobs.reset()
-        self.jobs.reload()
-        self._follow_job()
+    def _focus(self, pane: Widget) -> None:
+        """A short terminal hides some panes, and a hidden one cannot take the focus."""
+        pane.display = True
+        self._heights = None
+        self.set_focus(pane)
 
-    def _follow_job(self) -> None:
-        if self._leading.link != self._detailed:
-            self._detailed = self._leading.link
-            self.details.reset()
-        self.details.reload()
-        self.app.report_focus(self.queue, self.jobs.link)
-
-    def _arrange(self) -> None:
-        """Each list gets what it needs. On a short terminal, only the pane in use is shown."""
-        room = self.app.size.height - 2 - self._warnings.display
-        if room < 16:
-            details = 5 if room >= 12 and self.focused is not self.details else 0
-            active = self.details if self.focused is self.details else self._leading
-            heights = tuple(
-                room - details if pane is active else details * (pane is self.details) for pane in self._panes
-            )
-        else:
-            details = room // 2 if self.focused is self.details else min(12, max(6, room * 3 // 10))
-            share = (room - details) * (3 if self._leading is self.queues and room < 30 else 2) // 4
-            queues = min(len(self.queues.sheet.links) + 1 + _BORDERS, max(4, share))
-            heights = queues, room - queues - details, details
-        if heights != self._heights:
-            self._heights = heights
-            for pane, height in zip(self._panes, heights, strict=True):
-                pane.display, pane.styles.height = bool(height), height
-
-    def on_sheet_view_moved(self) -> None:
-        self._is_placed = self._is_placed or bool(self.queue)
-        if self._leading is self.queues:
-            self._follow_queue()
-        else:
-            self._follow_job()
-
-    def on_descendant_focus(self) -> None:
-        if self.focused is self.queues or self.focused is self.jobs:
-            self._leading = self.queues if self.focused is self.queues else self.jobs
-        self._follow_job()
-        self._arrange()
+    # Keys.
 
     def filter_text(self, pane: Widget | None) -> str:
-        return self.app.lens.queue_text if pane is self.queues else self.app.lens.text
+        lens = self.state.lens
+        return lens.queue_text if pane is self.queues else lens.text
 
     def set_filter(self, pane: Widget | None, text: str) -> None:
-        self.app.look(**{"queue_text" if pane is self.queues else "text": text})
-
-    def action_pane(self, number: int) -> None:
-        self._panes[number].display = True
-        self._heights = ()
-        self.set_focus(self._panes[number])
+        if pane is self.queues:
+            self.state.look(queue_text=text)
+        else:
+            self.state.look(text=text)
 
     def go_up(self) -> None:
-        self.action_pane(int(self.focused is self.details))
+        self._focus(self.jobs if self.focused is self.details else self.queues)
+
+    def action_pane(self, pane_id: str) -> None:
+        self._focus(self.get_child_by_id(pane_id))
 
     def action_leave(self) -> None:
         self.app.exit()
 
     def action_open(self) -> None:
         if self.focused is self.queues:
-            self.action_pane(1)
+            self._focus(self.jobs)
         elif self.subject and self.subject.view == "family":
-            self._toggle(self.subject)
+            self._toggle_fold(self.subject)
         else:
-            super().action_open()
-
-    def _toggle(self, link: Link) -> None:
-        self.app.look(toggled=self.app.lens.toggled ^ {link.id})
-
-    def _is_open(self, link: Link) -> bool:
-        rows = self.app.scene(0).selection.queue_rows
-        return (
-            link.id in self.app.lens.toggled
-            if link.view == "family"
-            else any(r.key == link.id and r.is_open for r in rows)
-        )
+            self.action_describe()
 
     def action_right(self) -> None:
-        if (link := self.subject) and link.view == "job":
-            self.app.open_logs(link)
-        elif link and link.id and not self._is_open(link):
-            self._toggle(link)
+        link = self.subject
+        if link and link.view == "job":
+            self.post_message(OpenLogs(link))
+        elif link and link.id and not panes.is_unfolded(self.state.selection, link):
+            self._toggle_fold(link)
 
     def action_left(self) -> None:
-        link = self.subject
-        if link and link.view == "job" and (view := self.app.picture.jobs.get(str(link.id))):
-            link = Link("family", view.job.family)
-        if link and self._is_open(link):
-            self._leading.link = link
-            self._toggle(link)
+        if not self.subject:
+            return
+        link = panes.row_to_fold(self.state.picture, self.subject)
+        if panes.is_unfolded(self.state.selection, link):
+            self._leading.aim_at(link)
+            self._toggle_fold(link)
 
-    def action_toggle_lens(self, name: str) -> None:
-        """These ask about the whole cluster, not about the queue that happens to be selected."""
-        if not getattr(self.app.lens, name):
+    def _toggle_fold(self, link: Link) -> None:
+        self.state.look(toggled=self.state.lens.toggled ^ {link.id})
+
+    def action_toggle_filter(self, name: str) -> None:
+        """These filters ask about the whole cluster, not about the queue that happens to be selected."""
+        was_on = getattr(self.state.lens, name)
+        if not was_on:
             self.select_queue(None, self.jobs.link, focus_jobs=True)
-        self.app.action_toggle_lens(name)
+        self.state.look(**{name: not was_on})
+
+    def action_sort(self, name: str) -> None:
+        self.state.look(sort=name, reverse=False)
+
+    def action_reverse(self) -> None:
+        self.state.look(reverse=not self.state.lens.reverse)
 
     def action_history(self) -> None:
-        view = self.app.picture.jobs.get(str(self.jobs.link.id)) if self.jobs.link else None
-        self.app.open(Link("history", self.queue or (view and view.queue)))
+        queue = panes.queue_in_focus(self.state.picture, self.queue, self.jobs.link)
+        self.post_message(OpenLink(Link("history", queue)))
 
     def action_wide(self) -> None:
         self._is_wide = not self._is_wide

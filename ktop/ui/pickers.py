@@ -2,80 +2,107 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+
+from textual.app import App
 
 from ktop.kube.errors import KtopError
-from ktop.report import choices
+from ktop.report import choices, notices
 from ktop.report.lens import SORTS
 from ktop.ui.dialogs import Picker
 from ktop.ui.input_queue import REQUESTS
+from ktop.ui.navigator import Navigator
+from ktop.ui.state import State
 
-if TYPE_CHECKING:
-    from ktop.ui.app import KtopApp
-
-
-def _namespace(app: "KtopApp") -> None:
-    def show(name: str) -> None:
-        app.show_namespace("" if name == choices.ALL_NAMESPACES else name)
-
-    current = app.lens.namespace or choices.ALL_NAMESPACES
-    Picker("Namespace", choices.namespaces(app.picture), current, free_text=True).ask(app, show)
+_CLUSTER_VIEWS = ("problems", "nodes", "activity", "access")
 
 
-def _context(app: "KtopApp") -> None:
-    async def switch(name: str) -> None:
-        app.flash(f"Connecting to {name}…")
-        was_recording = app.backend.is_recording
-        try:
-            await app.backend.switch_context(name)
-        except KtopError as error:
-            app.flash(str(error), "bad")
+class Pickers:
+    def __init__(self, app: App[None], state: State, navigator: Navigator, save: Callable[..., None]) -> None:
+        """`save` stores preferences for the next run."""
+        self._app = app
+        self._state = state
+        self._navigator = navigator
+        self._save = save
+        self._by_name = {
+            "namespace": self._pick_namespace,
+            "context": self._pick_context,
+            "sort": self._pick_sort,
+            "resources": self._pick_bars,
+            "theme": self._pick_theme,
+        }
+
+    def open(self, name: str) -> None:
+        if name == "command":
+            self._pick_command()
         else:
-            app.start_afresh(was_recording)
+            self._by_name[name]()
 
-    if app.backend.contexts:
-        picker = Picker("Context", app.backend.contexts, app.picture.origin.label)
-        picker.ask(app, lambda name: app.run_worker(switch(name), group=REQUESTS))
-    else:
-        app.flash("There is no other context to switch to.", "warn")
+    def _pick_command(self) -> None:
+        navigator = self._navigator
+        commands: dict[str, Callable[[], None]] = {"overview": navigator.go_home}
+        for view in _CLUSTER_VIEWS:
+            commands[view] = partial(navigator.open_view, view)
+        commands |= self._by_name
+        commands["help"] = navigator.overview.action_help
+        commands["quit"] = self._app.exit
+        for name, key in choices.queues(self._state.picture).items():
+            commands[name] = partial(navigator.go_to_queue, key)
+        Picker("Go to", list(commands)).ask(self._app, lambda name: commands[name]())
 
+    def _pick_namespace(self) -> None:
+        def show(name: str) -> None:
+            self._state.show_namespace("" if name == choices.ALL_NAMESPACES else name)
 
-def _sort(app: "KtopApp") -> None:
-    Picker("Sort by", list(SORTS), app.lens.sort).ask(app, app.action_sort)
+        names = choices.namespaces(self._state.picture)
+        current = self._state.lens.namespace or choices.ALL_NAMESPACES
+        Picker("Namespace", names, current, free_text=True).ask(self._app, show)
 
+    def _pick_sort(self) -> None:
+        Picker("Sort by", list(SORTS), self._state.lens.sort).ask(self._app, self._navigator.overview.action_sort)
 
-def _resources(app: "KtopApp") -> None:
-    bars = choices.bars(app.picture, app.lens.resources)
+    def _pick_bars(self) -> None:
+        bars = choices.bars(self._state.picture, self._state.lens.resources)
 
-    def show(choice: str) -> None:
-        app.look(resources=bars[choice])
-        app.remember(resources=bars[choice])
+        def show(choice: str) -> None:
+            self._state.look(resources=bars[choice])
+            self._remember(resources=bars[choice])
 
-    Picker("Bars", list(bars)).ask(app, show)
+        Picker("Bars", list(bars)).ask(self._app, show)
 
+    def _pick_theme(self) -> None:
+        def use(name: str) -> None:
+            self._app.theme = name
+            self._remember(theme=name)
 
-def _theme(app: "KtopApp") -> None:
-    def use(name: str) -> None:
-        app.theme = name
-        app.remember(theme=name)
+        Picker("Theme", sorted(self._app.available_themes), self._app.theme).ask(self._app, use)
 
-    Picker("Theme", sorted(app.available_themes), app.theme).ask(app, use)
+    def _remember(self, **preferences: object) -> None:
+        try:
+            self._save(**preferences)
+        except KtopError as error:
+            self._state.flash(str(error), "bad")
 
+    def _pick_context(self) -> None:
+        def switch(name: str) -> None:
+            self._app.run_worker(self._switch_context(name), group=REQUESTS)
 
-def _command(app: "KtopApp") -> None:
-    commands: dict[str, Callable[[], object]] = {"overview": app.go_home}
-    commands |= {view: partial(app.action_open_view, view) for view in ("problems", "nodes", "activity", "access")}
-    commands |= {name: partial(app.action_pick, name) for name in PICKERS if name != "command"}
-    commands |= {"help": app.overview.action_help, "quit": app.exit}
-    commands |= {name: partial(app.go_to_queue, key) for name, key in choices.queues(app.picture).items()}
-    Picker("Go to", list(commands)).ask(app, lambda name: commands[name]())
+        if contexts := self._state.backend.contexts:
+            Picker("Context", contexts, self._state.picture.origin.label).ask(self._app, switch)
+        else:
+            self._state.flash(notices.NO_OTHER_CONTEXT, "warn")
 
-
-PICKERS: dict[str, Callable[["KtopApp"], None]] = {
-    "namespace": _namespace,
-    "context": _context,
-    "sort": _sort,
-    "resources": _resources,
-    "theme": _theme,
-    "command": _command,
-}
+    async def _switch_context(self, name: str) -> None:
+        state = self._state
+        state.flash(notices.connecting(name))
+        was_recording = state.backend.is_recording
+        try:
+            await state.backend.switch_context(name)
+        except KtopError as error:
+            state.flash(str(error), "bad")
+            return
+        # Nothing that was open, selected or followed means anything in another cluster.
+        self._navigator.go_home()
+        state.look(namespace="", toggled=frozenset(), followed=frozenset())
+        self._navigator.overview.forget_cursor()
+        state.catch_up()
+        state.flash(notices.context_switched(state.picture.origin.label, was_recording), "good")

@@ -5,13 +5,18 @@ from collections.abc import Callable
 from textual import events
 from textual.binding import Binding
 from textual.content import Content
-from textual.message import Message
+from textual.reactive import var
 
+from ktop.report.reading import scroll_note
 from ktop.report.sheet import Link, Sheet
-from ktop.report.text import Line, as_text, fit
-from ktop.ui.lines import Lines, Painted
+from ktop.report.text import Line, Span, as_text, fit
+from ktop.ui.lines import Lines, Row
+from ktop.ui.state import State
 
 BORDERS = 2
+_MARGINS = 2
+_NARROWEST_SHEET = 20
+_NARROWEST_CAPTION = 10
 
 
 class SheetView(Lines, can_focus=True):
@@ -20,142 +25,203 @@ class SheetView(Lines, can_focus=True):
         Binding("up,k", "move(-1)", "up", show=False),
         Binding("pagedown,ctrl+f", "page(1)", "page down", show=False),
         Binding("pageup,ctrl+b", "page(-1)", "page up", show=False),
-        Binding("home,g", "jump(0)", "first row", show=False),
-        Binding("end,G", "jump(-1)", "last row", show=False),
+        Binding("home,g", "first_row", "first row", show=False),
+        Binding("end,G", "last_row", "last row", show=False),
     ]
 
-    class Moved(Message):
-        """The user moved the cursor."""
+    link: var[Link | None] = var(None, init=False, always_update=True)
+    """What the cursor is on. Watchers hear of it after every move and every reload."""
 
     def __init__(self, source: Callable[[int], Sheet], label: str = "", id: str | None = None) -> None:
         """`source` makes the sheet for a width."""
         super().__init__(id)
         self.sheet = Sheet()
-        self.link: Link | None = None
-        self.label = label
         self.top = 0
+        """The first row in sight."""
         self.marks_cursor_unfocused = False
         self._source = source
+        self._label = label
         self._cursor = 0
-        self._captions: tuple[str, ...] = ()
+        self._captions = "", ""
         self._drawn: dict[tuple[int, bool], Line] = {}
 
     @property
+    def _is_table(self) -> bool:
+        return self.sheet.header is not None
+
+    @property
+    def _header_rows(self) -> int:
+        return 1 if self._is_table else 0
+
+    @property
     def rows_visible(self) -> int:
-        return max(1, self.size.height - (self.sheet.header is not None))
+        return max(1, self.size.height - self._header_rows)
+
+    @property
+    def _rows_in_sight(self) -> range:
+        return range(self.top, min(len(self.sheet.links), self.top + self.rows_visible))
 
     @property
     def is_at_end(self) -> bool:
         return self.top + self.rows_visible >= len(self.sheet.links)
 
+    # Loading the sheet.
+
+    def aim_at(self, link: Link | None) -> None:
+        """The next reload puts the cursor on this row, if there is one."""
+        self.set_reactive(SheetView.link, link)
+
     def reset(self, link: Link | None = None) -> None:
-        self.link, self._cursor, self.top = link, 0, 0
+        """The next reload starts from the top, or from this row."""
+        self.aim_at(link)
+        self._cursor = 0
+        self.top = 0
+
+    def start_over(self) -> None:
+        self.reset()
+        self.reload()
 
     def reload(self) -> None:
-        self.sheet = self._source(max(20, (self.size.width or self.app.size.width - 2) - 2))
+        self._make_sheet()
+        self._find_cursor()
+
+    def on_resize(self) -> None:
+        self._make_sheet()
+        if self._is_table and self.link and self.link in self.sheet.links:
+            self._cursor = self.sheet.links.index(self.link)
+            if self._cursor < self.rows_visible:
+                self.top = 0
+            self._scroll_to_cursor()
+        elif not self.top:
+            self.aim_at(None)
+        self._find_cursor()
+
+    def on_unmount(self) -> None:
+        """A closed widget stays in memory until the collector runs, and its sheet holds a whole picture."""
+        self.sheet = Sheet()
+
+    def _make_sheet(self) -> None:
+        width = self.size.width or self.app.size.width - BORDERS  # it has no size before its first layout
+        self.sheet = self._source(max(_NARROWEST_SHEET, width - _MARGINS))
         self._drawn.clear()
-        links, wanted, before = self.sheet.links, self.link, self._cursor
-        if self.sheet.newest_first and not before:
-            wanted = None
-        if wanted is None and self.sheet.start in links[: self.rows_visible] and not self.top:
-            wanted = self.sheet.start
-        if wanted and not (before < len(links) and links[before] == wanted) and wanted in links:
-            self._cursor = links.index(wanted)
+
+    # Keeping the cursor.
+
+    def _find_cursor(self) -> None:
+        """In a new sheet, the cursor goes to wherever its object is now."""
+        links = self.sheet.links
+        wanted = self._wanted_link()
+        is_still_there = self._cursor < len(links) and links[self._cursor] == wanted
+        if wanted and not is_still_there and wanted in links:
+            row = links.index(wanted)
             if self.top and self.link:  # it stays on the same line of the screen
-                self.top += self._cursor - before
+                self.top += row - self._cursor
+            self._cursor = row
             self._scroll_to_cursor()
         self._cursor = min(self._cursor, len(links) - 1) if links else 0
-        self._settle(1)
+        self._settle(direction=1)
+
+    def _wanted_link(self) -> Link | None:
+        sheet = self.sheet
+        stays_on_the_newest = sheet.newest_first and self._cursor == 0
+        if self.link and not stays_on_the_newest:
+            return self.link
+        if self.top == 0 and sheet.start in sheet.links[: self.rows_visible]:
+            return sheet.start
+        return None
 
     def _scroll_to_cursor(self) -> None:
         self.top = max(min(self.top, self._cursor), self._cursor - self.rows_visible + 1)
 
     def _settle(self, direction: int) -> None:
-        """Puts the cursor on the nearest visible row that leads somewhere."""
+        """Puts the cursor on the nearest visible row that leads somewhere. Of two as near, `direction` picks one."""
         links = self.sheet.links
         self.top = max(0, min(self.top, len(links) - self.rows_visible))
-        visible = range(self.top, min(len(links), self.top + self.rows_visible))
-        candidates = (index for index in visible if links[index])
-        nearest = min(
-            candidates, key=lambda index: (abs(index - self._cursor), (self._cursor - index) * direction), default=None
-        )
-        self._cursor, self.link = (self._cursor, None) if nearest is None else (nearest, links[nearest])
-        self.redraw()
-
-    def _line(self, index: int, is_cursor: bool) -> Line:
-        if (index, is_cursor) not in self._drawn:
-            self._drawn[index, is_cursor] = [("›", "accent") if is_cursor else (" ", ""), *self.sheet.draw(index)]
-        return self._drawn[index, is_cursor]
-
-    def redraw(self) -> None:
-        sheet, rows = self.sheet, []
-        if sheet.header is not None:
-            rows.append(Painted([(" ", ""), *sheet.header]))
-        for index in range(self.top, min(len(sheet.links), self.top + self.rows_visible)):
-            is_cursor = bool(self.link) and index == self._cursor and (self.has_focus or self.marks_cursor_unfocused)
-            backdrop = "" if not is_cursor else "cursor" if self.has_focus or not self.can_focus else "resting"
-            rows.append(Painted(self._line(index, is_cursor), backdrop))
-        self.paint(rows)
-        below = len(sheet.links) - self.top - self.rows_visible
-        place = (
-            f"{self._cursor + 1}/{len(sheet.links)}"
-            if sheet.header is not None
-            else f"{below} more"
-            if below > 0
-            else ""
-        )
-        title, foot = (
-            f"{self.label}{sheet.title}",
-            " · ".join(filter(None, [sheet.note, place if below > 0 or self.top else ""])),
-        )
-        room = max(10, (self.size.width or self.app.size.width) - 4)
-        captions = tuple(as_text(fit([(caption, "")], room)) for caption in (title, foot))
-        if captions != self._captions:
-            self._captions = captions
-            self.border_title, self.border_subtitle = (
-                Content(self.glyphs(text)) if text else None for text in captions
-            )
-
-    def on_resize(self) -> None:
-        self.sheet = self._source(max(20, self.size.width - 2))
-        if self.link in self.sheet.links and self.link and self.sheet.header is not None:
-            self._cursor = self.sheet.links.index(self.link)
-            self.top = 0 if self._cursor < self.rows_visible else self.top
-            self._scroll_to_cursor()
-        elif not self.top:
+        candidates = [row for row in self._rows_in_sight if links[row]]
+        if candidates:
+            start = self._cursor
+            self._cursor = min(candidates, key=lambda row: (abs(row - start), (start - row) * direction))
+            self.link = links[self._cursor]
+        else:
             self.link = None
-        self.reload()
+        self._redraw()
+
+    # Drawing.
 
     def on_focus(self) -> None:
-        self.call_next(self.redraw)
+        self.call_next(self._redraw)
 
     def on_blur(self) -> None:
-        self.call_next(self.redraw)
+        self.call_next(self._redraw)
 
-    def _moved(self, direction: int) -> None:
-        self._settle(direction)
-        self.post_message(self.Moved())
+    def _redraw(self) -> None:
+        rows = [self._row(index) for index in self._rows_in_sight]
+        if self.sheet.header is not None:
+            rows.insert(0, Row([(" ", ""), *self.sheet.header]))
+        self.paint(rows)
+        self._caption_borders()
+
+    def _row(self, index: int) -> Row:
+        shows_cursor = self.link is not None and (self.has_focus or self.marks_cursor_unfocused)
+        is_cursor = shows_cursor and index == self._cursor
+        if (index, is_cursor) not in self._drawn:
+            marker: Span = ("›", "accent") if is_cursor else (" ", "")
+            self._drawn[index, is_cursor] = [marker, *self.sheet.draw(index)]
+        line = self._drawn[index, is_cursor]
+        if not is_cursor:
+            return Row(line)
+        # A picker's list is steered from its prompt, and never has the focus itself.
+        is_steered = self.has_focus or not self.can_focus
+        return Row(line, backdrop="cursor" if is_steered else "resting")
+
+    def _caption_borders(self) -> None:
+        room = max(_NARROWEST_CAPTION, (self.size.width or self.app.size.width) - 4)
+        note = scroll_note(self.sheet, self._cursor, self.top, self.rows_visible)
+        title = as_text(fit([(self._label + self.sheet.title, "")], room))
+        subtitle = as_text(fit([(note, "")], room))
+        if (title, subtitle) != self._captions:  # setting one repaints the whole widget
+            self._captions = title, subtitle
+            self.border_title = self._caption(title)
+            self.border_subtitle = self._caption(subtitle)
+
+    def _caption(self, text: str) -> Content | None:
+        """Textual would read a plain string as markup."""
+        return Content(self.glyphs(text)) if text else None
+
+    # Keys and the mouse.
 
     def action_move(self, direction: int) -> None:
-        """To the next link if that is in sight or one row beyond; otherwise the text scrolls."""
-        links = self.sheet.links
-        edge = min(len(links), self.top + self.rows_visible + 1) if direction > 0 else max(-1, self.top - 2)
-        ahead = range(self._cursor + direction, edge, direction) if self.link else ()
-        if (index := next((index for index in ahead if links[index]), None)) is not None:
-            self._cursor = index
-            self._scroll_to_cursor()
-        else:
+        """To the next link if that is in sight or one row beyond. Otherwise the text scrolls."""
+        row = self._next_row_with_a_link(direction)
+        if row is None:
             self.top += direction
-        self._moved(direction)
+        else:
+            self._cursor = row
+            self._scroll_to_cursor()
+        self._settle(direction)
+
+    def _next_row_with_a_link(self, direction: int) -> int | None:
+        if not self.link:
+            return None
+        links = self.sheet.links
+        if direction > 0:
+            ahead = range(self._cursor + 1, min(len(links), self.top + self.rows_visible + 1))
+        else:
+            ahead = range(self._cursor - 1, max(-1, self.top - 2), -1)
+        return next((row for row in ahead if links[row]), None)
 
     def action_page(self, direction: int) -> None:
         self.top += direction * self.rows_visible
         self._cursor += direction * self.rows_visible
-        self._moved(direction)
+        self._settle(direction)
 
-    def action_jump(self, end: int) -> None:
-        self.top = self._cursor = len(self.sheet.links) if end else 0
-        self._moved(-1 if end else 1)
+    def action_first_row(self) -> None:
+        self.top = self._cursor = 0
+        self._settle(direction=1)
+
+    def action_last_row(self) -> None:
+        self.top = self._cursor = len(self.sheet.links)
+        self._settle(direction=-1)
 
     def on_mouse_scroll_down(self) -> None:
         self.action_move(1)
@@ -164,8 +230,25 @@ class SheetView(Lines, can_focus=True):
         self.action_move(-1)
 
     async def on_click(self, event: events.Click) -> None:
-        if offset := event.get_content_offset(self):
-            self._cursor = self.top + offset.y - (self.sheet.header is not None)
-            self._moved(1)
-            if event.chain == 2:
-                await self.screen.run_action("open")
+        offset = event.get_content_offset(self)
+        if not offset:
+            return
+        self._cursor = self.top + offset.y - self._header_rows
+        self._settle(direction=1)
+        if event.chain == 2:
+            await self.screen.run_action("open")
+
+
+class Pane(SheetView):
+    """A sheet that reloads itself when the picture or the selection changes."""
+
+    def __init__(
+        self,
+        state: State,
+        source: Callable[[int], Sheet],
+        label: str = "",
+        id: str | None = None,
+        shows_pods: bool = False,
+    ) -> None:
+        super().__init__(source, label, id)
+        state.subscribe(self, self.reload, shows_pods=shows_pods)

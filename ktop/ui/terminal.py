@@ -1,4 +1,4 @@
-"""What Textual leaves to the application: titles, notifications, colours and signals."""
+"""What Textual leaves to the application: titles, notifications and signals."""
 
 import contextlib
 import os
@@ -23,18 +23,13 @@ def title_sequence(text: str) -> str:
 def notification_sequence(text: str) -> str:
     """A bell, and a desktop notification. Both travel in the stream, so they cross SSH."""
     term = os.environ.get("TERM", "")
-    uses_777 = "VTE_VERSION" in os.environ or term.startswith("rxvt")
-    sequence = f"\x1b]777;notify;ktop;{safe(text)}\x07" if uses_777 else f"\x1b]9;ktop: {safe(text)}\x07"
+    if "VTE_VERSION" in os.environ or term.startswith("rxvt"):
+        sequence = f"\x1b]777;notify;ktop;{safe(text)}\x07"
+    else:
+        sequence = f"\x1b]9;ktop: {safe(text)}\x07"
     if "TMUX" in os.environ or term.startswith(("tmux", "screen")):
         sequence = "\x1bPtmux;" + sequence.replace("\x1b", "\x1b\x1b") + "\x1b\\"
     return f"\x07{sequence}"
-
-
-def has_few_colours() -> bool:
-    rich = os.environ.get("COLORTERM") in ("truecolor", "24bit") or os.environ.get("TERM", "").endswith(
-        ("256color", "kitty", "direct")
-    )
-    return "NO_COLOR" in os.environ or not rich
 
 
 @contextlib.contextmanager

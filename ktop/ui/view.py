@@ -1,7 +1,6 @@
-"""What every view has: the header, the hints, a filter line, and the keys that work everywhere."""
+"""What every view has: the status lines, a filter line, and the keys that work everywhere."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -9,20 +8,18 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input
 
-from ktop.report import health
+from ktop.report import notices
+from ktop.report.pages.index import address_behind, jobs_behind
 from ktop.report.sheet import Link
-from ktop.report.text import joined
-from ktop.ui import chrome
 from ktop.ui.dialogs import Prompt
-from ktop.ui.lines import Lines, Painted
-
-if TYPE_CHECKING:
-    from ktop.ui.app import KtopApp
+from ktop.ui.messages import OpenActions, OpenHelp, OpenLink, OpenObject
+from ktop.ui.state import State
+from ktop.ui.status_lines import Footer, Header, Warnings, shortcuts
 
 
 class View(Screen[None]):
-    app: "KtopApp"
     crumb = ""
+    """Its name in the titles of the views that are opened from it."""
 
     BINDINGS = [
         Binding("tab", "app.focus_next", "next pane", show=False),
@@ -49,130 +46,139 @@ class View(Screen[None]):
         Binding("a", "app.open_view('activity')", "activity"),
         Binding("i", "app.open_view('access')", "what ktop can see", show=False),
         Binding("n", "app.pick('namespace')", "namespace"),
-        Binding("0", "app.all_namespaces", "all namespaces", show=False),
+        Binding("0", "all_namespaces", "all namespaces", show=False),
         Binding("C", "app.pick('context')", "switch context", show=False),
         Binding("colon,ctrl+p", "app.pick('command')", "go to", tooltip="any view, queue or theme"),
         Binding("question_mark", "help", "help"),
         Binding("q", "leave", "quit", tooltip="go back, or quit"),
     ]
 
-    def __init__(self) -> None:
+    def __init__(self, state: State) -> None:
         super().__init__()
-        self._header, self._warnings, self._footer = Lines(), Lines(), Lines()
+        self.state = state
+        self.warnings = Warnings(state)
+        self._header = Header(state)
+        self._footer = Footer(state)
         self._prompt = Prompt("filter; enter keeps it, esc clears it")
-        self._prompt.display = self._warnings.display = False
-        self._filtered: Widget | None = None
+        self._prompt.display = False
+        self._filtered_pane: Widget | None = None
+
+    # What each view provides.
 
     def body(self) -> Iterable[Widget]:
-        raise NotImplementedError
-
-    def reload(self) -> None:
-        """Shows the present picture."""
         raise NotImplementedError
 
     @property
     def subject(self) -> Link | None:
         """What a key such as `y` applies to."""
-        return None
+        raise NotImplementedError
 
     def filter_text(self, pane: Widget | None) -> str:
-        return ""
+        raise NotImplementedError
 
     def set_filter(self, pane: Widget | None, text: str) -> None:
         raise NotImplementedError
 
+    def go_up(self) -> None:
+        """What Esc does when there is no filter to clear."""
+        self.app.pop_screen()
+
+    # Drawing.
+
     def compose(self) -> ComposeResult:
-        yield from (self._header, self._warnings, *self.body(), self._prompt, self._footer)
+        yield self._header
+        yield self.warnings
+        yield from self.body()
+        yield self._prompt
+        yield self._footer
 
     def on_screen_resume(self) -> None:
-        self.show()
+        """Its widgets have ignored all changes while another view was in front."""
+        self.state.announce()
 
     def on_resize(self) -> None:
-        self.call_after_refresh(self.show)
+        self.call_after_refresh(self.state.announce)
 
-    def on_descendant_focus(self) -> None:
-        self.show_hints()
-
-    def show(self) -> None:
-        self.show_header()
-        self.reload()
-        self.show_hints()
-
-    def show_header(self) -> None:
-        scene = self.app.scene(self.app.size.width)
-        self._header.paint([Painted(chrome.header(scene, self.app.backend.player))])
-        warnings = health.warnings(scene.picture, scene.now)
-        is_worth_a_line = bool(warnings) and (warnings[0][1] != "dim" or self.app.size.height >= 20)
-        if self._warnings.display != is_worth_a_line:
-            self._warnings.display = is_worth_a_line
-            self.call_after_refresh(self.show)
-        self._warnings.paint([Painted([(" ", ""), *joined(warnings, " · "), (" (i: details)", "dim")])])
-
-    def show_hints(self) -> None:
-        flash = self.app.flashed
-        self._footer.paint(
-            [Painted([(" ", ""), flash] if flash else chrome.hints(self.active_bindings, self.app.size.width))]
-        )
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        backend = self.app.backend
-        return {"replay": backend.player is not None, "act": backend.may_write}.get(action, True)
+    # Filtering.
 
     def action_filter(self) -> None:
-        self._filtered = self.focused
-        self._prompt.value = self.filter_text(self._filtered)
-        self._prompt.display, self._footer.display = True, False
+        self._filtered_pane = self.focused
+        self._prompt.value = self.filter_text(self._filtered_pane)
+        self._prompt.display = True
+        self._footer.display = False
         self.set_focus(self._prompt)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._prompt.display:
-            self.set_filter(self._filtered, event.value)
+            self.set_filter(self._filtered_pane, event.value)
 
     def on_input_submitted(self) -> None:
-        self.set_focus(self._filtered)
-        self._prompt.display, self._footer.display = False, True
-        self.call_after_refresh(self.show)
+        self._close_prompt()
+
+    def _close_prompt(self) -> None:
+        self.set_focus(self._filtered_pane)
+        self._prompt.display = False
+        self._footer.display = True
 
     def action_back(self) -> None:
         if self._prompt.display:
-            self.on_input_submitted()
-        elif not self.filter_text(self.focused):
-            return self.go_up()
-        return self.set_filter(self.focused, "")
+            self._close_prompt()
+            self.set_filter(self.focused, "")
+        elif self.filter_text(self.focused):
+            self.set_filter(self.focused, "")
+        else:
+            self.go_up()
 
-    def go_up(self) -> None:
-        self.app.pop_screen()
+    # The other keys.
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "replay":
+            return self.state.backend.player is not None
+        if action == "act":
+            return self.state.backend.may_write
+        return True
 
     def action_leave(self) -> None:
         self.go_up()
 
     def action_open(self) -> None:
-        if self.subject:
-            self.app.open(self.subject)
+        self.action_describe()
 
     def action_describe(self) -> None:
-        View.action_open(self)
+        if self.subject:
+            self.post_message(OpenLink(self.subject))
 
     def action_help(self) -> None:
-        bindings = dict(self.active_bindings)
-        self.app.open_help(lambda width: chrome.help_sheet(bindings, width))
+        self.post_message(OpenHelp(shortcuts(self)))
 
     def action_yaml(self) -> None:
-        self.app.open_object(self.subject, "yaml")
+        self.post_message(OpenObject(self.subject, "yaml"))
 
     def action_events(self) -> None:
-        self.app.open_object(self.subject, "events")
-
-    def action_copy(self) -> None:
-        self.app.copy_name(self.subject)
-
-    def action_follow(self) -> None:
-        self.app.toggle_follow(self.subject)
+        self.post_message(OpenObject(self.subject, "events"))
 
     def action_act(self) -> None:
-        self.app.act_on(self.subject)
+        if self.subject:
+            self.post_message(OpenActions(self.subject))
+
+    def action_all_namespaces(self) -> None:
+        self.state.show_namespace("")
+
+    def action_copy(self) -> None:
+        if self.subject and (address := address_behind(self.state.picture, self.subject)):
+            self.copy_text(address.name, description=address.name)
+
+    def copy_text(self, text: str, description: str) -> None:
+        self.app.copy_to_clipboard(text)
+        self.state.flash(notices.copied(description))
+
+    def action_follow(self) -> None:
+        link = self.subject
+        if link and (jobs := jobs_behind(self.state.picture, link)):
+            followed = self.state.lens.followed ^ {link.id}
+            self.state.look(followed=followed)
+            self.state.flash(notices.follow_toggled(link, jobs, is_followed=link.id in followed))
 
     async def action_replay(self, control: str) -> None:
-        await self.app.backend.play(control)
-        self.app.picture = self.app.backend.picture
-        self.show()
+        await self.state.backend.play(control)
+        self.state.catch_up()

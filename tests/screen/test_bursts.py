@@ -14,8 +14,9 @@ from ktop.monitor.backend import Backend, Offer
 from ktop.ui.app import KtopApp
 from ktop.ui.dialogs import Picker
 from ktop.ui.overview import Overview
-from ktop.ui.pages import LogView, PageView
+from ktop.ui.pages import PageView
 from ktop.ui.sheet_view import SheetView
+from ktop.ui.texts import LogView
 from tests.commands.test_commands import recording
 from tests.lab import manifests as m
 from tests.lab.screen import screen
@@ -31,7 +32,7 @@ ROUTES = {
     "job": f"{RUNNING_JOB} enter",
     "pod": f"{RUNNING_JOB} enter enter",
     "LogView": f"{RUNNING_JOB} l",
-    "TextView": f"{RUNNING_JOB} y",
+    "ObjectView": f"{RUNNING_JOB} y",
     "Action": f"{RUNNING_JOB} x",
     "Change priority": f"{RUNNING_JOB} x c h enter",
     "Confirmation": f"{RUNNING_JOB} x enter",
@@ -150,7 +151,7 @@ def no_quitting(monkeypatch):
 async def back_to_the_start(ui, lens):
     await ui.burst(*["escape"] * (2 * len(ui.app.screen_stack)))
     assert ui.app.screen is ui.app.overview
-    ui.app.look(**vars(lens))
+    ui.app.state.look(**vars(lens))
 
 
 async def test_no_burst_crashes_or_writes(replay, writes, no_quitting, monkeypatch):
@@ -166,7 +167,7 @@ async def test_no_burst_crashes_or_writes(replay, writes, no_quitting, monkeypat
     monkeypatch.setattr(Backend, "contexts", ["east", "west"])
     async with screen(*replay, size=(80, 24)) as ui:
         ui.app.backend.may_write = True
-        lens = ui.app.lens
+        lens = ui.app.state.lens
         played.clear()
         ui.app.screen_change_signal.subscribe(ui.app, lambda opened: reached.add(name_of(opened)), immediate=True)
         for _ in range(ROUNDS):

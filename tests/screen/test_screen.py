@@ -1,6 +1,8 @@
 """The real app, by keys alone. `pytest --snapshot-update` accepts a change in looks."""
 
+import gc
 import json
+import weakref
 
 import pytest
 
@@ -169,6 +171,43 @@ async def test_only_visible_rows_are_drawn(small):
 async def test_an_empty_cluster_says_what_was_looked_for(tmp_path):
     async with screen("-f", World().dump(tmp_path / "f")) as ui:
         assert "Looked for: clusterqueues" in ui.text
+
+
+@pytest.mark.parametrize(
+    ("flags", "keys"), [(["--mine"], ""), ([], "m"), (["-l", "team=none"], "")], ids=["--mine", "m", "-l"]
+)
+async def test_a_filter_that_hides_every_job_is_explained(small, flags, keys):
+    async with screen("-f", "lab.json", "--me", "stranger", *flags, size=(200, 40)) as ui:
+        await ui.press(*keys)
+        explanation = health.nothing_here(ui.app.state.scene(196))
+        assert f"2 {explanation.title}" in ui.text and as_text(explanation.lines()[0]) in ui.text
+
+
+async def test_closed_views_hold_no_picture_and_are_forgotten(tmp_path, monkeypatch):
+    async def offers(self, jobs):
+        return [Offer(*pair) for pair in job_actions(SETUP.systems, World().monitor.store, jobs)]
+
+    monkeypatch.setattr(Backend, "offers", offers)
+    jobs = [World().add(m.job("x", f"job{n}")) for n in range(8)]
+    for job in jobs:
+        job["metadata"]["uid"] = job["metadata"]["name"]
+    path = recording(tmp_path / "r", *((30 * n, "ADDED", job) for n, job in enumerate(jobs)))
+    async with screen("-f", path) as ui:
+        ui.app.backend.may_write = True
+        await ui.press("full_stop")
+        gc.disable()
+        try:
+            picture = weakref.ref(ui.app.picture)
+            await ui.press("2", "enter")
+            view = weakref.ref(ui.app.screen)
+            await ui.press("escape", "a", "escape", "n", "escape")
+            assert "go ahead" in await ui.press("x", "enter")
+            await ui.press("n", *["full_stop"] * 5)
+            assert picture() is None
+        finally:
+            gc.enable()
+        gc.collect()
+        assert view() is None
 
 
 @pytest.mark.parametrize("size", [(40, 10), (60, 16)])

@@ -1,0 +1,67 @@
+"""The hints at the foot of the screen, and the help page. Both are built from the keys that are really bound."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ktop.report import charts
+from ktop.report.sheet import Page, Sheet
+from ktop.report.text import Line, fit, joined, width_of
+
+_FIRST_HINTS = ("enter", "/", "l", "space", "x", "p", "m", "!", "esc")
+_LAST_HINTS = ("?", "q")
+_COLUMN_WIDTH = 38
+_OUTLOOKS = (
+    ("in ~12m", "It starts once running work ends; this is the estimate."),
+    ("will start", "The same, with nothing to base an estimate on."),
+    ("3rd in line", "ktop may not read the quota, but knows the place."),
+    ("stuck", "It would fit, but what is in its way never leaves."),
+    ("blocked", "Someone must act: its queue is missing or held, or it is suspended."),
+    ("never fits", "It cannot start even in an empty cluster."),
+    ("in trouble", "It holds room and does no work."),
+)
+_BARS = (
+    "A bar shows the tightest flavor. 22/16 +6 is 22 used of a quota of 16, 6 borrowed. `pods!` names "
+    "another resource that is refusing jobs. USE and LINE chart the last half hour."
+)
+
+
+class Shortcut(NamedTuple):
+    keys: Sequence[str]
+    hint: str
+    """A word for the foot of the screen, or empty if it is only in the help."""
+    help: str
+
+
+def hints(shortcuts: Sequence[Shortcut], width: int) -> Line:
+    """As many as fit, and always the ways to the help and out."""
+    by_key: dict[str, Line] = {}
+    for shortcut in shortcuts:
+        if shortcut.hint:
+            key = shortcut.keys[0]
+            by_key[key] = [(f" {key} ", "accent"), (f"{shortcut.hint} ", "dim")]
+    last = [span for key in _LAST_HINTS for span in by_key.pop(key, [])]
+    first = [by_key.pop(key) for key in _FIRST_HINTS if key in by_key]
+    line: Line = []
+    for hint in [*first, *by_key.values()]:
+        if width_of([*line, *hint, *last]) <= width:
+            line += hint
+    return line + last
+
+
+def help_sheet(shortcuts: Sequence[Shortcut], width: int) -> Sheet:
+    page = Page(width)
+    entries: list[Line] = [
+        [(f"{' '.join(shortcut.keys):<12} ", "accent"), (shortcut.help, "")] for shortcut in shortcuts
+    ]
+    columns = max(1, width // _COLUMN_WIDTH)
+    rows = math.ceil(len(entries) / columns)
+    for row in range(rows):
+        page.row([span for entry in entries[row::rows] for span in fit(entry, width // columns)])
+    page.heading("Bars")
+    page.paragraph(joined(((f"{glyph} {meaning}", "") for glyph, meaning in charts.LEGEND), "   "))
+    page.say(_BARS, "dim")
+    page.heading("Outlooks")
+    for word, meaning in _OUTLOOKS:
+        page.paragraph([(f"{word:<13}", "accent"), (meaning, "")], indent=13)
+    return page.sheet("help")

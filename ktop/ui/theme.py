@@ -1,0 +1,38 @@
+"""ktop's own colours, and the choice of a theme to start with."""
+
+import os
+from collections.abc import Container
+
+from textual.theme import Theme
+
+KTOP_THEME = Theme(
+    "ktop",
+    primary="#4c9be8",
+    secondary="#b07ce8",
+    accent="#c9c45a",
+    success="#3fae6f",
+    warning="#e8963c",
+    error="#ee5566",
+    foreground="#d8dee9",
+    background="#11151c",
+    surface="#171c26",
+    panel="#232a38",
+)
+
+
+def wants_no_colour() -> bool:
+    return "NO_COLOR" in os.environ
+
+
+def _has_many_colours() -> bool:
+    if os.environ.get("COLORTERM") in ("truecolor", "24bit"):
+        return True
+    return os.environ.get("TERM", "").endswith(("256color", "kitty", "direct"))
+
+
+def opening_theme(wanted: str, available: Container[str]) -> str:
+    if wanted in available:
+        return wanted
+    if wants_no_colour() or not _has_many_colours():
+        return "ansi-dark"
+    return KTOP_THEME.name
