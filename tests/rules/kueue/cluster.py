@@ -7,7 +7,9 @@ Each flavor has one large node, labelled `pool=<flavor>`. The clock moves on a s
 import json
 import re
 
+from ktop.kube.kind import KindState
 from ktop.kube.meta import rfc3339
+from ktop.sources.stream import SetState
 from tests.lab import manifests as m
 from tests.lab.world import SETUP, World
 
@@ -136,6 +138,11 @@ class Cluster(World):
 
     def delete(self, owner):
         self.remove(owner, *self.children(owner))
+
+    def set_reach(self, key, phase="synced", namespaces=None):
+        """Makes a kind absent from the cluster, or readable only in some namespaces."""
+        [kind] = [kind for kind in SETUP.kinds if kind.key == key]
+        self.monitor.apply([SetState(kind, KindState(phase, namespaces=namespaces))])
 
     def starting(self):
         """The jobs that Kueue would admit now, without preempting."""

@@ -29,6 +29,7 @@ def room(cluster, name, **which):
         (limited(4, borrow=99), 6, 10),
         (4, limited(6, lend=0), 4),
         (4, limited(6, lend=1), 5),
+        (4, limited(6, lend=6), 10),
         (limited(4, lend=1), 6, 10),
         (limited(4, borrow=2, lend=1), 6, 6),
     ],
@@ -156,11 +157,11 @@ def test_holders_include_those_in_other_queues_that_draw_on_the_cohort():
     assert cluster.holders("waiter") == ["borrower", "mine"]
 
 
-def test_a_queue_at_its_borrowing_limit_is_held_up_only_by_its_own():
+def test_a_queue_that_its_borrowing_limit_leaves_short_is_held_up_only_by_its_own():
     cluster = Cluster(queue("x", limited(2, borrow=1), "c"), queue("y", 9, "c"))
-    cluster.running("x/mine", 3)
+    cluster.running("x/mine", 2)
     cluster.running("y/theirs", 2)
-    cluster.waiting("x/waiter", 1)
+    cluster.waiting("x/waiter", 2)
     assert cluster.holders("waiter") == ["mine"]
 
 
@@ -237,3 +238,10 @@ def test_the_older_spellings_of_a_parent_are_read():
     cluster = Cluster(m.cohort("top", {"a": {"cpu": 1}}), m.cohort("near", parent="top"), queue("x", 4))
     cluster.change("ClusterQueue", "x", {"cohort": "near"})
     assert room(cluster, "x") == (5, 5)
+
+
+def test_the_explanation_says_what_the_queue_already_borrows():
+    cluster = Cluster(queue("x", 2, "c"), queue("y", 1, "c"))
+    cluster.running("x/holder", 3)
+    cluster.waiting("x/waiter", 1)
+    assert "x uses its own 2 and borrows 1 from c." in cluster.explanation("waiter")

@@ -298,3 +298,11 @@ def test_a_topology_request_that_only_names_the_index_label_changes_nothing():
     cluster.waiting("x/waiter", 1)
     cluster.change_pod_set("waiter", topologyRequest={"podIndexLabel": "batch.kubernetes.io/job-completion-index"})
     assert cluster.verdict("waiter") == STARTING
+
+
+def test_the_limit_ranges_of_the_jobs_own_namespace_are_all_that_it_needs():
+    cluster = Cluster(queue("x", 4))
+    cluster.set_reach("limitranges", namespaces=("x",))
+    with_container(cluster, limits={"cpu": 5})
+    cluster.waiting("x/fixed", 1, said="resources didn't satisfy LimitRange constraints: above the max")
+    assert (cluster.verdict("waiter"), cluster.verdict("fixed")) == (TOO_BIG, STARTING)

@@ -7,6 +7,7 @@ from tests.rules.kueue.cluster import (
     STARTING,
     STUCK_FOR_QUOTA,
     TOO_BIG,
+    WAITS_BEHIND,
     WAITS_FOR_QUOTA,
     Cluster,
     cohort,
@@ -249,3 +250,36 @@ def test_editing_a_flavor_changes_the_verdict():
     assert cluster.verdict("waiter") == STARTING
     cluster.change("ResourceFlavor", "a", {"nodeTaints": [SPOT]})
     assert cluster.verdict("waiter") == NO_FLAVOR
+
+
+def test_a_job_is_short_of_nothing_while_any_flavor_has_room_for_it():
+    cluster = Cluster(queue("x", {"a": 4, "b": 4}))
+    cluster.running("x/holder", 4)
+    cluster.waiting("x/older", 4)
+    cluster.waiting("x/waiter", 4)
+    assert (cluster.verdict("waiter"), cluster.short("waiter")) == (WAITS_BEHIND, {})
+    assert cluster.job("waiter")["decided_by"] == "kueue"
+
+
+def test_it_preempts_in_the_second_of_two_flavors():
+    cluster = Cluster(queue("x", {"a": 4, "b": 4}, preemption=preempts("LowerPriority")))
+    cluster.serving("x/high", 4, flavor="a", priority=9)
+    cluster.serving("x/low", 4, flavor="b")
+    cluster.waiting("x/urgent", 4, priority=5)
+    assert cluster.victims("urgent") == {"low"}
+
+
+def test_pod_sets_of_different_sizes_each_find_their_flavor():
+    cluster = Cluster(queue("x", {"a": 4, "b": 8}))
+    cluster.waiting("x/waiter", 4)
+    cluster.add_pod_sets("waiter", pod_set("second", 8))
+    assert cluster.verdict("waiter") == STARTING
+
+
+def test_pod_sets_add_up_in_a_flavor_with_another_between_them():
+    cluster = Cluster(queue("x", {"a": 6, "b": 1}))
+    cluster.running("x/holder", 1)
+    cluster.waiting("x/waiter", 3, only="a")
+    more = pod_set("second", 1, nodeSelector={"pool": "b"}), pod_set("third", 3, nodeSelector={"pool": "a"})
+    cluster.add_pod_sets("waiter", *more)
+    assert cluster.short("waiter") == {("a", "cpu"): 1}

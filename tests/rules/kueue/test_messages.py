@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import manifests as m
-from tests.rules.kueue.cluster import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, STARTING, Cluster, pod_set, queue
+from tests.rules.kueue.cluster import CLUSTER_QUEUES, COHORTS, FLAVORS, LOCAL_QUEUES, STARTING, Cluster, pod_set, queue
 
 SHORT = "insufficient unused quota for cpu in flavor {}, {} more needed"
 ABOVE = "insufficient quota for cpu in flavor {}, request > maximum capacity ({} > {})"
@@ -185,3 +185,9 @@ def test_what_can_be_worked_out_outweighs_an_old_refusal(said, hidden):
     cluster = Cluster(queue("x", 4), hidden=hidden)
     cluster.waiting("x/waiter", 1, said=said)
     assert cluster.verdict("waiter") == STARTING
+
+
+def test_the_cluster_queue_is_named_as_missing_before_its_flavors():
+    cluster = Cluster(queue("x", 4), hidden=[CLUSTER_QUEUES, FLAVORS])
+    cluster.waiting("x/waiter", 1)
+    assert "depends on ClusterQueues," in cluster.explanation("waiter")

@@ -280,3 +280,44 @@ def test_room_that_is_set_aside_comes_free_when_the_head_has_run():
     cluster.waiting("x/blocked", 6)
     cluster.waiting("y/guest", 2)
     assert (cluster.verdict("blocked"), cluster.verdict("guest")) == (WAITS_FOR_QUOTA, WAITS_BEHIND)
+
+
+def test_a_strict_head_that_has_room_is_kept_back_by_the_head_that_sets_it_aside():
+    cluster = Cluster(queue("x", 8, "c", strict=True), queue("y", 0, "c", strict=True))
+    cluster.serving("x/server", 4)
+    cluster.waiting("x/blocked", 6)
+    cluster.waiting("y/guest", 1)
+    cluster.waiting("y/follower", 1)
+    assert (cluster.verdict("guest"), cluster.named("guest")) == (STUCK_BEHIND, {"blocked"})
+    assert (cluster.verdict("follower"), cluster.named("follower")) == (STUCK_BEHIND, {"guest"})
+
+
+def test_kept_quota_that_is_in_use_makes_a_queue_borrow_from_further_away():
+    # `y` has 2 of its own left and `near` has 2, so its 5 reach up to `top`, and age decides.
+    cluster = Cluster(
+        cohort("top", 1), cohort("near", 2, parent="top"), queue("x", 0, "top"), queue("y", limited(3, lend=0), "near")
+    )
+    cluster.running("y/holder", 1)
+    cluster.waiting("x/stranger", 3)
+    cluster.waiting("y/member", 5)
+    assert cluster.starting() == {"stranger"}
+
+
+def test_a_guest_starts_if_it_gets_its_turn_before_a_stuck_job_becomes_the_head():
+    cluster = Cluster(queue("x", 8, "c", strict=True), queue("y", 0, "c"))
+    cluster.serving("x/server", 4)
+    cluster.running("x/holder", 4)
+    cluster.waiting("x/one", 1)
+    cluster.waiting("x/blocked", 6)
+    cluster.waiting("y/guest", 3)
+    assert (cluster.verdict("blocked"), cluster.verdict("guest")) == (STUCK_FOR_QUOTA, WAITS_FOR_QUOTA)
+
+
+def test_a_guest_is_stuck_if_a_stuck_job_becomes_the_head_while_the_room_is_taken():
+    cluster = Cluster(queue("x", 8, "c", strict=True), queue("y", 0, "c"))
+    cluster.serving("x/server", 4)
+    cluster.running("x/holder", 4)
+    cluster.waiting("x/one", 2)
+    cluster.waiting("x/blocked", 6)
+    cluster.waiting("y/guest", 3)
+    assert cluster.verdict("guest") == STUCK_BEHIND

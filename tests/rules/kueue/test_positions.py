@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import manifests as m
-from tests.rules.kueue.cluster import CLUSTER_QUEUES, Cluster, queue
+from tests.rules.kueue.cluster import CLUSTER_QUEUES, WORKLOADS, Cluster, queue
 
 
 def answer(name, namespace=None, **positions):
@@ -99,3 +99,18 @@ def test_a_queue_that_orders_by_usage_is_not_numbered_by_age():
     assert cluster.positions() == {"one": None, "two": None}
     cluster.add(answer("x", two=0, one=1))
     assert cluster.positions() == {"one": 2, "two": 1}
+
+
+@pytest.mark.parametrize(("pending", "positions"), [(2, {"one": 1, "two": 2}), (3, {"one": None, "two": None})])
+def test_one_namespace_is_numbered_only_if_it_holds_the_whole_line(pending, positions):
+    cluster = two_waiters(queue("x", 4))
+    cluster.change("ClusterQueue", "x", status={"pendingWorkloads": pending})
+    cluster.set_reach(WORKLOADS, namespaces=("x",))
+    assert cluster.positions() == positions
+
+
+def test_a_line_that_cannot_be_numbered_leaves_the_others_in_its_cohort_alone():
+    by_usage = {"admissionMode": "UsageBasedAdmissionFairSharing"}
+    cluster = two_waiters(queue("x", 4, "c"), queue("y", 4, "c", admissionScope=by_usage))
+    cluster.waiting("y/three", 1)
+    assert cluster.positions() == {"one": 1, "two": 2, "three": None}

@@ -348,3 +348,56 @@ def test_fair_sharing_casts_no_doubt_on_a_job_that_starts_in_any_order():
     cluster.running("x/holder", 4)
     cluster.waiting("x/waiter", 4)
     assert cluster.verdict("waiter") == WAITS_FOR_QUOTA
+
+
+def test_a_borrower_stops_preempting_as_soon_as_it_fits():
+    cluster = Cluster(cohort("c", 4), queue("x", 2, "c", preemption=LOWER))
+    for priority, name in enumerate(["lowest", "low", "middle"]):
+        cluster.running(f"x/{name}", 2, priority=priority)
+    cluster.waiting("x/urgent", 2, priority=9)
+    assert cluster.victims("urgent") == {"lowest"}
+
+
+def test_a_borrower_spares_the_victims_that_it_does_not_need():
+    cluster = Cluster(cohort("c", 4), queue("x", 4, "c", preemption=LOWER))
+    cluster.running("x/small", 1)
+    cluster.running("x/large", 4, priority=1)
+    cluster.running("x/high", 3, priority=9)
+    cluster.waiting("x/urgent", 4, priority=5)
+    assert cluster.victims("urgent") == {"large"}
+
+
+def test_no_victim_is_spared_if_all_are_needed():
+    cluster = Cluster(queue("x", 3, preemption=LOWER))
+    for name in ("one", "two", "three"):
+        cluster.running(f"x/{name}", 1)
+    cluster.waiting("x/urgent", 3, priority=1)
+    assert len(cluster.victims("urgent")) == 2
+    assert "and 1 more" in cluster.explanation("urgent")
+
+
+def test_a_job_that_must_borrow_one_resource_cannot_reclaim_another():
+    x = queue("x", {"a": {"cpu": 2, "gpu": 1}}, "c", preemption=preempts("LowerPriority", "Any"))
+    cluster = Cluster(x, queue("y", {"a": {"cpu": 0, "gpu": 1}}, "c"))
+    cluster.serving("x/low", {"gpu": 1})
+    cluster.serving("y/borrower", 2)
+    cluster.waiting("x/urgent", {"cpu": 2, "gpu": 1}, priority=1)
+    assert cluster.verdict("urgent") == STUCK_FOR_QUOTA
+
+
+def test_reclaiming_passes_over_a_queue_of_other_flavors():
+    cluster = Cluster(queue("x", 2, "c", preemption=RECLAIMS), queue("y", {"b": 2}, "c"), queue("z", 0, "c"))
+    cluster.running("y/elsewhere", 2, flavor="b")
+    cluster.running("z/borrower", 2)
+    cluster.waiting("x/owner", 2)
+    assert cluster.victims("owner") == {"borrower"}
+
+
+def test_a_service_that_is_admitted_later_can_be_preempted_in_its_turn():
+    # `server` overtakes when `holder` ends. Once `one` has ended too, preempting it makes room for `large`.
+    cluster = Cluster(queue("x", 4, preemption=LOWER))
+    cluster.running("x/holder", 4, priority=9)
+    cluster.waiting("x/one", 2, priority=9)
+    cluster.waiting("x/large", 4, priority=5)
+    cluster.waiting("x/server", 2, forever=True)
+    assert cluster.verdict("large") == WAITS_FOR_QUOTA

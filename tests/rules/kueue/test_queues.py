@@ -8,6 +8,7 @@ from tests.rules.kueue.cluster import (
     CLUSTER_QUEUES,
     COHORTS,
     FLAVORS,
+    LOCAL_QUEUES,
     STARTING,
     WAITS_FOR_QUOTA,
     WORKLOADS,
@@ -317,3 +318,28 @@ def test_a_flavors_quota_is_compared_with_the_nodes_that_have_its_labels(tmp_pat
     cluster = Cluster(queue("x", {"a": {"gpu": gpus}}))
     problems = ktop("problems", "-f", cluster.dump(tmp_path / "dump.json"), "-o", "json").json["problems"]
     assert len(problems) == overpromised
+
+
+def test_the_local_queues_of_the_jobs_own_namespace_show_that_one_is_missing():
+    cluster = Cluster(queue("x", 4))
+    cluster.set_reach(LOCAL_QUEUES, namespaces=("x",))
+    cluster.waiting("x/waiter", 1, queue="extra")
+    assert_blocked(cluster, "queue-missing", "`extra` does not exist")
+
+
+def test_a_meter_shows_what_kueue_says_is_reserved():
+    cluster = Cluster(queue("x", 4))
+    cluster.running("x/holder", 1)
+    cluster.change("ClusterQueue", "x", status=m.reservation({"a": {"cpu": 3}}))
+    assert cluster.meter("x", "used") == {"used": 3}
+
+
+def test_a_namespace_is_shown_with_the_queues_and_cohorts_above_it(tmp_path):
+    cluster = Cluster(cohort("near", parent="top"), queue("x", 4, "near"), queue("y", 4))
+    report = ktop("status", "-f", cluster.dump(tmp_path / "dump.json"), "-n", "x", "-o", "json").json
+    assert {q["name"] for q in report["queues"]} == {"top", "near", "x", "main"}
+
+
+def test_the_table_flags_a_resource_that_has_no_column_if_jobs_are_short_of_it(tmp_path):
+    cluster = with_waiter(queue("x", {"a": {"cpu": 4, "pods": 0}}, "c"))
+    assert "x pods!" in ktop("status", "-f", cluster.dump(tmp_path / "dump.json")).out

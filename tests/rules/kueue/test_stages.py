@@ -454,3 +454,83 @@ def test_flavors_that_cannot_be_read_may_tolerate_any_taint():
     cluster = with_tainted_nodes(hidden=[FLAVORS])
     cluster.waiting("x/waiter", 1)
     assert cluster.job("waiter")["verdict"] == "unknown"
+
+
+def test_a_labelled_job_counts_as_waiting_in_its_queue():
+    assert Cluster(queue("x", 4), labelled()).row("x")["waiting"] == 1
+
+
+def test_the_workloads_of_the_jobs_own_namespace_show_that_it_has_none():
+    cluster = Cluster(queue("x", 4), labelled())
+    cluster.set_reach(WORKLOADS, namespaces=("x",))
+    assert cluster.verdict("fresh") == STARTING
+
+
+def test_the_queue_label_means_nothing_where_kueue_is_not_installed():
+    cluster = Cluster(labelled())
+    cluster.set_reach(WORKLOADS, "absent")
+    assert (cluster.verdict("fresh"), cluster.job("fresh")["system"]) == (("blocked", "deactivated"), None)
+
+
+def test_a_workload_that_has_lost_its_quota_follows_its_local_queue_again():
+    cluster = Cluster(queue("x", 4), queue("y", 4))
+    cluster.waiting("x/waiter", 4)
+    cluster.change_workload("waiter", status=m.admission("y", "a", {"cpu": 4}, 1, rfc3339(cluster.now)))
+    cluster.set_condition("waiter", "QuotaReserved", "False", "Pending")
+    assert cluster.job("waiter")["queue"] == "x"
+
+
+def test_the_message_of_a_reservation_is_no_refusal():
+    cluster = Cluster(queue("x", 4))
+    cluster.waiting("x/checked", 4)
+    reserve(cluster, "checked", 4)
+    cluster.set_condition("checked", "QuotaReserved", "True", "QuotaReserved", "Quota reserved in ClusterQueue x")
+    assert cluster.job("checked")["message"] is None
+
+
+def test_a_job_shows_the_refusal_of_the_workload_that_still_waits():
+    cluster = Cluster(queue("x", 2))
+    owner = cluster.serving("x/server", 2)
+    cluster.change("StatefulSet", "server", {"replicas": 2})
+    second_workload(cluster, owner, "replica", count=1)
+    cluster.set_condition("replica", "QuotaReserved", "False", "Pending", "no room")
+    assert cluster.job("server")["message"] == "no room"
+
+
+def test_a_job_gives_back_all_of_its_workloads_when_it_ends():
+    cluster = Cluster(queue("x", 4))
+    second_workload(cluster, cluster.running("x/holder", 2), "slice")
+    cluster.change_workload("slice", status=m.admission("x", "a", {"cpu": 2}, 1, rfc3339(cluster.now)))
+    cluster.waiting("x/waiter", 4)
+    assert (cluster.verdict("waiter"), cluster.holders("waiter")) == (WAITS_FOR_QUOTA, ["holder"])
+    assert "holder (4 CPU" in cluster.explanation("waiter")
+
+
+def test_of_several_finished_workloads_the_last_tells_how_and_where_the_job_ended():
+    cluster = Cluster(queue("x", 6, "c"), queue("y", 6, "c"))
+    first = unseen_owner(cluster)
+    cluster.now += 1
+    cluster.add(first | {"metadata": {**first["metadata"], "name": "retry-wl", "uid": "uid-retry"}})
+    for name, target, reason in (("custom", "x", "Failed"), ("retry", "y", "Succeeded")):
+        cluster.change_workload(name, status=m.admission(target, "a", {"cpu": 6}, 3, rfc3339(cluster.now)))
+        cluster.set_condition(name, "Finished", "True", reason)
+    assert (cluster.job("custom")["outcome"], cluster.job("custom")["queue"]) == ("succeeded", "y")
+
+
+def test_a_finished_condition_that_is_false_ends_nothing():
+    cluster = Cluster(queue("x", 6))
+    unseen_owner(cluster)
+    cluster.set_condition("custom", "Finished", "False")
+    assert cluster.job("custom")["state"] == "waiting"
+
+
+@pytest.mark.parametrize("tags", ["labels", "annotations"])
+def test_pods_that_name_the_same_group_in_a_namespace_are_one_job(tags):
+    cluster = Cluster()
+    for namespace, name in (("x", "one"), ("x", "two"), ("y", "three")):
+        pod = m.obj("v1", "Pod", name, namespace, spec=m.template("pod", {"cpu": 1})["spec"])
+        pod["metadata"][tags] = {"kueue.x-k8s.io/pod-group-name": "team"}
+        cluster.add(pod)
+    jobs = cluster.report()["jobs"]
+    assert {(job["group"], job["kind"], job["name"]) for job in jobs} == {("kueue.x-k8s.io", "PodGroup", "team")}
+    assert {job["namespace"]: job["requests"] for job in jobs} == {"x": {"cpu": 2}, "y": {"cpu": 1}}
