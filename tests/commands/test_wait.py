@@ -17,7 +17,7 @@ class Story:
     """A world whose changes are written down as a recording."""
 
     def __init__(self, path):
-        self.world = World(m.node("big", {"cpu": 8}))
+        self.world = World(m.node("big", {"cpu": 8}), m.namespace("x"))
         self._path = path
         self._lines = []
         self._written = {}
