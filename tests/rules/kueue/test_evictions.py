@@ -70,3 +70,11 @@ def test_a_refusal_is_quoted_as_kueues(tmp_path):
     cluster.waiting("x/victim", 4, said="no room")
     said = why(cluster, tmp_path)
     assert " Kueue, 0s ago: no room" in said
+
+
+def test_a_job_that_was_never_admitted_has_not_run(tmp_path):
+    cluster = Cluster(queue("x", 4))
+    cluster.finish(cluster.waiting("x/victim", 4), "Failed")
+    said = why(cluster, tmp_path)
+    assert "It ended" in said
+    assert "after running" not in said

@@ -191,3 +191,9 @@ def test_the_cluster_queue_is_named_as_missing_before_its_flavors():
     cluster = Cluster(queue("x", 4), hidden=[CLUSTER_QUEUES, FLAVORS])
     cluster.waiting("x/waiter", 1)
     assert "depends on ClusterQueues," in cluster.explanation("waiter")
+
+
+def test_a_holder_in_sight_that_no_node_can_take_is_marked():
+    cluster = tenant(refusal(SHORT.format("a", 2)))
+    cluster.admit(m.job("x", "too-wide", {"cpu": 5000}), "x", "a", node=None)
+    assert "cannot run" in cluster.explanation("waiter")

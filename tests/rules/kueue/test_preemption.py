@@ -324,7 +324,7 @@ def test_under_fair_sharing_a_borrower_that_may_reclaim_is_not_called_stuck(sett
     cluster.serving("y/rival", 4)
     cluster.waiting("x/waiter", 1)
     assert cluster.verdict("waiter") == (verdict, "quota")
-    assert ("fair sharing" in cluster.explanation("waiter")) == (verdict == "unknown")
+    assert ("depends on fair sharing," in cluster.explanation("waiter")) == (verdict == "unknown")
 
 
 def test_under_fair_sharing_the_order_between_borrowers_is_not_taken_from_their_age():
@@ -401,3 +401,23 @@ def test_a_service_that_is_admitted_later_can_be_preempted_in_its_turn():
     cluster.waiting("x/large", 4, priority=5)
     cluster.waiting("x/server", 2, forever=True)
     assert cluster.verdict("large") == WAITS_FOR_QUOTA
+
+
+def test_a_borrower_that_was_admitted_a_cycle_ago_is_the_first_to_be_preempted():
+    cluster = Cluster(queue("x", 4, "c", preemption=RECLAIMS), queue("y", 0, "c"))
+    cluster.running("y/early", 2)
+    cluster.waiting("x/huge", 9)
+    cluster.waiting("y/guest", 2)
+    cluster.waiting("x/owner", 2)
+    assert cluster.victims("owner") == {"guest"}
+
+
+def test_an_owner_that_reclaims_its_second_flavor_goes_before_a_borrower_that_would_preempt():
+    x = queue("x", {"a": 4, "b": 4}, "c", preemption=preempts(reclaim="LowerPriority"))
+    y = queue("y", {"b": 0}, "c", preemption=preempts(reclaim="LowerPriority", policy="LowerPriority"))
+    cluster = Cluster(x, y, queue("z", {"a": 0, "b": 0}, "c"))
+    cluster.serving("z/high", 4, flavor="a", priority=9)
+    cluster.serving("z/low", 4, flavor="b")
+    cluster.waiting("y/borrower", 4, priority=5)
+    cluster.waiting("x/owner", 4, priority=5)
+    assert cluster.victims("owner") == {"low"}

@@ -343,3 +343,15 @@ def test_a_namespace_is_shown_with_the_queues_and_cohorts_above_it(tmp_path):
 def test_the_table_flags_a_resource_that_has_no_column_if_jobs_are_short_of_it(tmp_path):
     cluster = with_waiter(queue("x", {"a": {"cpu": 4, "pods": 0}}, "c"))
     assert "x pods!" in ktop("status", "-f", cluster.dump(tmp_path / "dump.json")).out
+
+
+def test_a_local_queue_has_a_row_without_jobs_or_a_cluster_queue_in_sight():
+    cluster = Cluster(queue("x", 4), hidden=[CLUSTER_QUEUES])
+    assert rows(cluster) == {("LocalQueue", "main"): ("ClusterQueue", "x")}
+
+
+def test_the_table_shows_a_local_queue_only_if_it_needs_attention(tmp_path):
+    cluster = with_waiter(queue("x", {"a": {"cpu": 4, "pods": 0}}))
+    assert "x/main" not in ktop("status", "-f", cluster.dump(tmp_path / "dump.json")).out
+    cluster.change("LocalQueue", "main", {"stopPolicy": "Hold"})
+    assert "x/main held pods!" in ktop("status", "-f", cluster.dump(tmp_path / "dump.json")).out

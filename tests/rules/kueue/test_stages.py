@@ -534,3 +534,13 @@ def test_pods_that_name_the_same_group_in_a_namespace_are_one_job(tags):
     jobs = cluster.report()["jobs"]
     assert {(job["group"], job["kind"], job["name"]) for job in jobs} == {("kueue.x-k8s.io", "PodGroup", "team")}
     assert {job["namespace"]: job["requests"] for job in jobs} == {"x": {"cpu": 2}, "y": {"cpu": 1}}
+
+
+@pytest.mark.parametrize("has_workload", [True, False])
+def test_a_job_that_is_past_admission_gains_no_tolerations_from_other_flavors(has_workload):
+    cluster = with_tainted_nodes()
+    cluster.change("ResourceFlavor", "b", {"tolerations": [{"key": "spot", "operator": "Exists"}]})
+    job = cluster.add(labelled(suspend=False))
+    if has_workload:
+        cluster.add(m.workload(job) | {"status": m.admission("x", "a", {"cpu": 1}, 1, rfc3339(cluster.now))})
+    assert cluster.verdict("fresh") == ("never", "nodes")

@@ -75,3 +75,9 @@ def test_the_namespaces_other_queues_are_tried(fit):
     cluster.add(m.local_queue("x", "tiny", "small"))
     answer = fit(cluster, m.job("x", "draft", {"cpu": 2}, 1, IN_MAIN))
     assert (answer["job"]["queue"], answer["starts_now_in"]) == ("x", ["big"])
+
+
+def test_a_workload_is_judged_as_it_is_written(fit):
+    pod_sets = [{"name": "main", "count": 5, "template": m.template("draft", {"cpu": 1})}]
+    workload = m.obj(m.KUEUE, "Workload", "draft", "x", spec={"queueName": "main", "podSets": pod_sets})
+    assert fit(in_use(), workload)["answer"] == "never"
