@@ -119,6 +119,8 @@ class SheetView(Lines, can_focus=True):
             self._cursor = row
             self._scroll_to_cursor()
         self._cursor = min(self._cursor, len(links) - 1) if links else 0
+        if not self.display:  # a hidden pane has room for one row, and that must be the cursor's
+            self._scroll_to_cursor()
         self._settle(direction=1)
 
     def _wanted_link(self) -> Link | None:

@@ -210,6 +210,12 @@ async def test_closed_views_hold_no_picture_and_are_forgotten(tmp_path, monkeypa
         assert view() is None
 
 
+async def test_a_pane_that_a_short_terminal_hides_keeps_its_cursor(small):
+    async with screen(*small, size=(60, 15)) as ui:
+        assert "Jobs in speech" in await ui.press("1", "g", "j", "j", "enter")
+        assert "Jobs in speech" in await ui.press("r")
+
+
 @pytest.mark.parametrize("size", [(40, 10), (60, 16)])
 async def test_a_tiny_terminal_and_hostile_text(tmp_path, size):
     async with screen("-f", hostile_dump(tmp_path / "f"), "--ascii", size=size) as ui:
