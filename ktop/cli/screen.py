@@ -10,6 +10,7 @@ from dataclasses import replace
 from ktop.cli.common import lens_for, session_for, wants_ascii
 from ktop.kube.errors import KtopError
 from ktop.monitor.backend import Backend
+from ktop.monitor.session import Session
 from ktop.sources.preferences import Preferences, load_preferences, save_preferences
 
 
@@ -26,7 +27,12 @@ def _claim_terminal() -> None:
 
 def backend_for(args: Namespace) -> Backend:
     """A recording is of one cluster, so it does not follow a switch of context."""
-    return Backend(lambda context: session_for(args, context, "" if context else args.record or ""), args.write)
+
+    def connect(context: str) -> Session:
+        record_to = args.record if args.record and not context else ""
+        return session_for(args, context, record_to)
+
+    return Backend(connect, may_write=args.write)
 
 
 def run(args: Namespace) -> int:
@@ -41,7 +47,7 @@ def run(args: Namespace) -> int:
 
 
 def _show(args: Namespace, backend: Backend) -> int:
-    # Imported while the first lists are on their way.
+    # Textual is slow to import, so that is done while the first lists are on their way.
     from ktop.ui import internals, terminal
     from ktop.ui.app import KtopApp
 

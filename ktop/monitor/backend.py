@@ -31,6 +31,12 @@ class Offer(NamedTuple):
     jobs: Sequence[Job] = ()
 
 
+def _sample_write(action: Action) -> Write:
+    """One write that stands for the whole action when the server is asked whether the user may do it."""
+    choice = action.choices[0] if action.choices else ""
+    return action.writes(choice)[0]
+
+
 class Backend:
     def __init__(self, connect: Callable[[str], Session], may_write: bool = False) -> None:
         """`connect` makes a session on the named context, or on the one asked for at the start."""
@@ -62,11 +68,13 @@ class Backend:
         self._session.close()
 
     async def _adopt(self, session: Session, may_prompt: bool) -> None:
+        """The present session is stopped only once the new one has connected."""
         await session.connect(may_prompt)
         session.cue()
         if self._running:
             await self._halt()
         self._session = session
+        # The screen sets its callback after the session has started, so it is looked up each time.
         session.on_picture = lambda: self.on_picture()
         self._running = asyncio.create_task(session.run())
         self._running.add_done_callback(self._ended)
@@ -79,6 +87,7 @@ class Backend:
             self.on_picture()
 
     async def _call(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs the work on the monitor's thread, and waits for it without blocking the screen's."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     @property
@@ -94,9 +103,9 @@ class Backend:
     @property
     def player(self) -> FileSession | None:
         """To read only. Changes go through `play`."""
-        return (
-            self._session if isinstance(self._session, FileSession) and self.picture.origin.mode == "replay" else None
-        )
+        if isinstance(self._session, FileSession) and self.picture.origin.mode == "replay":
+            return self._session
+        return None
 
     async def play(self, control: str) -> None:
         async def act() -> None:
@@ -148,15 +157,16 @@ class Backend:
 
     async def offers(self, subject: Sequence[Job] | Queue) -> list[Offer]:
         """Only what RBAC allows."""
-        api, monitor = self._writer, self._session.monitor
+        api = self._writer
+        monitor = self._session.monitor
 
         async def allowed() -> list[Offer]:
             if isinstance(subject, Queue):
                 offers = [Offer(action) for action in queue_actions(monitor.systems, subject)]
             else:
                 offers = [Offer(*pair) for pair in job_actions(monitor.systems, monitor.store, subject)]
-            firsts = [offer.action.writes((*offer.action.choices, "")[0])[0] for offer in offers]
-            answers = await asyncio.gather(*(api.may(write.verb, write.address) for write in firsts))
+            samples = [_sample_write(offer.action) for offer in offers]
+            answers = await asyncio.gather(*(api.may(write.verb, write.address) for write in samples))
             return [offer for offer, may in zip(offers, answers, strict=True) if may]
 
         return await self._call(allowed())

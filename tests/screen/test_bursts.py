@@ -196,7 +196,8 @@ async def test_a_burst_ends_on_the_same_screen_as_slow_typing(dump, writes, no_q
     async with screen(*dump, size=(80, 24)) as ui:
         for keys, expected in zip(bursts, at_once, strict=True):
             for key in keys:
-                await ui.press(key)
+                await ui.burst(key)
+                await ui.pilot.pause(0.02)
             assert without_the_hints(ui.text) == expected, keys
 
 

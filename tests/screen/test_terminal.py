@@ -86,10 +86,21 @@ def test_a_burst_does_what_its_keys_do_one_by_one(command):
     with Terminal(*command) as terminal:
         terminal.expect("OUTLOOK")
         terminal.send("s\r\r" + "\x1b\x1b\x1b" + "2" + "sname\r" + "o\x1b" + "/llava\r")
-        terminal.expect("/llava · by name")
-        assert "Why llava" in terminal.screen
+        terminal.expect("Why llava")
+        terminal.expect("/llava ·")
+        terminal.expect("by name")
         terminal.send("qs\r\r")
         assert terminal.exit_status() == 0
+
+
+def test_a_click_and_the_key_after_it_keep_their_order(command):
+    with Terminal(*command) as terminal:
+        terminal.expect("llava")
+        terminal.drain(0.5)
+        lines = terminal.screen.splitlines()
+        row = 1 + next(number for number, line in enumerate(lines) if "llava" in line)
+        terminal.send(f"\x1b[<0;10;{row}M\x1b[<0;10;{row}m\r")
+        terminal.expect("ktop › llava")
 
 
 def test_resizing(command):
