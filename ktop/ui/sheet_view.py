@@ -214,7 +214,7 @@ class SheetView(Lines, can_focus=True):
 
     def action_page(self, direction: int) -> None:
         self.top += direction * self.rows_visible
-        self._cursor += direction * self.rows_visible
+        self._cursor = max(0, self._cursor + direction * self.rows_visible)
         self._settle(direction)
 
     def action_first_row(self) -> None:
@@ -235,7 +235,7 @@ class SheetView(Lines, can_focus=True):
         offset = event.get_content_offset(self)
         if not offset:
             return
-        self._cursor = self.top + offset.y - self._header_rows
+        self._cursor = max(0, self.top + offset.y - self._header_rows)
         self._settle(direction=1)
         if event.chain == 2:
             await self.screen.run_action("open")

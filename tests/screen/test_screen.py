@@ -216,6 +216,11 @@ async def test_a_pane_that_a_short_terminal_hides_keeps_its_cursor(small):
         assert "Jobs in speech" in await ui.press("r")
 
 
+async def test_paging_up_in_a_page_without_links(small):
+    async with screen(*small) as ui:
+        assert "Nothing has happened" in await ui.press("a", "ctrl+b", "p", "escape")
+
+
 @pytest.mark.parametrize("size", [(40, 10), (60, 16)])
 async def test_a_tiny_terminal_and_hostile_text(tmp_path, size):
     async with screen("-f", hostile_dump(tmp_path / "f"), "--ascii", size=size) as ui:
