@@ -5,24 +5,42 @@ import contextlib
 import logging
 import re
 import time
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import ABSENT, LOADING, Kind, KindState
+from ktop.kube.pod import PODS
 from ktop.sources.api import Api
 from ktop.sources.connection import ApiError, Connection, Timing
 from ktop.sources.decode import Decoder
 from ktop.sources.discovery import Discovery
 from ktop.sources.feed import Feed
 from ktop.sources.kubeconfig import Target
+from ktop.sources.namespaces import probe_namespaces
 from ktop.sources.stream import SetState, Sink
 
 log = logging.getLogger(__name__)
 _HEAD_START_SECONDS = 2
-_PULSE_SECONDS = 2
-_SLEEP_SECONDS = 10
-FeedKey = tuple[Kind[Any], str | None]
+_SLEEP_CHECK_SECONDS = 2
+_SHORTEST_SLEEP_SECONDS = 10
+_SERVICE_ACCOUNT_NAME = re.compile(r"system:serviceaccount:(?P<namespace>[a-z0-9-]+):")
+
+
+class FeedKey(NamedTuple):
+    kind: Kind[Any]
+    namespace: str | None = None
+    """None is the whole cluster."""
+
+
+class RunningFeed(NamedTuple):
+    feed: Feed
+    task: asyncio.Task[None]
+
+
+class ProbeFailure(NamedTuple):
+    reason: str
+    since: float
 
 
 class Cluster:
@@ -33,48 +51,46 @@ class Cluster:
         self.profile = self.connection.profile
         self._decoder = decoder
         self._kinds = [kind for kind in decoder.kinds if kind.access == "watch"]
-        self._own = {namespace or self.profile.namespace}
-        self._probed: set[str] | None = None
-        self._narrowed: set[str] | None = None
-        self._feeds: dict[FeedKey, tuple[Feed, asyncio.Task[None]]] = {}
-        self._states: dict[Kind[Any], KindState] = {}
+        self._named_namespaces = {namespace or self.profile.namespace}
+        self._probed_namespaces: set[str] | None = None
+        """None until they have been looked for."""
+        self._probe_failure: ProbeFailure | None = None
+        self._only_namespaces: set[str] | None = None
+        self._feeds: dict[FeedKey, RunningFeed] = {}
+        self._reported: dict[Kind[Any], KindState] = {}
         self._changed = asyncio.Event()
         self._settled = asyncio.Event()
-        self._bulk_released = False
+        self._may_load_bulky_kinds = False
 
     async def connect(self, may_prompt: bool) -> None:
         self.connection.credentials.may_prompt = may_prompt
         try:
-            await self._discover_patiently()
+            await self.connection.through_faults(self.discovery.refresh)
             await self.api.learn_username()
-            # A service account's kubeconfig seldom names its namespace, and its name always does.
-            self._own.update(re.findall(r"^system:serviceaccount:([a-z0-9-]+):", self.api.username))
         except ApiError as error:
-            advice = "Log in again" if error.status in (401, 403) else "Check the network and the kubeconfig"
-            raise KtopError(
-                f"Cannot read {self.connection.url} (context {self.profile.context}): {error}. {advice}."
-            ) from None
+            place = f"{self.connection.url} (context {self.profile.context})"
+            raise KtopError(f"Cannot read {place}: {error}. {self._advice(error)}") from None
         finally:
             self.connection.credentials.may_prompt = False
+        # A service account's kubeconfig seldom names its namespace, and its name always does.
+        if account := _SERVICE_ACCOUNT_NAME.match(self.api.username):
+            self._named_namespaces.add(account["namespace"])
 
-    async def _discover_patiently(self) -> None:
-        for _ in range(2):
-            try:
-                return await self.discovery.refresh()
-            except ApiError as error:
-                if error.status != 429 and error.status < 500:
-                    raise
-                await asyncio.sleep(min(error.retry_after, 10) or self.connection.timing.first_retry)
-        return await self.discovery.refresh()
+    def _advice(self, error: ApiError) -> str:
+        if not self.connection.uses_tls and error.status in (400, 401, 403):
+            return "Plain HTTP carries no credentials: start the kubeconfig's server with https://."
+        if error.status in (401, 403):
+            return "Log in again."
+        return "Check the network and the kubeconfig."
 
     def read_only_in(self, namespaces: Collection[str] | None) -> None:
         """Limits the bulky kinds to these namespaces; None lifts the limit."""
-        self._narrowed = None if namespaces is None else set(namespaces)
+        self._only_namespaces = None if namespaces is None else set(namespaces)
         self._wake()
 
     def include(self, namespace: str) -> None:
         """Tries a namespace that the user named, for kinds that are forbidden cluster-wide."""
-        self._own.add(namespace)
+        self._named_namespaces.add(namespace)
         self._wake()
 
     def _wake(self) -> None:
@@ -86,80 +102,109 @@ class Cluster:
         await self._settled.wait()
 
     async def run(self, sink: Sink, follow: bool) -> None:
+        """Runs until it is cancelled. Without `follow`, each collection is listed once."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._release_bulk())
+                tasks.create_task(self._end_head_start())
                 if follow:
-                    tasks.create_task(self._rediscover())
+                    tasks.create_task(self._keep_discovering())
                     tasks.create_task(self._notice_sleep())
                     tasks.create_task(self._keep_probing())
                 while True:
                     self._changed.clear()
                     self._reconcile(tasks, sink, follow)
-                    if self._probed is None and self._narrowed is None and self._is_confined():
-                        self._probed = set(await self.api.readable_namespaces(self._own))
+                    if self._needs_first_probe():
+                        await self._probe()
                         continue
                     self._report(sink)
                     await self._changed.wait()
         finally:
             await self.connection.reset()
 
-    async def _release_bulk(self) -> None:
+    async def _end_head_start(self) -> None:
         await asyncio.sleep(_HEAD_START_SECONDS)
-        self._bulk_released = True
+        self._may_load_bulky_kinds = True
         self._changed.set()
 
-    def _phase(self, key: FeedKey) -> str:
-        return self._feeds[key][0].state.phase if key in self._feeds else "loading"
+    def _feed_state(self, key: FeedKey) -> KindState:
+        return self._feeds[key].feed.state if key in self._feeds else LOADING
 
-    def _is_confined(self) -> bool:
-        return any(self._phase((kind, None)) == "forbidden" for kind in self._kinds if kind.key == "pods")
+    def _is_forbidden_cluster_wide(self, kind: Kind[Any]) -> bool:
+        running = self._feeds.get(FeedKey(kind))
+        return running is not None and running.feed.is_forbidden
 
-    def _wanted(self, kind: Kind[Any]) -> list[str | None]:
+    def _wanted_feeds(self, kind: Kind[Any]) -> list[FeedKey]:
         if not self.discovery.path(kind):
             return []
         if not kind.namespaced or kind.home:
-            return [None]
-        if kind.bulky and self._narrowed is not None:
-            return [*sorted(self._narrowed)]
-        confined = self._phase((kind, None)) == "forbidden"
-        return [None, *sorted(self._own | (self._probed or set()) | (self._narrowed or set()))] if confined else [None]
+            return [FeedKey(kind)]
+        if kind.bulky and self._only_namespaces is not None:
+            return [FeedKey(kind, namespace) for namespace in sorted(self._only_namespaces)]
+        if not self._is_forbidden_cluster_wide(kind):
+            return [FeedKey(kind)]
+        # The cluster-wide feed stays, to notice when the right is granted.
+        namespaces = self._named_namespaces.union(self._probed_namespaces or (), self._only_namespaces or ())
+        return [FeedKey(kind)] + [FeedKey(kind, namespace) for namespace in sorted(namespaces)]
 
     def _reconcile(self, tasks: asyncio.TaskGroup, sink: Sink, follow: bool) -> None:
-        wanted = {
-            (kind, namespace): self.discovery.path(kind, namespace)
-            for kind in self._kinds
-            for namespace in self._wanted(kind)
+        """Stops the feeds that are no longer wanted, and starts those that are missing."""
+        paths = {
+            key: self.discovery.path(kind, key.namespace) for kind in self._kinds for key in self._wanted_feeds(kind)
         }
-        for key, (feed, task) in list(self._feeds.items()):
-            if wanted.get(key) != feed.path:
-                task.cancel()
+        for key, running in list(self._feeds.items()):
+            if paths.get(key) != running.feed.path:
+                running.task.cancel()
                 del self._feeds[key]
         # Queues are small and come first, so that their bars are on screen while the rest loads.
-        self._bulk_released |= not any(self._phase(key) == "loading" for key in wanted if not key[0].bulky)
-        for (kind, namespace), path in wanted.items():
-            if path and (kind, namespace) not in self._feeds and (self._bulk_released or not kind.bulky):
-                feed = Feed(self.connection, self._decoder, kind, path, namespace, sink, self._changed.set)
-                self._feeds[kind, namespace] = feed, tasks.create_task(feed.run(follow))
+        if all(self._feed_state(key).phase != "loading" for key in paths if not key.kind.bulky):
+            self._may_load_bulky_kinds = True
+        for key, path in paths.items():
+            must_wait = key.kind.bulky and not self._may_load_bulky_kinds
+            if not path or key in self._feeds or must_wait:
+                continue
+            feed = Feed(
+                self.connection,
+                self._decoder,
+                kind=key.kind,
+                path=path,
+                namespace=key.namespace,
+                sink=sink,
+                on_state=self._changed.set,
+            )
+            self._feeds[key] = RunningFeed(feed, tasks.create_task(feed.run(follow)))
 
-    def _state(self, kind: Kind[Any]) -> KindState:
-        states = {n: self._feeds[kind, n][0].state if (kind, n) in self._feeds else LOADING for n in self._wanted(kind)}
+    def _kind_state(self, kind: Kind[Any]) -> KindState:
+        states = {key.namespace: self._feed_state(key) for key in self._wanted_feeds(kind)}
         if not states:
-            return ABSENT
-        if None in states and (states[None].phase != "forbidden" or len(states) == 1):
+            return self._state_without_feeds(kind)
+        by_namespace = {namespace: state for namespace, state in states.items() if namespace}
+        if not by_namespace:
             return states[None]
-        readable = {namespace: state for namespace, state in states.items() if namespace and state.phase != "forbidden"}
+        readable = {namespace: state for namespace, state in by_namespace.items() if state.phase != "forbidden"}
+        # The search matters only for a kind that is wanted everywhere, and is made only while pods are forbidden.
+        depends_on_probe = None in states and self._is_forbidden_cluster_wide(PODS)
+        probe_failure = self._probe_failure if depends_on_probe else None
         if not readable:
-            return KindState("forbidden", "forbidden")
-        worst = min(
-            readable.values(), key=lambda s: (s.phase != "loading", s.has_data, s.phase != "stale", not s.polled)
-        )
-        return KindState(worst.phase, worst.reason, worst.since, tuple(readable), worst.polled)
+            if probe_failure:
+                return KindState("stale", probe_failure.reason)
+            return states.get(None, KindState("forbidden", "forbidden"))
+        worst = min(readable.values(), key=_health)
+        if probe_failure and worst.phase == "synced":
+            worst = KindState("stale", probe_failure.reason, since=probe_failure.since)
+        return KindState(worst.phase, worst.reason, since=worst.since, namespaces=tuple(readable), polled=worst.polled)
+
+    def _state_without_feeds(self, kind: Kind[Any]) -> KindState:
+        """Only a discovery document that was read can say that a kind is not served."""
+        is_of_use = not kind.only_with or self.discovery.serves(kind.only_with)
+        broken = self.discovery.broken_in(kind.group)
+        if broken and is_of_use:
+            return KindState("stale", f"the discovery of {broken[0]} failed")
+        return ABSENT
 
     def _report(self, sink: Sink) -> None:
-        states = {kind: self._state(kind) for kind in self._kinds}
-        changes = [SetState(kind, state) for kind, state in states.items() if state != self._states.get(kind)]
-        self._states = states
+        states = {kind: self._kind_state(kind) for kind in self._kinds}
+        changes = [SetState(kind, state) for kind, state in states.items() if state != self._reported.get(kind)]
+        self._reported = states
         for change in changes:
             log.info("%s is %s %s", change.kind.key, change.state.phase, change.state.reason)
         sink(changes)
@@ -168,36 +213,67 @@ class Cluster:
         else:
             self._settled.set()
 
-    async def _rediscover(self) -> None:
-        """Finds kinds that come and go. It is also the pulse that tells a dead link from a quiet one."""
+    def _needs_first_probe(self) -> bool:
+        if self._probed_namespaces is not None or self._only_namespaces is not None:
+            return False
+        return self._is_forbidden_cluster_wide(PODS)
+
+    async def _probe(self) -> None:
+        """Until one search has been whole, what was read may lack namespaces. After that, a failed one loses none."""
+        has_been_whole = self._probed_namespaces is not None and not self._probe_failure
+        known = self._probed_namespaces or set()
+        probed = await probe_namespaces(self.connection, besides=self._named_namespaces | known)
+        self._probed_namespaces = known | probed.readable
+        if not probed.failure:
+            self._probe_failure = None
+        elif not has_been_whole and not self._probe_failure:
+            reason = f"the search for your namespaces failed: {probed.failure}"
+            self._probe_failure = ProbeFailure(reason, since=self.connection.now())
+
+    async def _keep_probing(self) -> None:
+        timing = self.connection.timing
+        last_probe = time.monotonic()
+        while True:
+            await asyncio.sleep(min(timing.longest_retry, timing.probe))
+            is_due = self._probe_failure is not None or time.monotonic() - last_probe >= timing.probe
+            if is_due and self._probed_namespaces is not None and self._is_forbidden_cluster_wide(PODS):
+                await self._probe()
+                last_probe = time.monotonic()
+                self._changed.set()
+
+    async def _keep_discovering(self) -> None:
+        """Finds kinds that come and go. These requests also tell a dead link from a quiet one."""
         timing = self.connection.timing
         while True:
-            alive = self.connection.now()
+            last_alive = self.connection.now()
             await asyncio.sleep(timing.doubt if self.discovery.is_in_doubt else timing.discovery)
             try:
                 await self.discovery.refresh()
                 self._changed.set()
             except KtopError as error:
                 if isinstance(error, ApiError) and not error.status:
-                    await self._interrupt(str(error), alive)
-
-    async def _keep_probing(self) -> None:
-        while True:
-            await asyncio.sleep(self.connection.timing.probe)
-            if self._probed is not None and self._is_confined():
-                self._probed.update(await self.api.readable_namespaces(self._own | self._probed))
-                self._changed.set()
+                    await self._interrupt(str(error), since=last_alive)
 
     async def _notice_sleep(self) -> None:
         while True:
-            before, alive = time.time(), self.connection.now()
-            await asyncio.sleep(_PULSE_SECONDS)
-            if abs(time.time() - before) > _PULSE_SECONDS + _SLEEP_SECONDS:
-                await self._interrupt("this machine was asleep", alive)
+            before, last_alive = time.time(), self.connection.now()
+            await asyncio.sleep(_SLEEP_CHECK_SECONDS)
+            if abs(time.time() - before) > _SLEEP_CHECK_SECONDS + _SHORTEST_SLEEP_SECONDS:
+                await self._interrupt("this machine was asleep", since=last_alive)
 
     async def _interrupt(self, reason: str, since: float) -> None:
-        feeds: Iterable[Feed] = (feed for feed, _ in self._feeds.values())
-        for feed in feeds:
-            feed.interrupt(reason, since)
+        for running in self._feeds.values():
+            running.feed.interrupt(reason, since)
         with contextlib.suppress(OSError):
             await self.connection.reset()
+
+
+def _health(state: KindState) -> int:
+    """A kind that is read in several namespaces takes the state of the lowest."""
+    if state.phase == "loading":
+        return 0
+    if not state.has_data:
+        return 1
+    if state.phase == "stale":
+        return 2
+    return 3 if state.polled else 4

@@ -8,11 +8,13 @@ from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 
+from ktop.kube.errors import KtopError
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Object, Wire, read_meta
 from ktop.sources.stream import Delete, Put
 
 T = TypeVar("T")
+UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError)
 _DEEPEST = 100
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]')
 
@@ -22,9 +24,22 @@ class ListMeta(Wire):
     token: str = msgspec.field(default="", name="continue")
 
 
+class NotAListError(KtopError):
+    def __init__(self) -> None:
+        super().__init__("the answer is not a Kubernetes list")
+
+
 class Page(msgspec.Struct, Generic[T]):
+    kind: str = ""
     metadata: ListMeta = msgspec.field(default_factory=ListMeta)
     items: list[T] | None = None
+
+    def __post_init__(self) -> None:
+        """A gateway may answer 200 with any JSON, so an answer without objects must say that it is a list."""
+        # A CRD may give its list any kind, and some APIs write null for no items.
+        says_so = self.kind.endswith("List") or (self.kind != "" and self.items is not None)
+        if not self.items and not says_so:
+            raise NotAListError
 
 
 class Identity(Wire):
@@ -75,10 +90,17 @@ def _leniently(raw: bytes | msgspec.Raw, wire: type[T]) -> T:
     return decoded
 
 
+def decode_page(body: bytes, item: type[T]) -> Page[T]:
+    try:
+        return decode(body, Page[item])  # type: ignore[valid-type]
+    except UNDECODABLE:
+        raise NotAListError from None
+
+
 def identify(raw: bytes | msgspec.Raw) -> Identity:
     try:
         return decode(raw, Identified).metadata
-    except msgspec.ValidationError:
+    except UNDECODABLE:
         return Identity()
 
 
@@ -96,8 +118,8 @@ class Decoder:
     def page(self, kind: Kind[Any], body: bytes) -> "Page[Object] | Page[msgspec.Raw]":
         try:
             page: Page[Object] = _decoder(Page[kind.wire]).decode(body)  # type: ignore[name-defined]
-        except (msgspec.ValidationError, RecursionError):
-            return decode(body, Page[msgspec.Raw])
+        except (*UNDECODABLE, RecursionError):
+            return decode_page(body, msgspec.Raw)
         return page
 
     def change(self, kind: Kind[Any], item: Object | msgspec.Raw) -> Put | Delete:

@@ -5,14 +5,14 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import ABSENT, LOADING, Kind, KindState
 from ktop.sources.connection import SILENCE, ApiError, Connection, lines_of, status_error
-from ktop.sources.decode import Decoder, decode, identify
+from ktop.sources.decode import UNDECODABLE, Decoder, decode, identify
 from ktop.sources.stream import Change, Delete, Prune, Put, Sink, key_of
 
 log = logging.getLogger(__name__)
@@ -24,8 +24,15 @@ _CATCH_UP_SECONDS = 0.3
 
 
 class WatchEvent(msgspec.Struct):
-    type: str
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
     object: msgspec.Raw
+
+
+def _read_event(line: bytes) -> WatchEvent:
+    try:
+        return decode(line, WatchEvent)
+    except UNDECODABLE:
+        raise ApiError(0, "the answer to a watch is not a Kubernetes event") from None
 
 
 class Feed:
@@ -41,6 +48,7 @@ class Feed:
     ) -> None:
         self.path = path
         self.state = LOADING
+        self.is_forbidden = False
         self._connection = connection
         self._timing = connection.timing
         self._decoder = decoder
@@ -63,8 +71,7 @@ class Feed:
                     await self._list()
                 else:
                     await self._watch()
-            except (KtopError, msgspec.DecodeError) as error:
-                fault = error if isinstance(error, KtopError) else ApiError(0, "an answer was cut short")
+            except KtopError as fault:
                 log.info("%s: %s", self.path, fault)
                 await asyncio.sleep(self._recover(fault))
 
@@ -94,6 +101,7 @@ class Feed:
             return self._timing.poll
         if self._is_out_of_reach(status, watching):
             self._has_objects = False
+            self.is_forbidden = status == 403
             self._set(KindState("forbidden", "forbidden") if status == 403 else ABSENT)
             return self._timing.recheck * random.uniform(0.9, 1.1)
         self._failures += 1
@@ -102,7 +110,7 @@ class Feed:
         if self.state.has_data:
             current_until = self._heard if str(error) == SILENCE else self._connection.now()
             self._set(KindState("stale", str(error), self.state.since or current_until))
-        elif self.state.phase != "forbidden" and self._failures >= _TRIES_WHILE_LOADING:
+        elif self._failures >= _TRIES_WHILE_LOADING or (isinstance(error, ApiError) and error.is_throttling):
             self._set(KindState("stale", str(error)))
         backoff = min(self._timing.first_retry * 2.0 ** min(self._failures - 1, 20), self._timing.longest_retry)
         return max(backoff * random.uniform(0.5, 1), error.retry_after if isinstance(error, ApiError) else 0)
@@ -122,7 +130,9 @@ class Feed:
             "continue": token,
             "fieldSelector": self._kind.field_selector,
         }
-        return asyncio.create_task(self._connection.read(self.path, query))
+        # What is shown as current must be marked stale at once, not after the wait.
+        may_wait = self.state.phase != "synced"
+        return asyncio.create_task(self._connection.read(self.path, query, wait_if_throttled=may_wait))
 
     async def _list(self) -> None:
         listed: set[tuple[str, str]] = set()
@@ -147,6 +157,7 @@ class Feed:
         self._version = page.metadata.resource_version
         self._has_objects = self._is_just_listed = True
         self._refused_since = 0
+        self.is_forbidden = False
         self._synced()
 
     async def _watch(self) -> None:
@@ -159,7 +170,8 @@ class Feed:
             "fieldSelector": self._kind.field_selector,
         }
         began = time.monotonic()
-        async with self._connection.open(self.path, query, silence=length + self._timing.watch_grace) as response:
+        silence = length + self._timing.watch_grace
+        async with self._connection.open(self.path, query, silence=silence, wait_if_throttled=False) as response:
             self._polled = self._is_just_listed = False
             # An expired version is answered 200 and then an error, so success is not believed at once.
             believed = asyncio.get_running_loop().call_later(_CATCH_UP_SECONDS, self._established)
@@ -179,7 +191,7 @@ class Feed:
     def _apply(self, lines: list[bytes]) -> None:
         changes: list[Change] = []
         try:
-            for event in (decode(line, WatchEvent) for line in lines if line):
+            for event in (_read_event(line) for line in lines if line.strip()):
                 if event.type == "ERROR":
                     raise status_error(event.object)
                 change = self._decoder.change(self._kind, event.object) if event.type in ("ADDED", "MODIFIED") else None

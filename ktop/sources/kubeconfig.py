@@ -1,5 +1,6 @@
 """Finds, merges and reads kubeconfig files as kubectl does. They are never written."""
 
+import base64
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,6 +75,9 @@ class Server(Entry, omit_defaults=True):
     disable_compression: bool = False
     extensions: tuple[Extension, ...] = ()
 
+    def read_authority(self) -> bytes:
+        return read_data_or_file(self.certificate_authority_data, self.certificate_authority, "certificate-authority")
+
 
 class Context(Entry):
     cluster: str = ""
@@ -138,6 +142,19 @@ class Target:
             raise KtopError(f"Context {name!r} names cluster {context.cluster!r}, which has no server. Add one.")
         user = users.get(context.user) or User()
         return Profile(name, context.namespace or "default", server, user, tuple(sorted(contexts)))
+
+
+def read_data_or_file(data: str, path: str, what: str) -> bytes:
+    """A kubeconfig gives each certificate or key either in base64 or as a file."""
+    if data:
+        try:
+            return base64.b64decode(data)
+        except ValueError:
+            raise KtopError(f"The kubeconfig's {what}-data is not base64. Get a fresh kubeconfig.") from None
+    try:
+        return Path(path).read_bytes() if path else b""
+    except OSError as error:
+        raise KtopError(f"Cannot read the {what} {path}: {error.strerror}. Fix the path in the kubeconfig.") from None
 
 
 def _read(path: Path) -> ConfigFile:

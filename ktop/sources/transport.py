@@ -1,21 +1,107 @@
-"""The HTTP session to one API server: TLS and proxies."""
+"""Sends one HTTP request, through the right proxy and with the right TLS settings."""
 
 import importlib
 import importlib.util
-import ipaddress
-import os
+import socket
 import ssl
 import sys
-import tempfile
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakSet
 
 import aiohttp
+from aiohttp_socks import ProxyConnector
 from yarl import URL
 
-from ktop.kube.errors import KtopError
-from ktop.sources.credentials import Credential, material
+from ktop.sources.credentials import ClientCertificate
 from ktop.sources.kubeconfig import Server
+from ktop.sources.proxies import SOCKS_PORT, SOCKS_TYPES, proxy_for
+from ktop.sources.tls import tls_context
+
+# Each watch holds a connection, so no request may have to wait for a free one.
+_UNLIMITED = 0
+_KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: URL
+    body: bytes | None
+    timeout: aiohttp.ClientTimeout
+    headers: list[tuple[str, str]] = field(repr=False)
+
+
+class Transport:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._certificate: ClientCertificate | None = None
+        self._tls_contexts: dict[ClientCertificate | None, ssl.SSLContext] = {}
+        self._sessions: dict[URL | None, aiohttp.ClientSession] = {}
+        self._responses: WeakSet[aiohttp.ClientResponse] = WeakSet()
+
+    async def send(self, request: Request, certificate: ClientCertificate | None) -> aiohttp.ClientResponse:
+        """Follows no redirect. The caller releases the response."""
+        if certificate and certificate != self._certificate:
+            await self._rotate(certificate)
+        proxy = proxy_for(self._server, request.url)
+        if proxy and proxy.scheme in SOCKS_TYPES:
+            session, http_proxy = self._session(socks_proxy=proxy), None
+        else:
+            session, http_proxy = self._session(socks_proxy=None), proxy
+        # kubectl keeps no cookies, and a gateway's cookie may be as good as a token.
+        session.cookie_jar.clear()
+        response = await session.request(
+            request.method,
+            request.url,
+            data=request.body,
+            headers=request.headers,
+            timeout=request.timeout,
+            proxy=http_proxy,
+            ssl=self._tls_context(certificate),
+            allow_redirects=False,
+        )
+        _keep_alive(response)
+        self._responses.add(response)
+        return response
+
+    async def close(self) -> None:
+        """Drops every connection. The next request opens a new one."""
+        sessions, self._sessions = self._sessions, {}
+        # Closing a session alone would leave the readers of its responses waiting.
+        for response in list(self._responses):
+            response.close()
+        for session in sessions.values():
+            await session.close()
+
+    async def _rotate(self, certificate: ClientCertificate) -> None:
+        """An open connection would go on speaking as the old certificate's user."""
+        self._certificate = certificate
+        self._tls_contexts.clear()
+        await self.close()
+
+    def _tls_context(self, certificate: ClientCertificate | None) -> ssl.SSLContext:
+        """aiohttp pools connections by context, so a request without the certificate never reuses one that has it."""
+        if certificate not in self._tls_contexts:
+            self._tls_contexts[certificate] = tls_context(self._server, certificate)
+        return self._tls_contexts[certificate]
+
+    def _session(self, socks_proxy: URL | None) -> aiohttp.ClientSession:
+        if socks_proxy not in self._sessions:
+            self._sessions[socks_proxy] = _socks_session(socks_proxy) if socks_proxy else _kubernetes_session()
+        return self._sessions[socks_proxy]
+
+
+def _socks_session(proxy: URL) -> aiohttp.ClientSession:
+    connector = ProxyConnector(
+        proxy_type=SOCKS_TYPES[proxy.scheme],
+        host=proxy.host or "",
+        port=proxy.port or SOCKS_PORT,
+        username=proxy.user,
+        password=proxy.password,
+        limit=_UNLIMITED,
+    )
+    return aiohttp.ClientSession(connector=connector)
 
 
 def _client_module(name: str) -> Any:
@@ -26,55 +112,22 @@ def _client_module(name: str) -> Any:
     return importlib.import_module(f"kubernetes_asyncio.client.{name}")
 
 
-def proxy_for(server: Server, url: URL) -> str | None:
-    """As kubectl chooses: the kubeconfig's, else the environment's unless NO_PROXY covers the host."""
-    if server.proxy_url:
-        return server.proxy_url
-    variable = f"{url.scheme}_proxy"
-    proxy = os.environ.get(variable.upper()) or os.environ.get(variable)
-    exempt = os.environ.get("NO_PROXY") or os.environ.get("no_proxy") or ""
-    if not proxy or any(_covers(entry.strip(), url) for entry in f"localhost,127.0.0.0/8,::1,{exempt}".split(",")):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _covers(entry: str, url: URL) -> bool:
-    host = url.host or ""
-    try:
-        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
-    except ValueError:
-        name = entry.lower().removesuffix(f":{url.port}").removeprefix("*")
-        return entry == "*" or (bool(name) and (host == name or host.endswith(f".{name.lstrip('.')}")))
-
-
-def open_session(server: Server, credential: Credential, socks_proxy: str | None) -> aiohttp.ClientSession:
+def _kubernetes_session() -> aiohttp.ClientSession:
     configuration = _client_module("configuration").Configuration()
-    configuration.verify_ssl = not server.insecure_skip_tls_verify
-    configuration.disable_strict_ssl_verification = True  # many cluster CAs predate the strict rules
-    configuration.connection_pool_maxsize = 0  # each watch holds a connection, so none may wait for one
-    configuration.trust_env = False  # ~/.netrc must not reach the cluster
-    authority = material(server.certificate_authority_data, server.certificate_authority, "certificate-authority")
-    # The ssl module reads keys only from files. These exist for as long as that takes.
-    with tempfile.TemporaryDirectory(prefix="ktop-") as folder:
-        for name, pem in (
-            ("ssl_ca_cert", authority),
-            ("cert_file", credential.certificate),
-            ("key_file", credential.key),
-        ):
-            if pem:
-                Path(folder, name).write_bytes(pem)
-                setattr(configuration, name, str(Path(folder, name)))
-        try:
-            session: aiohttp.ClientSession = _client_module("rest").RESTClientObject(configuration).pool_manager
-        except ssl.SSLError as error:
-            raise KtopError(
-                f"The kubeconfig's certificate or key is unusable ({error.reason}). Get a fresh one."
-            ) from None
-    if socks_proxy:
-        from aiohttp_socks import ProxyConnector
-
-        context = session.connector._ssl  # type: ignore[union-attr]
-        session.detach()
-        connector = ProxyConnector.from_url(socks_proxy.replace("socks5h:", "socks5:"), ssl=context, limit=0)
-        return aiohttp.ClientSession(connector=connector)
+    configuration.connection_pool_maxsize = _UNLIMITED
+    configuration.trust_env = False  # ~/.netrc must not reach the cluster.
+    session: aiohttp.ClientSession = _client_module("rest").RESTClientObject(configuration).pool_manager
     return session
+
+
+def _keep_alive(response: aiohttp.ClientResponse) -> None:
+    """Finds a dead peer in half a minute, and keeps address translators from forgetting a quiet watch."""
+    if not response.connection or not response.connection.transport:
+        return
+    sock = response.connection.transport.get_extra_info("socket")
+    if not sock:
+        return
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in _KEEPALIVE_OPTIONS.items():
+        if hasattr(socket, option):
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)

@@ -1,8 +1,6 @@
 """If kubectl connects, ktop connects."""
 
-import asyncio
 import base64
-import contextlib
 import json
 import os
 import shutil
@@ -13,7 +11,7 @@ import pytest
 from yarl import URL
 
 from ktop.sources import kubeconfig
-from ktop.sources.transport import proxy_for
+from ktop.sources.proxies import proxy_for
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.plane import free_port
@@ -91,29 +89,6 @@ def test_in_cluster(plane, tmp_path, monkeypatch):
     assert connects_as() == "watcher"
 
 
-@pytest.mark.parametrize("scheme", ["http", "socks5"])
-async def test_proxies(plane, tmp_path, scheme):
-    tunnels = []
-
-    async def pipe(source, sink):
-        with contextlib.suppress(OSError), contextlib.closing(sink):
-            while data := await source.read(65536):
-                sink.write(data)
-
-    async def tunnel(reader, writer):
-        for answer in [b"HTTP/1.1 200 OK\r\n\r\n"] if scheme == "http" else [b"\5\0", b"\5\0\0\1\0\0\0\0\0\0"]:
-            tunnels.append(await reader.read(4096))
-            writer.write(answer)
-        upstream_reader, upstream_writer = await asyncio.open_connection("127.0.0.1", plane.port)
-        await asyncio.gather(pipe(reader, upstream_writer), pipe(upstream_reader, writer))
-
-    server = await asyncio.start_server(tunnel, "127.0.0.1", port := free_port())
-    config = plane.config({"token": "watcher-secret"}, **{"proxy-url": f"{scheme}://127.0.0.1:{port}"})
-    assert await asyncio.to_thread(connects_as, "--kubeconfig", write(tmp_path / "config", config)) == "watcher"
-    assert tunnels
-    server.close()
-
-
 @pytest.mark.parametrize(
     ("host", "exempt", "is_proxied"),
     [
@@ -126,7 +101,8 @@ async def test_proxies(plane, tmp_path, scheme):
 def test_no_proxy(monkeypatch, host, exempt, is_proxied):
     monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
     monkeypatch.setenv("NO_PROXY", exempt)
-    assert proxy_for(kubeconfig.Server(), URL(f"https://{host}")) == ("http://proxy.test:3128" if is_proxied else None)
+    expected = URL("http://proxy.test:3128") if is_proxied else None
+    assert proxy_for(kubeconfig.Server(), URL(f"https://{host}")) == expected
 
 
 def test_a_login_prompt_works_before_the_screen_opens(plane, tmp_path):

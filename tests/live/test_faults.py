@@ -6,6 +6,7 @@ import itertools
 import json
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -92,24 +93,25 @@ async def test_an_expired_continue_token(plane, ns, monkeypatch):
 @pytest.mark.parametrize(("status", "headers", "least_pause"), [(429, {"Retry-After": "1"}, 1), (503, {}, 0.02)])
 async def test_refusals_are_retried_with_patience(plane, ns, status, headers, least_pause):
     async with behind_proxy(plane, ns) as (proxy, session, change):
-        proxy.interfere, before = (
-            lambda request: web.Response(status=status, text="busy", headers=headers),
-            len(proxy.requests),
-        )
+        proxy.interfere = lambda request: web.Response(status=status, text="busy", headers=headers)
+        before = len(proxy.requests)
+
+        def tries():
+            return [at for at, path, _ in proxy.requests[before:] if path.endswith("/pods")]
+
         await proxy.end_watches()
         change()
         await is_stale(session, ns, str(status))
-        tries = await eventually(
-            lambda: len(t := [at for at, path, _ in proxy.requests[before:] if path.endswith("/pods")]) >= 3 and t
-        )
-        assert min(later - earlier for earlier, later in itertools.pairwise(tries)) >= least_pause
+        await eventually(lambda: len(tries()) >= 3)
+        assert min(later - earlier for earlier, later in itertools.pairwise(tries())) >= least_pause
         proxy.interfere = lambda request: None
 
 
 @pytest.mark.parametrize("status", [403, 404], ids=["RBAC is not loaded yet", "a load balancer has no backend"])
 async def test_a_passing_refusal_keeps_the_picture(plane, ns, status):
     async with behind_proxy(plane, ns, replace(PATIENT, doubt=30)) as (proxy, session, change):
-        proxy.interfere, before = lambda request: web.Response(status=status), len(proxy.requests)
+        proxy.interfere = lambda request: web.Response(status=status)
+        before = len(proxy.requests)
         seen = []
         session.on_picture = lambda: seen.append((session.picture.states[PODS].phase, job_in(session, ns, "ghost")))
         await proxy.end_watches()
@@ -175,7 +177,8 @@ async def test_laptop_sleep(plane, ns, monkeypatch):
     async with behind_proxy(plane, ns) as (proxy, _, change):
         proxy.go_silent()
         change()
-        monkeypatch.setattr(cluster, "time", type("Woken", (), {"time": staticmethod(lambda: time.time() + 3600)}))
+        an_hour_later = SimpleNamespace(time=lambda: time.time() + 3600, monotonic=time.monotonic)
+        monkeypatch.setattr(cluster, "time", an_hour_later)
 
 
 async def test_a_skewed_clock(plane, ns):
