@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import ABSENT, LOADING, Kind, KindState
 from ktop.kube.pod import PODS
+from ktop.sources import kubernetes_client
 from ktop.sources.api import Api
 from ktop.sources.connection import ApiError, Connection, Timing
 from ktop.sources.decode import Decoder
@@ -107,6 +108,7 @@ class Cluster:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._end_head_start())
                 if follow:
+                    tasks.create_task(kubernetes_client.load())
                     tasks.create_task(self._keep_discovering())
                     tasks.create_task(self._notice_sleep())
                     tasks.create_task(self._keep_probing())

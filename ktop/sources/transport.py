@@ -1,25 +1,25 @@
 """Sends one HTTP request, through the right proxy and with the right TLS settings."""
 
-import importlib
-import importlib.util
 import socket
 import ssl
-import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 from weakref import WeakSet
 
 import aiohttp
 from aiohttp_socks import ProxyConnector
 from yarl import URL
 
+from ktop.sources import kubernetes_client
 from ktop.sources.credentials import ClientCertificate
 from ktop.sources.kubeconfig import Server
 from ktop.sources.proxies import SOCKS_PORT, SOCKS_TYPES, proxy_for
 from ktop.sources.tls import tls_context
 
-# Each watch holds a connection, so no request may have to wait for a free one.
+# A watch or a log holds its connection, so no request may have to wait for a free one.
 _UNLIMITED = 0
+_READ_BUFFER_BYTES = 2 << 20
 _KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 
@@ -37,7 +37,7 @@ class Transport:
         self._server = server
         self._certificate: ClientCertificate | None = None
         self._tls_contexts: dict[ClientCertificate | None, ssl.SSLContext] = {}
-        self._sessions: dict[URL | None, aiohttp.ClientSession] = {}
+        self._sessions: dict[str, aiohttp.ClientSession] = {}
         self._responses: WeakSet[aiohttp.ClientResponse] = WeakSet()
 
     async def send(self, request: Request, certificate: ClientCertificate | None) -> aiohttp.ClientResponse:
@@ -45,10 +45,14 @@ class Transport:
         if certificate and certificate != self._certificate:
             await self._rotate(certificate)
         proxy = proxy_for(self._server, request.url)
+        http_proxy = proxy
         if proxy and proxy.scheme in SOCKS_TYPES:
-            session, http_proxy = self._session(socks_proxy=proxy), None
+            session = self._session(str(proxy), partial(_socks_session, proxy))
+            http_proxy = None
+        elif kubernetes_client.is_loaded():
+            session = self._session("kubernetes-asyncio", kubernetes_client.open_session)
         else:
-            session, http_proxy = self._session(socks_proxy=None), proxy
+            session = self._session("plain", _plain_session)
         # kubectl keeps no cookies, and a gateway's cookie may be as good as a token.
         session.cookie_jar.clear()
         response = await session.request(
@@ -86,10 +90,14 @@ class Transport:
             self._tls_contexts[certificate] = tls_context(self._server, certificate)
         return self._tls_contexts[certificate]
 
-    def _session(self, socks_proxy: URL | None) -> aiohttp.ClientSession:
-        if socks_proxy not in self._sessions:
-            self._sessions[socks_proxy] = _socks_session(socks_proxy) if socks_proxy else _kubernetes_session()
-        return self._sessions[socks_proxy]
+    def _session(self, name: str, open_session: Callable[[], aiohttp.ClientSession]) -> aiohttp.ClientSession:
+        if name not in self._sessions:
+            self._sessions[name] = open_session()
+        return self._sessions[name]
+
+
+def _plain_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=_UNLIMITED), read_bufsize=_READ_BUFFER_BYTES)
 
 
 def _socks_session(proxy: URL) -> aiohttp.ClientSession:
@@ -102,22 +110,6 @@ def _socks_session(proxy: URL) -> aiohttp.ClientSession:
         limit=_UNLIMITED,
     )
     return aiohttp.ClientSession(connector=connector)
-
-
-def _client_module(name: str) -> Any:
-    """Imports one module of kubernetes-asyncio without the 900 generated ones that its packages pull in."""
-    for package in ("kubernetes_asyncio", "kubernetes_asyncio.client"):
-        if package not in sys.modules and (spec := importlib.util.find_spec(package)):
-            sys.modules[package] = importlib.util.module_from_spec(spec)
-    return importlib.import_module(f"kubernetes_asyncio.client.{name}")
-
-
-def _kubernetes_session() -> aiohttp.ClientSession:
-    configuration = _client_module("configuration").Configuration()
-    configuration.connection_pool_maxsize = _UNLIMITED
-    configuration.trust_env = False  # ~/.netrc must not reach the cluster.
-    session: aiohttp.ClientSession = _client_module("rest").RESTClientObject(configuration).pool_manager
-    return session
 
 
 def _keep_alive(response: aiohttp.ClientResponse) -> None:

@@ -4,13 +4,14 @@ import base64
 import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 
 import pytest
 from yarl import URL
 
-from ktop.sources import kubeconfig
+from ktop.sources import kubeconfig, kubernetes_client
 from ktop.sources.proxies import proxy_for
 from tests.conftest import ktop
 from tests.lab import manifests as m
@@ -103,6 +104,40 @@ def test_no_proxy(monkeypatch, host, exempt, is_proxied):
     monkeypatch.setenv("NO_PROXY", exempt)
     expected = URL("http://proxy.test:3128") if is_proxied else None
     assert proxy_for(kubeconfig.Server(), URL(f"https://{host}")) == expected
+
+
+def test_reading_once_does_not_import_kubernetes_asyncio(plane):
+    command = [sys.executable, "-X", "importtime", "-m", "ktop", "status", "--kubeconfig", plane.kubeconfig()]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "aiohttp" in imported and "kubernetes_asyncio" not in imported
+
+
+def test_the_screen_opens_while_kubernetes_asyncio_is_still_being_imported(plane, ns, tmp_path):
+    """This package of that name does not finish importing while the screen is open."""
+    write(tmp_path / "slow/kubernetes_asyncio.py", "import time\ntime.sleep(600)\n")
+    plane.create(m.job(ns, "painted", spec={"suspend": True}))
+    path = os.pathsep.join([str(tmp_path / "slow"), *sys.path])
+    with Terminal(*KTOP, "--kubeconfig", plane.kubeconfig(), "-n", ns, env={"PYTHONPATH": path}) as terminal:
+        terminal.expect("live")
+        terminal.send("2")
+        terminal.expect("painted")
+
+
+async def test_watches_go_on_through_kubernetes_asyncio_once_it_is_loaded(plane, ns, monkeypatch):
+    sessions = []
+    open_session = kubernetes_client.open_session
+
+    def open_and_note():
+        sessions.append(open_session())
+        return sessions[-1]
+
+    monkeypatch.setattr(kubernetes_client, "open_session", open_and_note)
+    async with watching(plane.kubeconfig()) as session:
+        await eventually(lambda: sessions)
+        await session.cluster.connection.reset()
+        plane.create(m.job(ns, "later", spec={"suspend": True}))
+        await eventually(lambda: job_in(session, ns, "later") and not session.picture.stale)
+    assert len(sessions) >= 2 and all(opened.closed for opened in sessions)
 
 
 def test_a_login_prompt_works_before_the_screen_opens(plane, tmp_path):
