@@ -43,6 +43,8 @@ class Page(msgspec.Struct, Generic[T]):
 
 
 class Identity(Wire):
+    """The fields take any type, so that even a malformed object can be named."""
+
     name: Any = ""
     namespace: Any = ""
     resource_version: Any = ""
@@ -60,18 +62,28 @@ def _decoder(wire: Any) -> msgspec.json.Decoder[Any]:
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    return value
 
 
 def shallow(data: bytes) -> bytes:
     """With null for whatever is nested too deeply to decode. The API server stores it, and no field in use is there."""
-    kept, start, depth = [], 0, 0
+    kept: list[bytes] = []
+    keep_from = 0
+    depth = 0
     for token in _STRING_OR_BRACKET.finditer(data):
-        if token[0] in b"[{" and (depth := depth + 1) == _DEEPEST:
-            kept.append(data[start : token.start()])
-        elif token[0] in b"]}" and (depth := depth - 1) == _DEEPEST - 1:
-            start = token.end()
-    return b"null".join([*kept, data[start:] if depth < _DEEPEST else b""])
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == _DEEPEST:
+                kept.append(data[keep_from : token.start()])
+        elif token[0] in (b"]", b"}"):
+            if depth == _DEEPEST:
+                keep_from = token.end()
+            depth -= 1
+    is_cut_short = depth >= _DEEPEST
+    kept.append(b"" if is_cut_short else data[keep_from:])
+    return b"null".join(kept)
 
 
 def decode(raw: bytes | msgspec.Raw, wire: type[T]) -> T:
@@ -113,9 +125,13 @@ class Decoder:
             self._by_name[kind.group, kind.name].append(kind)
 
     def kinds_named(self, group: str, name: str) -> Sequence[Kind[Any]]:
-        return self._by_name.get(("" if group == "events.k8s.io" else group, name), ())
+        if group == "events.k8s.io":
+            # Kubernetes serves the same Events under the core group.
+            group = ""
+        return self._by_name.get((group, name), ())
 
     def page(self, kind: Kind[Any], body: bytes) -> "Page[Object] | Page[msgspec.Raw]":
+        """If any object is malformed, all are left undecoded, so that `change` can read them one by one."""
         try:
             page: Page[Object] = _decoder(Page[kind.wire]).decode(body)  # type: ignore[name-defined]
         except (*UNDECODABLE, RecursionError):
@@ -123,6 +139,7 @@ class Decoder:
         return page
 
     def change(self, kind: Kind[Any], item: Object | msgspec.Raw) -> Put | Delete:
+        """An object that is malformed or of no interest is a Delete, since an earlier version may be in the store."""
         try:
             wire: Object = item if isinstance(item, Object) else decode(item, kind.wire)
             meta = wire.metadata

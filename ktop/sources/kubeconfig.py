@@ -2,7 +2,7 @@
 
 import base64
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 class Entry(msgspec.Struct, rename="kebab"):
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}>"  # holds credentials
+        """The fields are left out, because they may hold credentials."""
+        return f"<{type(self).__name__}>"
 
 
 class Variable(Entry):
@@ -86,6 +87,8 @@ class Context(Entry):
 
 
 class Item(Wire):
+    """A named entry of `clusters`, `users` or `contexts`."""
+
     name: str = ""
     cluster: Server = msgspec.field(default_factory=Server)
     user: User = msgspec.field(default_factory=User)
@@ -101,6 +104,8 @@ class ConfigFile(Entry):
 
 @dataclass(frozen=True)
 class Profile:
+    """One context, with its cluster and user looked up."""
+
     context: str
     namespace: str
     server: Server
@@ -115,15 +120,21 @@ class Target:
     kubeconfig: str = ""
     context: str = ""
     as_user: str = ""
-    as_groups: tuple[str, ...] = field(default=())
+    as_groups: tuple[str, ...] = ()
 
     def load(self) -> Profile:
-        listed = self.kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
-        paths = [Path(self.kubeconfig)] if self.kubeconfig else [Path(p) for p in listed.split(os.pathsep) if p]
-        files = [_read(path) for path in paths if self.kubeconfig or path.exists()]
+        if self.kubeconfig:
+            looked_in = self.kubeconfig
+            files = [_read(Path(self.kubeconfig))]
+        else:
+            looked_in = os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+            paths = [Path(entry) for entry in looked_in.split(os.pathsep) if entry]
+            files = [_read(path) for path in paths if path.exists()]
         profile = self._choose(files) if any(file.contexts for file in files) else _in_cluster()
         if not profile:
-            raise KtopError(f"No kubeconfig context in {listed}. Set KUBECONFIG or --kubeconfig, or try `ktop --demo`.")
+            raise KtopError(
+                f"No kubeconfig context in {looked_in}. Set KUBECONFIG or --kubeconfig, or try `ktop --demo`."
+            )
         profile.user.as_user = self.as_user or profile.user.as_user
         profile.user.as_groups = self.as_groups or profile.user.as_groups
         return profile
@@ -133,15 +144,22 @@ class Target:
         contexts = {item.name: item.context for file in reversed(files) for item in file.contexts}
         servers = {item.name: item.cluster for file in reversed(files) for item in file.clusters}
         users = {item.name: item.user for file in reversed(files) for item in file.users}
-        name = self.context or next((file.current_context for file in files if file.current_context), "")
+        current_context = next((file.current_context for file in files if file.current_context), "")
+        name = self.context or current_context
         if name not in contexts:
             fault = f"has no context {name!r}" if name else "has no current context"
             raise KtopError(f"The kubeconfig {fault}. Pass --context with one of: {', '.join(sorted(contexts))}.")
         context = contexts[name]
-        if not (server := servers.get(context.cluster)) or not server.server:
+        server = servers.get(context.cluster, Server())
+        if not server.server:
             raise KtopError(f"Context {name!r} names cluster {context.cluster!r}, which has no server. Add one.")
-        user = users.get(context.user) or User()
-        return Profile(name, context.namespace or "default", server, user, tuple(sorted(contexts)))
+        return Profile(
+            context=name,
+            namespace=context.namespace or "default",
+            server=server,
+            user=users.get(context.user, User()),
+            contexts=tuple(sorted(contexts)),
+        )
 
 
 def read_data_or_file(data: str, path: str, what: str) -> bytes:
@@ -159,34 +177,46 @@ def read_data_or_file(data: str, path: str, what: str) -> bytes:
 
 def _read(path: Path) -> ConfigFile:
     try:
-        found = [document for document in load_yaml(InputFile(str(path)).read()) if document]
-        config = decode(msgspec.json.encode(found[0] if found else {}), ConfigFile)
+        documents = load_yaml(InputFile(str(path)).read())
+        first: object = next((document for document in documents if document), {})
+        config = decode(msgspec.json.encode(first), ConfigFile)
     except yaml.YAMLError as error:
         raise KtopError(f"{path}{yaml_fault(error)}. Fix the kubeconfig.") from None
     except (msgspec.ValidationError, TypeError) as error:
         raise KtopError(f"{path} is not a kubeconfig: {error}. Check it with `kubectl config view`.") from None
-
-    def beside(relative: str) -> str:
-        return relative and str(path.absolute().parent / relative)
-
-    for item in config.clusters:
-        item.cluster.certificate_authority = beside(item.cluster.certificate_authority)
-    for user in (item.user for item in config.users):
-        user.client_certificate, user.client_key = beside(user.client_certificate), beside(user.client_key)
-        user.token_file = beside(user.token_file)
-        if user.exec and os.sep in user.exec.command:
-            user.exec.command = beside(user.exec.command)
+    _resolve_paths(config, path.absolute().parent)
     return config
 
 
+def _resolve_paths(config: ConfigFile, folder: Path) -> None:
+    """A relative path in a kubeconfig starts at that file's folder."""
+
+    def resolved(path: str) -> str:
+        return str(folder / path) if path else ""
+
+    for item in config.clusters:
+        item.cluster.certificate_authority = resolved(item.cluster.certificate_authority)
+    for item in config.users:
+        user = item.user
+        user.client_certificate = resolved(user.client_certificate)
+        user.client_key = resolved(user.client_key)
+        user.token_file = resolved(user.token_file)
+        # A bare command is looked for on PATH.
+        if user.exec and os.sep in user.exec.command:
+            user.exec.command = resolved(user.exec.command)
+
+
 def _in_cluster() -> Profile | None:
-    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
+    """The service account of the pod that ktop runs in."""
+    host = os.environ.get("KUBERNETES_SERVICE_HOST")
+    port = os.environ.get("KUBERNETES_SERVICE_PORT")
     if not (host and port and (SERVICE_ACCOUNT / "token").exists()):
         return None
-    address = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    if ":" in host:
+        host = f"[{host}]"
     return Profile(
-        "in-cluster",
-        InputFile(str(SERVICE_ACCOUNT / "namespace")).read().strip(),
-        Server(address, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt")),
-        User(token_file=str(SERVICE_ACCOUNT / "token")),
+        context="in-cluster",
+        namespace=InputFile(str(SERVICE_ACCOUNT / "namespace")).read().strip(),
+        server=Server(server=f"https://{host}:{port}", certificate_authority=str(SERVICE_ACCOUNT / "ca.crt")),
+        user=User(token_file=str(SERVICE_ACCOUNT / "token")),
     )
