@@ -249,3 +249,27 @@ def test_a_pod_has_not_stalled_if_room_came_just_now(change):
     else:
         world.add(m.node("new", {"cpu": 8}))
     assert world.verdict("waiter") == ("starts", "starting")
+
+
+def test_a_services_pod_that_has_ended_holds_nothing():
+    world = Cluster(m.node("n", {"cpu": 8}))
+    [pod] = world.children(world.service("api", {"cpu": 8}, ["n"]))
+    world.add(pod | {"status": {"phase": "Failed", "reason": "Evicted"}})
+    world.batch_job("holder", {"cpu": 8}, ["n"])
+    world.bare_pod("waiter", {"cpu": 1})
+    assert (world.verdict("waiter"), world.holders("waiter")) == (("starts", "nodes"), ["holder"])
+
+
+def test_a_job_that_runs_in_waves_gives_its_nodes_back():
+    world = Cluster(m.node("n", {"cpu": 8}))
+    world.batch_job("waves", {"cpu": 8}, ["n", None])
+    world.bare_pod("waiter", {"cpu": 1})
+    assert world.verdict("waiter") == ("starts", "nodes")
+
+
+def test_a_job_that_grows_gives_back_its_earlier_pods_too():
+    world = Cluster(m.node("n", {"cpu": 8}))
+    world.bare_pod("brief", {"cpu": 4}, "n", 10)
+    world.batch_job("growing", {"cpu": 4}, ["n", None], minutes=30)
+    world.bare_pod("waiter", {"cpu": 8})
+    assert world.start_minutes()["waiter"] == 30

@@ -234,3 +234,28 @@ def test_a_job_that_fits_has_stalled_only_if_nothing_changed_for_five_minutes(ch
     elif change == "it was refused":
         world.refuse(waiter, exceeded("cpu=1", "cpu=4", "cpu=4"))
     assert world.job("waiter")["cause"] == ("starting" if change else "stalled")
+
+
+def test_jobs_that_keep_arriving_take_freed_quota_before_a_slow_retrier():
+    """One comes every 8 minutes and fills the quota for 10. Alone, the waiter would start at its retry in 1,000 s."""
+    world = Namespace()
+    waiter = world.service("waiter", {"cpu": 4})
+    world.now += 3600
+    for number in (1, 2):
+        earlier = world.batch_job(f"tick-{number}", {"cpu": 4}, ["big"], minutes=10)
+        world.report()
+        world.delete(earlier)
+        world.now += 8 * 60
+    world.batch_job("tick-3", {"cpu": 4}, ["big"], minutes=10)
+    world.limit({"cpu": 4}, {"cpu": 4})
+    world.refuse(waiter, exceeded("cpu=4", "cpu=4", "cpu=4"))
+    assert world.start_seconds()["waiter"] > 1900
+
+
+def test_a_job_that_gets_another_pod_gives_back_its_earlier_ones_too():
+    world = Namespace()
+    world.batch_job("brief", {"cpu": 2}, ["big"], minutes=10)
+    world.batch_job("growing", {"cpu": 2}, ["big"], pods=2, minutes=30)
+    world.limit({"cpu": 4}, {"cpu": 4})
+    world.batch_job("waiter", {"cpu": 4})
+    assert 1795 <= world.start_seconds()["waiter"] <= 1865

@@ -207,3 +207,10 @@ def test_without_the_priority_classes_a_classless_pod_may_yet_get_the_default_cl
     world.batch_job("waiter", {"cpu": 2}, **pod)
     assert world.verdict("waiter") == (verdict, "exceeds-quota")
     assert ("depends on PriorityClasses" in world.explanation("waiter")) == (verdict == "unknown")
+
+
+def test_a_best_effort_pod_is_known_to_stay_so_if_its_own_namespace_has_no_limit_range():
+    world = Namespace(m.job("team", "waiter"))
+    world.limit({"pods": 0}, scopes=["BestEffort"])
+    world.read_only_own_namespace("limitranges")
+    assert world.verdict("waiter") == ("never", "exceeds-quota")

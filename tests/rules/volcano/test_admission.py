@@ -269,3 +269,11 @@ def test_the_verdict_follows_edits_to_the_queue_the_nodes_and_the_configuration(
     assert world.verdict("waiter") == ("never", "exceeds-quota")
     world.add(config())
     assert world.verdict("waiter") == ("starts", "starting")
+
+
+def test_enqueue_takes_the_tighter_of_the_queue_and_overcommit():
+    world = one_queue()
+    world.add(config("overcommit", "capacity"))
+    world.vcjob("admitted", "q", {"cpu": 8}, "Inqueue")
+    world.vcjob("waiter", "q", {"cpu": 5})
+    assert world.shortfall("waiter") == {"cpu": 3}

@@ -216,3 +216,14 @@ def test_what_a_job_in_trouble_holds_is_idle_in_its_queue_and_above():
     pod["status"]["containerStatuses"][0]["state"] = {"waiting": {"reason": "CrashLoopBackOff"}}
     world.add(pod)
     assert [world.meter(name)["idle"] for name in ("a", "org", "b")] == [3, 3, 0]
+
+
+def test_without_hierarchy_a_guarantee_is_withheld_from_queues_under_any_parent():
+    world = siblings(queue("child", guarantee=guarantee(cpu=30)), queue("outside", parent="root"))
+    world.add(config("capacity"))
+    assert ceilings(world, "outside") == [70]
+
+
+def test_a_guarantee_with_no_job_behind_it_caps_each_other_queue_and_takes_no_share():
+    idle = queue("a", guarantee=guarantee(cpu=40))
+    assert weighted_shares((idle, 0), (queue("b"), 120), (queue("c"), 120))[1:] == [50, 50]

@@ -195,3 +195,11 @@ def test_under_proportion_a_queue_that_holds_nothing_is_admitted_first():
     world = Volcano(config(NO_OVERCOMMIT, "proportion"), queue("a"), queue("b"), node={"cpu": 12})
     world.vcjob("half", "a", {"cpu": 2}, "Running", pods=2, gang=1, placed=1)
     assert winner(world, "a", "b", phase="Pending", cpu=6) == "b"
+
+
+@BOTH_STEPS
+def test_age_outweighs_namespace(phase):
+    world = one_queue()
+    world.vcjob("older", "q", {"cpu": 10}, phase, namespace="z")
+    world.vcjob("newer", "q", {"cpu": 10}, phase, namespace="a")
+    assert [world.job(name)["cause"] for name in ("older", "newer")] == ["starting", "behind"]

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.lab import manifests as m
+from tests.rules.nodes.cluster import priority_class
 from tests.rules.volcano.cluster import HIERARCHY, Volcano, config, one_queue, queue, siblings
 
 
@@ -119,7 +120,7 @@ def test_a_service_takes_room_for_all_of_its_pods_that_fit(pods, verdict):
 
 def test_a_long_line_is_judged_to_its_end():
     world = one_queue()
-    world.server("api", "q", {"cpu": 2})
+    world.server("api", "q", {"cpu": 1}, pods=2)
     for number in range(34):
         world.vcjob(f"job-{number}", "q", {"cpu": 8})
     world.vcjob("too-wide", "q", {"cpu": 9})
@@ -229,3 +230,53 @@ def test_a_job_has_not_stalled_if_a_queue_changed_or_another_job_started_just_no
         world.now += 3600
         change(world)
         assert world.verdict("waiter") == ("starts", "starting")
+
+
+@pytest.mark.parametrize(("priority", "overtaken"), [(100, True), (0, False)])
+def test_jobs_that_keep_arriving_delay_a_waiter_only_if_they_outrank_it(priority, overtaken):
+    """One comes every 8 minutes and fills the queue for 10."""
+    world = one_queue(priority_class("regular", priority))
+    for number in (1, 2):
+        earlier = world.timed(f"tick-{number}", "q", {"cpu": 10}, 10, "Running", priorityClassName="regular")
+        world.report()
+        world.delete(earlier)
+        world.now += 8 * 60
+    world.timed("tick-3", "q", {"cpu": 10}, 10, "Running", priorityClassName="regular")
+    world.vcjob("waiter", "q", {"cpu": 10})
+    minutes = world.start_minutes()["waiter"]
+    assert minutes >= 20 if overtaken else minutes == 10
+
+
+def test_overcommit_admits_the_next_job_when_a_holder_ends():
+    world = Volcano(config("overcommit", "capacity"), queue("a"), queue("b"))
+    world.timed("holder", "a", {"cpu": 70}, 10, "Running")
+    world.timed("first", "b", {"cpu": 70}, 20)
+    world.timed("second", "b", {"cpu": 70}, 20)
+    assert world.shortfall("first") == {"cpu": 20}
+    assert world.start_minutes() == {"first": 10, "second": 30}
+
+
+@pytest.mark.parametrize("phase", ["Running", "Inqueue"])
+def test_under_proportion_a_job_that_ends_no_longer_counts_in_its_queues_request(phase):
+    world = Volcano(config("proportion"), queue("a"), queue("b"))
+    world.server("api", "a", {"cpu": 10})
+    world.timed("rival", "a", {"cpu": 35}, 10, phase)
+    world.vcjob("waiter", "b", {"cpu": 70}, "Inqueue")
+    assert (world.shortfall("waiter"), world.start_minutes()["waiter"]) == ({"cpu": 15}, 10)
+
+
+@pytest.mark.parametrize(("pods", "verdict"), [(4, "starts"), (5, "stuck")])
+def test_a_service_of_higher_priority_goes_on_growing_as_room_is_freed(pods, verdict):
+    world = one_queue(priority_class("high", 100))
+    world.vcjob("holder", "q", {"cpu": 8}, "Running")
+    world.server("api", "q", {"cpu": 2}, "Inqueue", pods=pods, priorityClassName="high")
+    world.vcjob("waiter", "q", {"cpu": 2}, "Inqueue")
+    assert world.job("waiter")["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("pods", "cause"), [(3, "starting"), (4, "behind")])
+def test_a_job_of_higher_priority_takes_room_for_all_of_its_pods_first(pods, cause):
+    world = one_queue(priority_class("high", 100))
+    world.vcjob("wide", "q", {"cpu": 2}, "Inqueue", pods=pods, gang=1, priorityClassName="high")
+    world.vcjob("waiter", "q", {"cpu": 4}, "Inqueue")
+    assert world.verdict("waiter") == ("starts", cause)

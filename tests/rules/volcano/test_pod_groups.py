@@ -191,3 +191,33 @@ def test_a_volcano_jobs_counts_stand_in_for_pods_and_groups_that_cannot_be_read(
     found = one_queue(job, hidden=["pods", GROUPS]).job("blind")
     assert found["state"] == state
     assert found["decided_by"] == (None if state == "running" else "nodes")
+
+
+def test_a_queue_is_charged_for_pods_as_they_were_made_and_not_for_the_newest_of_them():
+    world = one_queue()
+    api = world.server("api", "q", {"cpu": 5})
+    api["spec"]["replicas"] = 2
+    world.add(api)
+    world.now += 1
+    world.pod(api, "api-1", m.template("api", {"cpu": 2}, schedulerName="volcano"), "big")
+    world.vcjob("waiter", "q", {"cpu": 4})
+    assert world.shortfall("waiter") == {"cpu": 1}
+
+
+def test_a_gang_needs_room_for_the_pods_of_all_its_roles_even_if_they_are_alike():
+    job = m.volcano_job("team", "twins", "q", {"cpu": 6}, gang=2)
+    worker = job["spec"]["tasks"][0] | {"minAvailable": 1}
+    job["spec"]["tasks"] = [worker, worker | {"name": "leader"}]
+    world = one_queue(job)
+    world.pod_group(job, "q", worker["template"], "Pending", 2, minResources=None)
+    assert world.verdict("twins") == ("never", "exceeds-quota")
+
+
+def test_a_job_that_is_no_gang_needs_room_for_one_pod_whatever_its_other_roles():
+    job = m.volcano_job("team", "loose", "q", {"cpu": 5}, gang=1)
+    job["spec"]["tasks"].append(
+        {"name": "leader", "replicas": 1, "minAvailable": 0, "template": m.template("loose", {"cpu": 6})}
+    )
+    world = one_queue(job)
+    world.pod_group(job, "q", job["spec"]["tasks"][0]["template"], "Pending", 1)
+    assert world.verdict("loose") == ("starts", "starting")

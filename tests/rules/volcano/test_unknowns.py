@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import manifests as m
-from tests.rules.volcano.cluster import Volcano, config, one_queue, queue
+from tests.rules.volcano.cluster import Volcano, config, one_queue, queue, siblings
 
 GROUPS, QUEUES = "podgroups.scheduling.volcano.sh", "queues.scheduling.volcano.sh"
 QUEUE_FULL = "queue resource quota insufficient: insufficient cpu, insufficient nvidia.com/gpu"
@@ -219,3 +219,26 @@ def test_the_gang_condition_is_never_cleared_so_it_counts_only_while_a_pod_waits
     world = one_queue()
     gang_condition(world, world.vcjob("waiter", "q", {"cpu": 3}), "0/0 tasks in gang unschedulable")
     assert world.job("waiter")["message"] is None
+
+
+@pytest.mark.parametrize("minimum", [None, {"cpu": 4}], ids=["by allocate", "by enqueue"])
+def test_what_unseen_jobs_hold_counts_in_both_steps(minimum):
+    world = one_queue()
+    world.vcjob("theirs", "q", {"cpu": 7}, "Running", namespace="other")
+    world.vcjob("waiter", "q", {"cpu": 1 if minimum else 4}, minResources=minimum)
+    world.read_only_own_namespace("pods", GROUPS, "jobs.batch.volcano.sh")
+    assert world.shortfall("waiter") == {"cpu": 1}
+
+
+def test_a_parents_status_includes_its_children_so_unseen_work_is_counted_once():
+    world = siblings(queue("a"), queue("b"))
+    world.vcjob("theirs", "a", {"cpu": 7}, "Running", namespace="other")
+    world.vcjob("waiter", "b", {"cpu": 4})
+    world.read_only_own_namespace("pods", GROUPS, "jobs.batch.volcano.sh")
+    assert (world.verdict("waiter"), world.shortfall("waiter")) == (("starts", "quota"), {"cpu": 1})
+
+
+def test_without_the_nodes_a_job_that_exceeds_a_capability_still_never_fits():
+    world = one_queue(hidden=["nodes"])
+    world.vcjob("huge", "q", {"cpu": 11})
+    assert (world.verdict("huge"), world.job("huge")["unchecked"]) == (("never", "exceeds-quota"), ["nodes"])
