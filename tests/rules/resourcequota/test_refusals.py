@@ -214,3 +214,10 @@ def test_a_best_effort_pod_is_known_to_stay_so_if_its_own_namespace_has_no_limit
     world.limit({"pods": 0}, scopes=["BestEffort"])
     world.read_only_own_namespace("limitranges")
     assert world.verdict("waiter") == ("never", "exceeds-quota")
+
+
+def test_quotas_read_in_the_jobs_own_namespace_are_not_listed_as_unchecked():
+    world = Namespace()
+    world.bare_pod("waiter", {"cpu": 1})
+    world.read_only_own_namespace("resourcequotas")
+    assert (world.job("waiter")["decided_by"], world.job("waiter")["unchecked"]) == ("nodes", [])

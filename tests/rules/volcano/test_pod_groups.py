@@ -221,3 +221,14 @@ def test_a_job_that_is_no_gang_needs_room_for_one_pod_whatever_its_other_roles()
     world = one_queue(job)
     world.pod_group(job, "q", job["spec"]["tasks"][0]["template"], "Pending", 1)
     assert world.verdict("loose") == ("starts", "starting")
+
+
+@pytest.mark.parametrize(("ttl", "verdict"), [(None, "stuck"), (60, "starts")])
+def test_a_volcano_jobs_pods_stay_in_a_count_quota_unless_it_has_a_time_to_live(ttl, verdict):
+    world = one_queue()
+    holder = world.vcjob("holder", "q", {"cpu": 1}, "Running")
+    holder["spec"]["ttlSecondsAfterFinished"] = ttl
+    world.add(holder)
+    world.quota("team", {"count/pods": 1}, {"count/pods": 1})
+    world.batch_job("waiter", {"cpu": 1})
+    assert world.verdict("waiter") == (verdict, "quota")
