@@ -259,3 +259,19 @@ def test_a_job_that_gets_another_pod_gives_back_its_earlier_ones_too():
     world.limit({"cpu": 4}, {"cpu": 4})
     world.batch_job("waiter", {"cpu": 4})
     assert 1795 <= world.start_seconds()["waiter"] <= 1865
+
+
+def test_a_gang_with_a_deadline_that_holds_nothing_yet_needs_all_of_its_room_beside_the_services():
+    world = Namespace()
+    world.service("api", {"cpu": 4}, ["big"])
+    world.pytorch_job("gang", {"cpu": 4}, pods=2, minutes=60)
+    world.limit({"cpu": 10}, {"cpu": 4})
+    assert (world.verdict("gang"), world.shortfall("gang")) == (("stuck", "quota"), {"cpu": 2})
+
+
+def test_a_service_that_holds_part_of_its_pods_needs_room_for_one_more():
+    world = Namespace()
+    world.service("api", {"cpu": 4}, ["big"], pods=2)
+    world.batch_job("batch", {"cpu": 4}, ["big"])
+    world.limit({"cpu": 8}, {"cpu": 8})
+    assert (world.verdict("api"), world.holders("api")) == (("starts", "quota"), ["batch"])

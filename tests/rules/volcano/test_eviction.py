@@ -3,6 +3,7 @@
 import pytest
 
 from ktop.kube.meta import rfc3339
+from tests.conftest import ktop
 from tests.rules.nodes.cluster import priority_class
 from tests.rules.volcano.cluster import HIERARCHY, config, one_queue, queue, siblings
 
@@ -46,3 +47,12 @@ def test_an_evicted_job_has_waited_since_its_latest_eviction():
     world.now += 60
     world.event(group, "queue resource quota insufficient", "Normal", "Unschedulable")
     assert world.job("victim")["since"] == rfc3339(evicted)
+
+
+@pytest.mark.parametrize(("why", "preempted"), [("preempt", True), ("gangreclaim", True), ("shuffle", False)])
+def test_only_an_eviction_by_preempt_or_reclaim_is_a_preemption(tmp_path, why, preempted):
+    world = one_queue()
+    world.event(world.group_of(world.vcjob("victim", "q", {"cpu": 4})), why, "Normal", "Evict")
+    status = ktop("status", "-A", "-f", world.dump(tmp_path / "cluster")).out
+    assert "victim" in status
+    assert ("was preempted" in status) == preempted

@@ -280,3 +280,35 @@ def test_a_job_of_higher_priority_takes_room_for_all_of_its_pods_first(pods, cau
     world.vcjob("wide", "q", {"cpu": 2}, "Inqueue", pods=pods, gang=1, priorityClassName="high")
     world.vcjob("waiter", "q", {"cpu": 4}, "Inqueue")
     assert world.verdict("waiter") == ("starts", cause)
+
+
+def test_each_queues_waiter_is_told_of_the_service_ahead_in_its_own_queue():
+    world = one_queue(queue("r", {"cpu": 10}))
+    for name in ("q", "r"):
+        world.server(f"api-{name}", name, {"cpu": 6}, "Pending")
+        world.vcjob(f"in-{name}", name, {"cpu": 6})
+    assert [world.explanation(name).split()[0] for name in ("in-q", "in-r")] == ["api-q", "api-r"]
+
+
+def test_an_admitted_job_that_will_run_and_end_is_not_blamed_for_a_stuck_one():
+    world = one_queue()
+    world.server("api", "q", {"cpu": 6})
+    world.vcjob("admitted", "q", {"cpu": 2}, "Inqueue")
+    world.vcjob("waiter", "q", {"cpu": 5})
+    assert world.holders("waiter") == ["api", "admitted"]
+    assert "by itself: api will never give" in world.explanation("waiter")
+
+
+def test_under_proportion_a_job_asks_for_its_share_as_soon_as_it_is_admitted():
+    """Its pods halve the share that the service, which is served first, could otherwise grow to."""
+    world = Volcano(config("proportion"), queue("a"), queue("b", priority=1))
+    world.server("api", "b", {"cpu": 10}, pods=10, placed=5)
+    world.vcjob("waiter", "a", {"cpu": 50})
+    assert world.verdict("waiter") == ("starts", "starting")
+
+
+def test_a_job_that_runs_in_waves_beside_a_service_is_not_stuck():
+    world = one_queue()
+    world.server("api", "q", {"cpu": 6})
+    world.vcjob("waves", "q", {"cpu": 4}, "Running", pods=3, gang=1, placed=1)
+    assert world.verdict("waves") == ("starts", "quota")

@@ -242,3 +242,11 @@ def test_without_the_nodes_a_job_that_exceeds_a_capability_still_never_fits():
     world = one_queue(hidden=["nodes"])
     world.vcjob("huge", "q", {"cpu": 11})
     assert (world.verdict("huge"), world.job("huge")["unchecked"]) == (("never", "exceeds-quota"), ["nodes"])
+
+
+def test_the_gang_condition_is_over_once_the_jobs_pods_are_placed():
+    world = one_queue()
+    job = world.vcjob("growing", "q", {"cpu": 3}, "Running")
+    job["spec"]["tasks"][0]["replicas"] = 2
+    gang_condition(world, world.add(job), "0/0 tasks in gang unschedulable")
+    assert (world.job("growing")["state"], world.job("growing")["message"]) == ("partial", None)
