@@ -14,7 +14,7 @@ from tests.lab import manifests as m
 from tests.lab.terminal import KTOP
 from tests.lab.world import World
 
-HEADER = ["Jobs", "CPU", "Against a tenth of the size"]
+HEADER = ["Measure", "ktop", "Reference", "Ratio"]
 
 
 def cpu_seconds(jobs):
@@ -34,11 +34,15 @@ def cpu_seconds(jobs):
 
 
 def rows():
-    tenth = None
-    for jobs in (30, 300, 3000):
-        seconds = cpu_seconds(jobs)
-        yield f"{jobs:,}", f"{seconds:.1f} s", f"{seconds / tenth:.1f}×" if tenth else ""
-        tenth = seconds
+    seconds = {jobs: cpu_seconds(jobs) for jobs in (30, 300, 3000)}
+    for jobs in (300, 3000):
+        large, small = seconds[jobs], seconds[jobs // 10]
+        yield [
+            f"`fit` of {jobs:,} different jobs with three LocalQueues, CPU",
+            f"{large:.1f} s",
+            f"a tenth of the size {small:.1f} s",
+            f"{large / small:.1f}× (linear 10, quadratic 100)",
+        ]
 
 
 if __name__ == "__main__":

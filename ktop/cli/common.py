@@ -16,6 +16,7 @@ import msgspec
 
 from ktop.cli import outcome
 from ktop.kube.selectors import parse_selector
+from ktop.kube.yaml_output import dump_yaml
 from ktop.model.people import UserRule
 from ktop.monitor.picture import Picture
 from ktop.monitor.replay import FileSession
@@ -146,9 +147,7 @@ def print_lines(args: Namespace, lines: Iterable[Line]) -> None:
 def print_data(args: Namespace, data: dict[str, Any]) -> None:
     """Both formats escape all that is not printable ASCII."""
     if args.output == "yaml":
-        import yaml
-
-        yaml.dump(msgspec.to_builtins(data), sys.stdout, yaml.CSafeDumper, sort_keys=False)
+        print(dump_yaml([msgspec.to_builtins(data)]), end="")
     else:
         import json
 

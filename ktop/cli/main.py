@@ -5,6 +5,7 @@ import importlib
 import logging
 import sys
 import traceback
+from argparse import Namespace
 from typing import NoReturn
 
 from ktop import __version__
@@ -58,9 +59,9 @@ def _complaint(error: BaseException) -> str:
     return _crash_report(error)
 
 
-def _run_command(argv: list[str]) -> int:
+def _run_command(arguments: list[str] | Namespace) -> int:
     try:
-        args = parse(argv)
+        args = arguments if isinstance(arguments, Namespace) else parse(arguments)
     except SystemExit as parser_exit:  # After --help, --version or wrong usage.
         return int(parser_exit.code or exit_status.SUCCESS)
     # Imported here, so that `--help` is instant.
@@ -74,11 +75,11 @@ def _run_command(argv: list[str]) -> int:
     return outcome.status_of(command, lambda: module.run(args))
 
 
-def run(argv: list[str]) -> int:
-    """The one path from a command line to its exit status."""
+def run(args: list[str] | Namespace) -> int:
+    """The one path from a command line, as words or already parsed, to its exit status."""
     try:
         try:
-            status = _run_command(argv)
+            status = _run_command(args)
         finally:
             sys.stdout.flush()
     except KeyboardInterrupt:

@@ -20,6 +20,9 @@ def _heading(scene: Scene) -> Iterator[Line]:
     namespaces = scene.lens.namespace or health.visible_namespaces(picture)
     where = f"{picture.origin.label} · {namespaces} · {units.clock(scene.now)}   "
     yield [(where, "strong"), *health.totals(scene, roomy=True)]
+    if picture.stale:
+        since = f" since {units.clock(picture.stale.since)}" if picture.stale.since else ""
+        yield [(f"STALE{since}: {picture.stale.reason}. What follows is as it was last seen.", "bad")]
     for text, role in health.warnings(picture, scene.now):
         if role == "dim":  # The more urgent ones went to standard error.
             yield [(text, role)]

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 
 from ktop.cli import exit_status
 from ktop.cli.awaited import AwaitedJobs
-from ktop.cli.common import print_lines, session_for
+from ktop.cli.common import print_lines, session_for, warn
 from ktop.cli.names import bare
 from ktop.cli.outcome import failed_read, unreadable_error
 from ktop.kube.errors import KtopError
@@ -62,6 +62,9 @@ class Waiter:
         if self._began is None:
             self._began = now
         waited = now - self._began
+        if picture.notice and picture.notice not in self._said:
+            self._said.add(picture.notice)
+            warn(picture.notice)
         if stale := picture.stale or judged.stale:
             self.say_once(("stale", stale.reason), f"The picture is stale ({stale.reason}); still waiting.")
         if _is_current(picture):

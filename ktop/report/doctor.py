@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import yaml
-
+from ktop.kube.yaml_output import dump_yaml
 from ktop.monitor.rights import Examination, Right
 from ktop.report.health import access
 from ktop.report.sheet import Page, Scene
@@ -59,7 +58,7 @@ def diagnosis(scene: Scene, examination: Examination | None) -> list[Line]:
         page.heading("An admin can give you the rest, read-only, by applying this")
         page.say("Whoever may list pods or jobs can also read their environment values.", "dim")
         roles = manifests(examination)
-        text = yaml.safe_dump_all(roles, explicit_start=True, sort_keys=False, default_flow_style=None, width=200)
+        text = dump_yaml(roles, explicit_start=True, default_flow_style=None, width=200)
         for row in text.splitlines():
             page.row([(row, "")])
     return page.sheet("").lines()

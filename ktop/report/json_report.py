@@ -129,6 +129,8 @@ def envelope(picture: Picture, **content: Any) -> Json:
         **content,
         "unreadable": unreadable,
         "malformed": len(picture.malformed),
+        "stale": {"reason": picture.stale.reason, "since": stamp(picture.stale.since)} if picture.stale else None,
+        "notice": picture.notice or None,
     }
 
 

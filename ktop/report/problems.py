@@ -155,6 +155,8 @@ def problems_page(scene: Scene) -> Sheet:
     )
     if not scene.sees_jobs:
         page.say(why_blind(scene) if picture.has_jobs else "Still loading.", "warn")
+    elif not problems and picture.stale:
+        page.say(f"ktop cannot tell whether there are problems now ({picture.stale.reason}).", "warn")
     elif not problems:
         unjudged = scene.selection.totals["unknown"]
         caveat = f" ktop cannot judge {units.counted(unjudged, 'waiting job')}." if unjudged else ""

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Container, Iterable
+from collections.abc import AsyncIterator, Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -13,12 +13,11 @@ from ktop.kube.event import EventObject
 from ktop.kube.kind import Kind
 from ktop.kube.requests import Address, Poll, Write
 from ktop.sources.connection import ApiError, Connection
-from ktop.sources.decode import Decoder, Identified, Page, decode, shallow
+from ktop.sources.decode import Decoder, Identified, Page, decode, decode_page, shallow
 from ktop.sources.discovery import Discovery
+from ktop.sources.namespaces import METADATA_ONLY
 from ktop.sources.stream import Change, Delete, Prune, key_of
 
-MAX_PROBED_NAMESPACES = 100
-_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"}
 _LONGEST_LOG_LINE = 16 << 10
 _METHODS = {"patch": "PATCH", "delete": "DELETE", "create": "POST"}
 
@@ -82,24 +81,21 @@ class Api:
         )
         return bool(status.get("allowed"))
 
-    async def _names(self, path: str, **query: str | int) -> list[Identified] | None:
-        with contextlib.suppress(KtopError, msgspec.DecodeError):
-            return (
-                decode(await self._connection.read(path, query, headers=_METADATA_ONLY), Page[Identified]).items or []
-            )
-        return None
-
-    async def readable_namespaces(self, besides: Container[str]) -> list[str]:
-        """For someone who may list namespaces and read only some of them."""
-        found = await self._names("/api/v1/namespaces", limit=MAX_PROBED_NAMESPACES) or []
-        names = [item.metadata.name for item in found if item.metadata.name not in besides]
-        probes = await asyncio.gather(*(self._names(f"/apis/batch/v1/namespaces/{n}/jobs", limit=1) for n in names))
-        return [name for name, probe in zip(names, probes, strict=True) if probe is not None]
-
     async def namespaces_with(self, name: str, kinds: Iterable[Kind[Any]]) -> set[str]:
-        paths = filter(None, map(self._discovery.path, kinds))
-        found = await asyncio.gather(*(self._names(path, fieldSelector=f"metadata.name={name}") for path in paths))
-        return {item.metadata.namespace for items in found for item in items or ()}
+        """The namespaces that hold an object of this name. Raises if a read fails, since the set may then be short."""
+        paths = [path for kind in kinds if (path := self._discovery.path(kind))]
+        found = await asyncio.gather(*(self._named(path, name) for path in paths))
+        return {item.metadata.namespace for items in found for item in items}
+
+    async def _named(self, path: str, name: str) -> list[Identified]:
+        query = {"fieldSelector": f"metadata.name={name}"}
+        try:
+            body = await self._connection.read(path, query, headers=METADATA_ONLY)
+        except ApiError as error:
+            if error.status in (403, 404):
+                return []
+            raise
+        return decode_page(body, Identified).items or []
 
     async def poll(self, poll: Poll) -> list[Change]:
         """What is not served, permitted or answering is simply absent."""

@@ -14,8 +14,6 @@ from ktop.sources.kubeconfig import Profile, Target, User, read_data_or_file
 
 _REREAD_SECONDS = 60
 _EXPIRY_MARGIN = 10
-# fingerprint.py reads the certificate authority under this name.
-material = read_data_or_file
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,7 +9,7 @@ import msgspec
 from ktop.kube.errors import KtopError
 from ktop.kube.meta import rfc3339
 from ktop.sources.decode import Decoder
-from ktop.sources.documents import documents
+from ktop.sources.documents import OnList, documents
 from ktop.sources.dump_kinds import DumpKinds
 from ktop.sources.input_file import InputFile, input_files
 from ktop.sources.recording_index import Contents, Recording, contents_of, is_recording
@@ -68,15 +68,16 @@ class Files:
         if timeline := self.timeline:
             yield from timeline.moments()
         else:
-            time, changes = self._read_dumps()
-            yield Moment(time, DumpKinds(stored_kinds(self._decoder)).states(changes) + changes)
+            kinds = DumpKinds(stored_kinds(self._decoder))
+            time, changes = self._read_dumps(kinds.note_list)
+            yield Moment(time, kinds.states(changes) + changes)
 
-    def _read_dumps(self) -> tuple[float, list[Change]]:
+    def _read_dumps(self, on_list: OnList | None = None) -> tuple[float, list[Change]]:
         """A dump has no time of its own, so it gets the latest that its objects mention."""
         changes: list[Change] = []
         stamps: set[bytes] = set()
         for file in self._dumps:
-            for change in changes_in(documents(file), self._decoder):
+            for change in changes_in(documents(file, on_list), self._decoder):
                 if isinstance(change, Put):
                     stamps.update(_PAST.findall(msgspec.json.encode(change.wire)))
                     changes.append(change._replace(wire=None))

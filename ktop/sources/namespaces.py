@@ -10,7 +10,7 @@ from ktop.sources.connection import ApiError, Connection
 from ktop.sources.decode import Identified, decode_page
 
 MAX_PROBED_NAMESPACES = 100
-_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"}
+METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"}
 
 
 class Probed(NamedTuple):
@@ -26,7 +26,7 @@ async def probe_namespaces(connection: Connection, besides: Container[str]) -> P
     async def names_in(path: str, limit: int) -> list[str] | None:
         try:
             body = await connection.through_faults(
-                lambda: connection.read(path, {"limit": limit}, headers=_METADATA_ONLY)
+                lambda: connection.read(path, {"limit": limit}, headers=METADATA_ONLY)
             )
             return [str(item.metadata.name) for item in decode_page(body, Identified).items or ()]
         except KtopError as error:

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.conftest import ktop
+from ktop.kube.yaml_text import load_yaml
+from tests.conftest import DATA, ktop
 from tests.lab import manifests as m
 from tests.lab.world import World
 from tests.rules.test_kueue import kueue
@@ -90,3 +91,35 @@ def people(tmp_path):
 def test_a_filter_says_what_it_hid(people, command, flags, said, hidden):
     assert said in " ".join(ktop(command, *people, *flags.split()).out.split())
     assert ktop(command, *people, *flags.split(), "-o", "json").json["hidden"]["jobs"] == hidden
+
+
+def test_a_cluster_info_dump_has_only_some_kinds_and_namespaces():
+    report = ktop("status", "-f", DATA / "cluster-info/stdout.json.gz", "-o", "json").json
+    unreadable = {entry["resource"]: entry["reason"] for entry in report["unreadable"]}
+    assert unreadable["jobs.batch"] == unreadable["resourcequotas"] == "not in the file"
+    assert unreadable["pods"].startswith("readable only in ") and "nodes" not in unreadable
+
+
+def test_a_cluster_info_dump_of_all_namespaces(tmp_path):
+    lists = [{"apiVersion": "v1", "kind": f"{kind}List", "items": []} for kind in ["ReplicationController", "Pod"] * 4]
+    (tmp_path / "f").write_text("\n".join(map(json.dumps, lists)))
+    unreadable = [entry["resource"] for entry in ktop("status", "-f", tmp_path / "f", "-o", "json").json["unreadable"]]
+    assert "jobs.batch" in unreadable and "pods" not in unreadable
+
+
+def test_a_gap_is_marked_in_text_and_json(tmp_path):
+    header = {"type": "HEADER", "version": 1, "context": "east", "kinds": ["pods"]}
+    synced = {"type": "STATE", "kind": "pods", "state": {"phase": "synced"}}
+    lines = [line | {"time": f"2026-09-21T{hour}:00:00Z"} for hour in (10, 20) for line in (header, synced)]
+    (tmp_path / "f").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    source = "-f", tmp_path / "f", "--at", "2026-09-21T15:00:00Z"
+    assert "STALE since 2026-09-21 10:00:00: not recorded" in ktop("status", *source).out
+    assert ktop("status", *source, "-o", "json").json["stale"] == {"reason": "not recorded", "since": lines[0]["time"]}
+    problems = ktop("problems", *source)
+    assert problems.status == 1 and "No problems" not in problems.out
+
+
+def test_yaml_output_keeps_names_as_text_for_kubectl(tmp_path):
+    world = World(m.node("big", {"cpu": 1}), *(m.job("x", name) for name in ("y", "1e3", "09")))
+    [report] = load_yaml(ktop("status", "-f", world.dump(tmp_path / "f"), "-o", "yaml").out)
+    assert [job["name"] for job in report["jobs"]] == ["09", "1e3", "y"]

@@ -1,6 +1,7 @@
 """Every action against a real API server, and logs and YAML from it."""
 
 import asyncio
+import json
 import ssl
 
 import pytest
@@ -129,9 +130,9 @@ async def test_without_write_the_audit_log_shows_only_reads(plane, ns, user, tmp
         await ui.press(
             "2", "x", "y", "escape", "e", "escape", "enter", "x", "y", "ctrl+d", "k", "escape", "escape", "p", "o", "a"
         )
-    (tmp_path / "job.json").write_text(
-        '{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{}]}}'
-    )
+    pod = {"containers": [{"name": "main", "image": "trainer"}]}
+    manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": pod}
+    (tmp_path / "job.json").write_text(json.dumps(manifest))
     for command in (
         ["status"],
         ["why", "train"],

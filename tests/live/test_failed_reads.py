@@ -50,7 +50,7 @@ async def test_every_command_fails_when_jobs_answer_500(plane, ns, tmp_path):
     assert "compute" in results[0][1], "what was read is still printed"
 
 
-@pytest.mark.parametrize("answer", [{"status": 503}])
+@pytest.mark.parametrize("answer", [{"status": 503}, {"status": 200, "text": '{"error": "no upstream"}'}])
 async def test_lists_that_fail_are_not_empty_lists(plane, answer):
     async with FaultyProxy(plane) as proxy:
         proxy.interfere = lambda request: web.Response(**answer) if is_a_list(request) else None

@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-import yaml
-
 from ktop.kube.event import EventObject, last_seen
+from ktop.kube.yaml_output import dump_yaml
 from ktop.report import units
 
 
 def as_yaml(manifest: dict[str, Any]) -> list[str]:
     manifest.get("metadata", {}).pop("managedFields", None)
-    return yaml.dump(manifest, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=200).split("\n")[:-1]
+    return dump_yaml([manifest], allow_unicode=True, width=200).split("\n")[:-1]
 
 
 def event_lines(events: Iterable[EventObject], now: float) -> list[str]:
