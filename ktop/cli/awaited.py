@@ -10,9 +10,10 @@ from ktop.model.job import Job
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Picture
 from ktop.monitor.progress import Progress, is_being_torn_down
+from ktop.monitor.subscriber import Subscriber
 
 
-class AwaitedJobs:
+class AwaitedJobs(Subscriber):
     def __init__(self, args: Namespace, monitor: Monitor) -> None:
         self.pending: dict[str, Progress] = {}
         """By uid: those that have yet to reach the goal."""
@@ -24,9 +25,9 @@ class AwaitedJobs:
         self._namesakes: dict[str, Progress] = {}
         """The jobs that an unfound name may mean."""
         # A job may run and be cleaned up between two pictures, so every change is heard.
-        monitor.on_job.append(self._on_job)
+        monitor.subscribers.append(self)
 
-    def _on_job(self, old: Job | None, new: Job | None) -> None:
+    def on_job(self, old: Job | None, new: Job | None) -> None:
         if not new or new.uid in self.reached:
             return
         if progress := self.pending.get(new.uid) or self._namesakes.get(new.uid):
@@ -55,7 +56,7 @@ class AwaitedJobs:
         # Listeners do not hear of a change to a job's members alone, such as a new pod whose name was given.
         for uid, view in picture.jobs.items():
             if uid not in self.pending:
-                self._on_job(None, view.job)
+                self.on_job(None, view.job)
         for name in list(self._unfound_names):
             self._find_name(name, picture)
 

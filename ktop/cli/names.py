@@ -9,17 +9,7 @@ from ktop.model.job import Job
 from ktop.monitor.picture import Picture
 from ktop.report import units
 
-_SHORT_KINDS = {
-    "vcjob": "job.batch.volcano.sh",
-    "vj": "job.batch.volcano.sh",
-    "deploy": "deployment",
-    "sts": "statefulset",
-    "po": "pod",
-    "ds": "daemonset",
-    "rs": "replicaset",
-    "wf": "workflow",
-    "lws": "leaderworkerset",
-}
+_POD_PREFIXES = ("", "pod", "pods", "po")
 
 
 def bare(name: str) -> str:
@@ -29,7 +19,8 @@ def bare(name: str) -> str:
 def _prefixes(job: Job) -> set[str]:
     """What may stand before the slash in its name."""
     kind, group = job.ref.kind.lower(), job.ref.group
-    return {"", job.namespace, kind, f"{kind}s", f"{kind}.{group}", f"{kind}s.{group}"}
+    short_names = job.members.kind.short_names if job.members.kind else ()
+    return {"", job.namespace, kind, f"{kind}s", f"{kind}.{group}", f"{kind}s.{group}", *short_names}
 
 
 def _unambiguous_name(job: Job) -> str:
@@ -42,10 +33,10 @@ def _unambiguous_name(job: Job) -> str:
 def matching(jobs: Iterable[Job], name: str, namespace: str) -> list[Job]:
     """`kind/name` as kubectl writes it, `namespace/name` as ktop does, or a pod's name for its job."""
     prefix, _, own = name.rpartition("/")
-    prefix = _SHORT_KINDS.get(prefix.lower(), prefix.lower())
+    prefix = prefix.lower()
     candidates = [job for job in jobs if namespace in ("", job.namespace)]
     named = [job for job in candidates if job.name == own and prefix in _prefixes(job)]
-    if named or prefix not in ("", "pod", "pods"):
+    if named or prefix not in _POD_PREFIXES:
         return named
     return [job for job in candidates if any(pod.meta.name == own for pod in job.members.pods)]
 

@@ -191,7 +191,7 @@ class Waiter:
         job, finding = view.job, view.finding
         # A sweep's jobs wait for one reason, which is said once.
         speaker = job.uid if len(self.jobs.pending) <= _MOST_JOBS_EXPLAINED_SINGLY else job.family
-        reason = (finding.verdict, finding.cause, finding.subject) if finding else None
+        reason = (finding.verdict, finding.cause, finding.queue) if finding else None
         if words := explanation(picture, view, now):
             self.say_once((speaker, reason, job.trouble), f"{job.name}: {words}")
         if job.uid in picture.estimates and (words := timing(picture, view, now)):

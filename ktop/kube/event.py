@@ -1,5 +1,7 @@
 """Events: warnings, and the few others that say why something waits."""
 
+from dataclasses import dataclass
+
 from msgspec import field
 from msgspec.structs import replace
 
@@ -9,12 +11,46 @@ from ktop.kube.refusal import parse_refusal
 
 SCALE_UP = ("TriggeredScaleUp", "Nominated")
 AUTOSCALER_REASONS = (*SCALE_UP, "NotTriggerScaleUp")
-_TELLING = (*AUTOSCALER_REASONS, "Unschedulable", "Evict", "Preempted")
-# Most of a cluster's events by volume. Field selectors cannot say "or", so these are ruled out one by one.
-_ROUTINE = (
-    "Scheduled Pulling Pulled Created Started Killing SuccessfulCreate SuccessfulDelete Completed Suspended Resumed "
-    "CreatedWorkload FinishedWorkload ScalingReplicaSet"
-)
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    """Which events ktop keeps. Every warning is kept, unless it is about an ignored kind."""
+
+    kept_reasons: tuple[str, ...] = ()
+    """Of the events that are not warnings and yet say why something waits."""
+    routine_reasons: tuple[str, ...] = ()
+    """Of frequent events that say nothing, which the server is asked not to send."""
+    ignored_kinds: tuple[tuple[str, str], ...] = ()
+    """By group and kind."""
+
+    def __add__(self, other: "EventFilter") -> "EventFilter":
+        return EventFilter(
+            self.kept_reasons + other.kept_reasons,
+            self.routine_reasons + other.routine_reasons,
+            self.ignored_kinds + other.ignored_kinds,
+        )
+
+    def keeps(self, event: "Event") -> bool:
+        about = event.meta.owner
+        if about and (about.group, about.kind) in self.ignored_kinds:
+            return False
+        return event.warning or event.reason in self.kept_reasons
+
+    @property
+    def field_selector(self) -> str:
+        """A field selector cannot say "or", so it rules reasons out one by one, and a kind whatever its group."""
+        kinds = [f"involvedObject.kind!={kind}" for _, kind in self.ignored_kinds]
+        return ",".join(kinds + [f"reason!={reason}" for reason in self.routine_reasons])
+
+
+KUBERNETES_EVENTS = EventFilter(
+    kept_reasons=(*AUTOSCALER_REASONS, "Preempted"),
+    routine_reasons=(
+        "Scheduled", "Pulling", "Pulled", "Created", "Started", "Killing", "SuccessfulCreate", "SuccessfulDelete",
+        "Completed", "Suspended", "Resumed", "ScalingReplicaSet",
+    ),
+)  # fmt: skip
 
 
 class Series(Wire):
@@ -54,7 +90,7 @@ def last_seen(wire: EventObject) -> float:
 
 def _read(wire: EventObject, meta: Meta) -> Event | None:
     about, series = wire.involved_object or wire.regarding, wire.series or Series()
-    if (wire.type != "Warning" and wire.reason not in _TELLING) or about.kind == "Workload" or not about.uid:
+    if not about.uid:
         return None
     text = (wire.message or wire.note).removeprefix("(combined from similar events): ")
     return Event(
@@ -79,6 +115,4 @@ EVENTS = Kind(
     refers_to=lambda event: ("resourcequotas",) if event.is_refusal and "exceeded quota: " in event.text else (),
     role="part",
     bulky=True,
-    # A Workload's events repeat its conditions.
-    field_selector=",".join(["involvedObject.kind!=Workload", *(f"reason!={r}" for r in _ROUTINE.split())]),
 )

@@ -35,6 +35,8 @@ class Kind(Generic[R]):
     """The one namespace where it is looked for."""
     only_with: str = ""
     """An API group without which it is of no use."""
+    short_names: tuple[str, ...] = ()
+    """As kubectl accepts them."""
     noun: str = ""
     """What users call it, for a kind that jobs refer to by name."""
     optional: bool = False

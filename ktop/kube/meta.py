@@ -81,6 +81,8 @@ class Ref(Record):
     group: str
     kind: str
     name: str
+    is_pod_group: bool = False
+    """It stands for ownerless pods that a queueing system treats as one job, and need not be an object."""
 
 
 class Meta(Record):
@@ -115,6 +117,10 @@ class Message(Record):
     author: str
     text: str
     time: float
+
+
+def latest(messages: Iterable[Message | None]) -> Message | None:
+    return max(filter(None, messages), key=lambda message: (message.time, message.text), default=None)
 
 
 def seconds(time: datetime | None) -> float:

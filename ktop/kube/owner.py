@@ -48,11 +48,6 @@ class Owner(Record):
     gang: int = 0
     managed_by: str = ""
 
-    @property
-    def runs_elsewhere(self) -> bool:
-        """Its pods go to another cluster, so this one's quotas and nodes say nothing of them."""
-        return self.managed_by.endswith("/multikueue")
-
 
 @dataclass(frozen=True, eq=False)
 class OwnerKind(Kind[Owner]):
@@ -63,6 +58,8 @@ class OwnerKind(Kind[Owner]):
     """It makes no progress until the minimum of every set runs."""
     delegates: bool = False
     """Its pods come from the owners that it creates."""
+    retries_slowly: bool = False
+    """Its controller backs off for up to 1,000 s between attempts to create a pod, where a Job's waits 60 s."""
     creates_claims: bool = False
     """Its controller can create volume claims, so one that its template names need not exist yet."""
     suspend_field: tuple[str, ...] = ()

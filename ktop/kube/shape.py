@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -120,12 +121,22 @@ class Container(Record):
     sidecar: bool = False
 
 
-class Placement(NamedTuple):
+class NodeConstraints(NamedTuple):
     """Which nodes a pod accepts."""
 
     selector: tuple[Requirement, ...] = ()
     terms: tuple[NodeTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
+
+
+class SchedulingRule(Enum):
+    """Rules of kube-scheduler that ktop does not evaluate."""
+
+    POD_AFFINITY = auto()
+    TOPOLOGY_SPREAD = auto()
+    HOST_PORTS = auto()
+    RESOURCE_CLAIMS = auto()
+    VOLUMES = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +146,7 @@ class Shape:
     containers: tuple[Container, ...]
     whole_pod: Container | None
     overhead: Amounts
-    placement: Placement
+    constraints: NodeConstraints
     scheduler: str
     runtime_class: str
     priority_class: str
@@ -145,8 +156,7 @@ class Shape:
     deadline: int | None
     uses_dra: bool
     crosses_namespaces: bool
-    unmodelled: tuple[str, ...]
-    """Rules of placement that ktop does not evaluate."""
+    unmodelled: tuple[SchedulingRule, ...]
 
     @cached_property
     def requests(self) -> Amounts:
@@ -175,12 +185,12 @@ class Shape:
         return _shared(replace(self, **fields))
 
 
-class Batch(NamedTuple):
+class PodBatch(NamedTuple):
     shape: Shape
     pods: int
 
 
-def requests_of(batches: Iterable[Batch]) -> dict[str, int]:
+def requests_of(batches: Iterable[PodBatch]) -> dict[str, int]:
     return total((batch.shape.requests, batch.pods) for batch in batches)
 
 
@@ -211,10 +221,12 @@ def _read(spec: PodSpec) -> Shape:
     required = [term for rule in rules for term in rule.required_during_scheduling_ignored_during_execution]
     preferred = [w.pod_affinity_term for r in rules for w in r.preferred_during_scheduling_ignored_during_execution]
     unmodelled = {
-        "pod affinity": bool(required),
-        "topology spread": any(s.when_unsatisfiable == "DoNotSchedule" for s in spec.topology_spread_constraints),
-        "host ports": any(port.host_port for c in spec.containers for port in c.ports),
-        "dynamic resource allocation": bool(spec.resource_claims),
+        SchedulingRule.POD_AFFINITY: bool(required),
+        SchedulingRule.TOPOLOGY_SPREAD: any(
+            s.when_unsatisfiable == "DoNotSchedule" for s in spec.topology_spread_constraints
+        ),
+        SchedulingRule.HOST_PORTS: any(port.host_port for c in spec.containers for port in c.ports),
+        SchedulingRule.RESOURCE_CLAIMS: bool(spec.resource_claims),
     }
     whole = spec.resources
     return Shape(
@@ -224,7 +236,7 @@ def _read(spec: PodSpec) -> Shape:
         ),
         whole_pod=_container("", whole) if whole and (whole.requests or whole.limits) else None,
         overhead=parse_amounts(spec.overhead),
-        placement=Placement(
+        constraints=NodeConstraints(
             equalities(spec.node_selector), nodes.node_selector_terms if nodes else None, spec.tolerations
         ),
         scheduler="" if spec.scheduler_name == "default-scheduler" else spec.scheduler_name,

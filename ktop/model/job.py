@@ -11,8 +11,10 @@ from ktop.kube.pod import ENDLESS_TROUBLE, Failure, Pod
 from ktop.kube.quantity import Amounts
 from ktop.kube.references import Reference
 from ktop.kube.selectors import Toleration
-from ktop.kube.shape import Batch, Shape
+from ktop.kube.shape import PodBatch, Shape
 
+DRAFT = "draft:"
+"""The start of the uid of every job that is not submitted."""
 State = Literal["waiting", "partial", "running", "finished"]
 
 
@@ -25,7 +27,7 @@ class Eviction(Record):
     """The uid of the preemptor, or of an object that is part of it."""
 
 
-class Ticket(Record):
+class AdmissionStatus(Record):
     """What a queueing system's own objects say about a job."""
 
     system: str
@@ -50,7 +52,7 @@ class Ticket(Record):
     """Objects that must exist before the system takes the job."""
 
 
-class Part(Record):
+class ReplicaStatus(Record):
     """Pods of one shape that the job wants now, and how far they have come."""
 
     name: str
@@ -64,11 +66,11 @@ class Part(Record):
     """The shape comes from a refusal, which names only some of its resources."""
 
 
-class Step(NamedTuple):
-    """The least that lets a job go on, and the least that it accepts in all."""
-
-    need: tuple[Batch, ...]
-    whole: tuple[Batch, ...]
+class NextPods(NamedTuple):
+    needed: tuple[PodBatch, ...]
+    """The fewest further pods that let the job go on."""
+    minimum: tuple[PodBatch, ...]
+    """The fewest that it accepts in all, with those that it already has."""
 
 
 class Family(NamedTuple):
@@ -79,7 +81,7 @@ class Family(NamedTuple):
 
 
 class Members(Record):
-    """The objects behind a job. They change far more often than its standing does."""
+    """The objects behind a job. They change far more often than anything that a system judges."""
 
     kind: OwnerKind | None = None
     owner: Owner | None = None
@@ -113,9 +115,9 @@ class Job(Record):
     progress: tuple[int, int] | None
     pod_sets: tuple[PodSet, ...]
     requests: Amounts
-    parts: tuple[Part, ...]
+    replicas: tuple[ReplicaStatus, ...]
     together: bool
-    live: tuple[Batch, ...]
+    live: tuple[PodBatch, ...]
     """Its pods that have not ended, wanted or not."""
     gates: tuple[str, ...]
     refusal: Message | None
@@ -123,10 +125,13 @@ class Job(Record):
     scale_up: Message | None
     nominated: bool
     eviction: Eviction | None
-    tickets: tuple[Ticket, ...]
-    claims: tuple[Any, ...]
+    admissions: tuple[AdmissionStatus, ...]
+    system_objects: tuple[Any, ...]
     """The queueing systems' own objects for it."""
+    runs_elsewhere: bool
+    """Its pods go to another cluster, so this one's quotas and nodes say nothing of them."""
     draft: bool
+    """It comes from a manifest, and has not been submitted."""
     members: Members
     references: tuple[Reference, ...] = ()
     """The named objects without which its next pods cannot run."""
@@ -145,33 +150,36 @@ class Job(Record):
 
     @property
     def queued(self) -> bool:
-        return any(ticket.queued for ticket in self.tickets)
+        return any(admission.queued for admission in self.admissions)
 
     @property
-    def runs_elsewhere(self) -> bool:
-        return self.members.owner is not None and self.members.owner.runs_elsewhere
+    def retries_slowly(self) -> bool:
+        return self.members.kind is not None and self.members.kind.retries_slowly
 
     @property
     def lacks_pods(self) -> bool:
-        return any(part.created < part.count for part in self.parts)
+        return any(each.created < each.count for each in self.replicas)
 
     @property
     def has_unplaced_pods(self) -> bool:
-        return any(part.placed + part.gated < part.created for part in self.parts)
+        return any(each.placed + each.gated < each.created for each in self.replicas)
 
-    def ticket(self, system: str) -> Ticket | None:
-        return next((ticket for ticket in self.tickets if ticket.system == system), None)
+    def admission(self, system: str) -> AdmissionStatus | None:
+        return next((admission for admission in self.admissions if admission.system == system), None)
 
-    def stays(self, cannot_run: bool) -> bool:
+    def stays(self, cannot_run: bool = False) -> bool:
         """Whether room that it takes is never given back."""
         if self.state == "finished":
             return any(pod.live and not pod.meta.deleting for pod in self.members.pods)
         return self.ends is False or (not self.time_limit and (cannot_run or self.trouble in ENDLESS_TROUBLE))
 
-    def steps(self, stage: Literal["created", "placed"]) -> tuple[Step, ...]:
-        """A gang takes one step, all together. Any other job runs in waves, so each shape needs only one pod."""
-        behind = [(part, getattr(part, stage)) for part in self.parts if getattr(part, stage) < part.count]
-        if self.together and (need := tuple(Batch(p.shape, p.minimum - has) for p, has in behind if has < p.minimum)):
-            return (Step(need, tuple(Batch(part.shape, part.minimum) for part in self.parts if part.minimum)),)
-        singles = dict.fromkeys((Batch(part.shape, 1),) for part, _ in behind)
-        return tuple(Step(one, one) for one in singles)
+    def next_pods(self, stage: Literal["created", "placed"]) -> tuple[NextPods, ...]:
+        """A gang needs all of its minimum together. Any other job runs in waves, so each shape needs only one pod."""
+        incomplete = [replicas for replicas in self.replicas if getattr(replicas, stage) < replicas.count]
+        if self.together:
+            lacking = [PodBatch(each.shape, each.minimum - getattr(each, stage)) for each in incomplete]
+            if needed := tuple(batch for batch in lacking if batch.pods > 0):
+                minimum = tuple(PodBatch(each.shape, each.minimum) for each in self.replicas if each.minimum)
+                return (NextPods(needed, minimum),)
+        single_pods = dict.fromkeys((PodBatch(each.shape, 1),) for each in incomplete)
+        return tuple(NextPods(pod, pod) for pod in single_pods)

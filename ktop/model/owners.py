@@ -1,12 +1,11 @@
 """Follows owner references, by uid, to find which objects make one job."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from ktop.kube.event import Event
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Ref, Stored
-from ktop.kube.owners import LAUNCHERS
 from ktop.model.store import Edit
 
 Adopter = Callable[[Stored], Ref | None]
@@ -14,7 +13,8 @@ _NONE: Mapping[str, Stored] = {}
 
 
 class OwnerGraph:
-    def __init__(self, adopters: Sequence[Adopter]) -> None:
+    def __init__(self, adopters: Sequence[Adopter], launchers: Container[tuple[str, str]]) -> None:
+        self._launchers = launchers
         self._adopters = adopters
         self.records: dict[str, Stored] = {}
         self.kinds: dict[str, Kind[Any]] = {}
@@ -23,7 +23,7 @@ class OwnerGraph:
         self._touched: set[str] = set()
 
     def fork(self) -> "OwnerGraph":
-        fork = OwnerGraph(self._adopters)
+        fork = OwnerGraph(self._adopters, self._launchers)
         fork.records = dict(self.records)
         fork.kinds = dict(self.kinds)
         fork._children = {uid: dict(children) for uid, children in self._children.items()}
@@ -36,9 +36,16 @@ class OwnerGraph:
                 owner = owner or adopt(record)
         return owner
 
+    def is_launcher(self, owner: Ref) -> bool:
+        """Whether each of its children is a job of its own, as a CronJob's are."""
+        return (owner.group, owner.kind) in self._launchers
+
+    def _was_launched(self, record: Stored) -> bool:
+        owner = record.meta.owner
+        return owner is not None and self.is_launcher(owner) and not isinstance(record, Event)
+
     def parent_of(self, record: Stored) -> Ref | None:
-        owner = self.owner_of(record)
-        return None if owner and owner.kind in LAUNCHERS and not isinstance(record, Event) else owner
+        return None if self._was_launched(record) else self.owner_of(record)
 
     def apply(self, edit: Edit) -> None:
         if edit.old:
@@ -63,7 +70,7 @@ class OwnerGraph:
     def _touch(self, record: Stored, owner: Ref | None) -> None:
         if owner:
             self._touched.add(owner.uid)
-        if not owner or owner.kind in LAUNCHERS or record.meta.uid in self._children:
+        if not owner or self.is_launcher(owner) or record.meta.uid in self._children:
             self._touched.add(record.meta.uid)
 
     def touch(self, uid: str) -> None:
@@ -94,8 +101,7 @@ class OwnerGraph:
         pending = [top]
         while pending:
             for uid, record in self.children(pending.pop()).items():
-                owner = record.meta.owner
-                if uid != top and not (owner and owner.kind in LAUNCHERS and not isinstance(record, Event)):
+                if uid != top and not self._was_launched(record):
                     yield record
                     if uid in self._children:
                         pending.append(uid)

@@ -52,10 +52,10 @@ class Setting(Record):
     """A resource and how much of it; `value` then names its flavor, if any."""
 
 
-class Line(Record):
+class QueueJobs(Record):
     """The jobs of a queue and of all beneath it."""
 
-    jobs: tuple[str, ...] = ()
+    uids: tuple[str, ...] = ()
     running: int | None = None
     """None, like `waiting`, when some of its jobs cannot be read and the queue does not count them itself."""
     waiting: int | None = None
@@ -67,19 +67,19 @@ class Queue(Record):
     key: QueueKey
     parent: QueueKey | None
     meters: tuple[Meter, ...]
-    line: Line
+    jobs: QueueJobs
     address: Address | None = None
     state: str = ""
     """Why it admits nothing: held, closed, inactive."""
     settings: tuple[Setting, ...] = ()
     refusing: frozenset[str] = frozenset()
     """The resources that its waiters are short of."""
-    is_entrance: bool = False
-    """It has no room of its own, and only leads to its parent."""
+    is_local: bool = False
+    """Like a LocalQueue, it has no room of its own and only leads to its parent."""
     is_whole_cluster: bool = False
 
 
-class Seat(NamedTuple):
+class QueuePosition(NamedTuple):
     queue: QueueKey | None
     position: int | None = None
 
@@ -89,11 +89,11 @@ class NodeRoom(NamedTuple):
     requested: Amounts | None
 
 
-def uncounted(line: Line) -> Line:
-    return replace(line, running=None, waiting=None)
+def uncounted(jobs: QueueJobs) -> QueueJobs:
+    return replace(jobs, running=None, waiting=None)
 
 
-def line_of(jobs: Iterable[Job]) -> Line:
+def count_jobs(jobs: Iterable[Job]) -> QueueJobs:
     uids, running, waiting, last_start = [], 0, [], 0.0
     for job in jobs:
         uids.append(job.ref.uid)
@@ -102,4 +102,10 @@ def line_of(jobs: Iterable[Job]) -> Line:
             waiting.append(job.since)
         elif job.state != "finished":
             running += 1
-    return Line(tuple(sorted(uids)), running, len(waiting), min(waiting, default=0), last_start)
+    return QueueJobs(
+        uids=tuple(sorted(uids)),
+        running=running,
+        waiting=len(waiting),
+        oldest=min(waiting, default=0),
+        last_start=last_start,
+    )

@@ -17,8 +17,8 @@ def needed_references(job: Job) -> tuple[Reference, ...]:
     needed = [reference for text in _messages(job) for reference in reported_missing(text)]
     if job.draft:
         needed.append(Reference(NAMESPACES, job.namespace))
-    for ticket in job.tickets:
-        needed += ticket.references
+    for admission in job.admissions:
+        needed += admission.references
     if job.lacks_pods:
         needed += _in_templates(job)
     for pod in job.members.pods:
@@ -46,7 +46,7 @@ def _checked_by_the_scheduler(references: Iterable[Reference]) -> list[Reference
 
 
 def _messages(job: Job) -> Iterator[str]:
-    for message in (job.refusal, job.unschedulable, *(ticket.message for ticket in job.tickets)):
+    for message in (job.refusal, job.unschedulable, *(admission.message for admission in job.admissions)):
         if message:
             yield message.text
     yield from (event.text for event in _failed_claim_creations(job))

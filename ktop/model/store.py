@@ -16,6 +16,11 @@ class Edit(NamedTuple):
     old: Any
     new: Any
 
+    @property
+    def record(self) -> Any:
+        """The new object, or the old one if it was deleted."""
+        return self.new or self.old
+
 
 class _Bucket(dict[Key, Any]):
     __slots__ = ("summary",)
@@ -81,6 +86,11 @@ class Store:
         if fault:
             self.malformed[kind, key] = fault
         return was_marked != bool(fault)
+
+    def describe_malformed(self) -> list[str]:
+        return sorted(
+            f"{kind.name} {'/'.join(filter(None, key))}: {why}" for (kind, key), why in self.malformed.items()
+        )
 
     def keys(self, kind: Kind[Any]) -> Iterator[Key]:
         yield from self._objects[kind]

@@ -13,11 +13,11 @@ from ktop.kube.owner import Owner, PodSet
 from ktop.kube.owners import JOBS
 from ktop.kube.pod import Pod
 from ktop.kube.references import Reference
-from ktop.model.jobs import DRAFT
+from ktop.model.job import DRAFT
 from ktop.model.system import System
+from ktop.monitor.fork import Fork
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import JobView, Picture
-from ktop.sources.stream import Put
 
 
 class Draft(NamedTuple):
@@ -45,7 +45,7 @@ def starts_now(view: JobView) -> bool:
 
 def judge_drafts(monitor: Monitor, drafts: Sequence[Draft], now: float) -> tuple[Picture, list[Fit]]:
     """The drafts are applied together. Its jobs are submitted in order, after all else, such as their queue."""
-    fork = monitor.fork()
+    fork = Fork(monitor)
     for kind, record, is_job in drafts:
         if kind and record and not is_job:
             _apply(fork, kind, record)
@@ -67,13 +67,13 @@ def judge_drafts(monitor: Monitor, drafts: Sequence[Draft], now: float) -> tuple
     return picture, fits
 
 
-def _apply(fork: Monitor, kind: Kind[Any], record: Stored) -> None:
+def _apply(fork: Fork, kind: Kind[Any], record: Stored) -> None:
     """An object that may already exist unseen is left out, unless only its name matters."""
     if not (kind.noun or fork.store.knows(kind, record.meta.namespace)):
         return
     for system in fork.systems:
         record = system.with_status(fork.store, kind, record)
-    fork.apply([Put(kind, record)])
+    fork.put(kind, record)
 
 
 def _has_size(record: Stored) -> bool:
@@ -83,7 +83,7 @@ def _has_size(record: Stored) -> bool:
     return any(pods.count for pods in pod_sets) and all(pods.shape.containers for pods in pod_sets)
 
 
-def _create_job(fork: Monitor, draft: Draft, uid: str, now: float) -> str:
+def _create_job(fork: Fork, draft: Draft, uid: str, now: float) -> str:
     """The uid is also its name, so that it replaces no job of the cluster's."""
     kind, record = draft.kind, draft.record
     if not (kind and record and draft.is_job and _has_size(record)):
@@ -101,23 +101,24 @@ def _create_job(fork: Monitor, draft: Draft, uid: str, now: float) -> str:
     if isinstance(record, Pod):
         # As a Job of one pod, so that it is sized like a template and gets the API server's defaults.
         pod_set = PodSet("main", record.shape, count=1, runs=1, references=record.references)
-        fork.apply([Put(JOBS, Owner(meta, (pod_set,)))])
+        fork.put(JOBS, Owner(meta, (pod_set,)))
     elif isinstance(record, Owner):
         # A CronJob is not watched, and stands for the next Job that it creates.
-        fork.apply([Put(kind if kind.access == "watch" else JOBS, replace(record, meta=meta))])
+        fork.put(kind if kind.access == "watch" else JOBS, replace(record, meta=meta))
     else:
         # A queueing system's own object, such as a Workload, is the only part of its job.
         meta = replace(meta, uid=f"{uid}/part", owner=Ref(uid, kind.group, kind.name, uid))
-        fork.apply([Put(kind, replace(record, meta=meta))])  # type: ignore[type-var]
+        fork.put(kind, replace(record, meta=meta))  # type: ignore[type-var]
     return uid
 
 
-def _submit(fork: Monitor, system: System, uids: Iterable[str], queue: str = "") -> None:
+def _submit(fork: Fork, system: System, uids: Iterable[str], queue: str = "") -> None:
     for uid in uids:
-        fork.apply([Put(*created) for created in system.submitted(fork.store, fork.jobs[uid], queue)])
+        for kind, record in list(system.submitted(fork.store, fork.jobs[uid], queue)):
+            fork.put(kind, record)
 
 
-def _queues_that_start_them(fork: Monitor, uids: Sequence[str], now: float) -> defaultdict[str, list[str]]:
+def _queues_that_start_them(fork: Fork, uids: Sequence[str], now: float) -> defaultdict[str, list[str]]:
     """The jobs that wait are moved to another queue together, so the advice holds even if all of it is taken."""
     found: defaultdict[str, list[str]] = defaultdict(list)
     for system in fork.systems:
@@ -127,7 +128,7 @@ def _queues_that_start_them(fork: Monitor, uids: Sequence[str], now: float) -> d
                 for queue in system.other_queues(fork.store, fork.jobs[uid]):
                     moves[queue, starts_now(fork.views[uid])].append(uid)
         for (queue, _), moved in sorted(moves.items()):
-            trial = fork.fork()
+            trial = Fork(fork)
             _submit(trial, system, moved, queue)
             trial.settle(now)
             for uid in moved:
@@ -136,7 +137,7 @@ def _queues_that_start_them(fork: Monitor, uids: Sequence[str], now: float) -> d
     return found
 
 
-def _is_verified(fork: Monitor, reference: Reference, namespace: str) -> bool:
+def _is_verified(fork: Fork, reference: Reference, namespace: str) -> bool:
     kind = reference.kind
     exists = fork.store.get(kind, reference.name, namespace if kind.namespaced else "")
     return bool(exists) or kind is NAMESPACES or fork.store.has_seen(kind, namespace)

@@ -18,6 +18,7 @@ from ktop.monitor.picture import JobView, Origin, Picture
 from ktop.monitor.positions import MOST_POLLS, polls_for, queues_of_unknown_order, queues_with_waiters
 from ktop.monitor.session import Session, until_set
 from ktop.monitor.setup import Setup
+from ktop.monitor.subscriber import Subscriber
 from ktop.sources.api import Api
 from ktop.sources.cluster import Cluster
 from ktop.sources.fingerprint import fingerprint
@@ -43,6 +44,15 @@ def _retraction(poll: Poll) -> Change:
     if poll.name:
         return Delete(poll.kind, poll.namespace, poll.name)
     return Prune(poll.kind, poll.namespace, set())
+
+
+class _Recording(Subscriber):
+    def __init__(self, recorder: Recorder, clock: Callable[[], float]) -> None:
+        self._recorder = recorder
+        self._clock = clock
+
+    def on_change(self, change: Change, old: Stored | None) -> None:
+        self._recorder.add(self._clock(), change, is_new=old is None)
 
 
 class LiveSession(Session):
@@ -91,14 +101,11 @@ class LiveSession(Session):
         self.publish()
 
     def _begin_recording(self, recorder: Recorder) -> None:
-        def record(change: Change, old: Stored | None) -> None:
-            recorder.add(self.now(), change, is_new=old is None)
-
         origin = self.monitor.origin
         cluster = fingerprint(self.cluster.connection)
         recorder.begin(self.now(), origin.label, origin.namespace, origin.me, cluster=cluster)
         self.recorder = recorder
-        self.monitor.tap = record
+        self.monitor.subscribers.append(_Recording(recorder, self.cluster.connection.now))
 
     def _apply(self, changes: Sequence[Change]) -> None:
         self.monitor.apply(changes)
@@ -225,7 +232,7 @@ class LiveSession(Session):
         focused = []
         if key := self._focused_queue:
             queue = self.picture.queues.get(key)
-            if not queue or queue.line.waiting:
+            if not queue or queue.jobs.waiting:
                 focused.append(key)
         polls = set(polls_for(self.monitor, focused, self._unordered_queues))
         if len(self._focused_namespaces) <= _MOST_NAMESPACES:

@@ -1,60 +1,58 @@
-"""One verdict for a job from the findings of its gates."""
+"""One verdict for a job, from the findings of all its systems."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ktop.model.doubts import RunsElsewhere, SchedulingGate
 from ktop.model.findings import Finding, worst
 from ktop.model.job import Job
-
-STALLED_AFTER = 5 * 60
-# These controllers back off for up to 1,000 s between attempts to create a pod.
-_SLOW_RETRIERS = {"Deployment": 20 * 60, "ReplicaSet": 20 * 60, "StatefulSet": 20 * 60}
-_LONGEST_JOB_BACKOFF = 10 * 60
-LOADING = Finding("unknown", "loading", None)
+from ktop.model.reasons import Deactivated, Starting, Unmodelled
+from ktop.model.system import Judgement
 
 
-def merge(job: Job, findings: Sequence[Finding]) -> tuple[Finding, list[str]]:
-    """`findings` go from the outermost gate in. Also returns the gates that were passed over as unreadable."""
-    kept: list[Finding] = []
-    unchecked = []
-    for finding in findings:
-        if finding.blind and kept:
-            unchecked.append(finding.gate or "")
+class Merged(NamedTuple):
+    finding: Finding
+    unchecked: tuple[str, ...]
+    """The systems that could not be read."""
+
+
+def merge(job: Job, judgements: Sequence[Judgement]) -> Merged:
+    """`judgements` go from the outermost system in."""
+    findings: list[Finding] = []
+    unchecked = {name for judgement in judgements for name in judgement.unchecked}
+    for judgement in judgements:
+        if not (finding := judgement.findings.get(job.uid)):
+            continue
+        if finding.is_blind and findings:
+            unchecked.add(finding.system or "")
         else:
-            kept.append(finding)
-    in_a_queue = any(ticket.queued or ticket.admitted for ticket in job.tickets)
-    if (job.suspended and not in_a_queue) or (job.pod_sets and not any(pods.count for pods in job.pod_sets)):
-        kept.insert(0, Finding("blocked", "deactivated", None))
-    elif job.runs_elsewhere and not job.queued:
-        kept.append(Finding("unknown", "unmodelled", None, lacking="the cluster that it was sent to"))
-    elif job.gates and not job.queued:
-        kept.append(Finding("unknown", "unmodelled", None, lacking=f"the scheduling gate {job.gates[0]}"))
-    chosen = worst(kept) or Finding("starts", "starting", None)
-    if job.queued and not job.draft and kept and kept[0].cause == "starting" and chosen.verdict == "starts":
-        return kept[0], unchecked  # whether its queue acts matters more than a wait further in
-    if chosen.cause != "quota" and (
-        elsewhere := [short for other in kept if other is not chosen for short in other.shortfall]
-    ):
-        chosen = replace(chosen, shortfall=(*chosen.shortfall, *elsewhere))
-    return chosen, unchecked
+            findings.append(finding)
+    chosen = _deciding(job, _with_the_jobs_own(job, findings))
+    return Merged(chosen, tuple(sorted(unchecked - {chosen.system})))
 
 
-def clear_since(job: Job, finding: Finding) -> float:
-    """As far as the present state tells."""
-    pods = (pod.meta.created for pod in job.members.pods)
-    return max([finding.clear_since, job.since, *(ticket.admitted for ticket in job.tickets), *pods])
+def _with_the_jobs_own(job: Job, findings: list[Finding]) -> list[Finding]:
+    """Adds what holds the job back without any system's doing."""
+    is_in_a_queue = any(admission.queued or admission.admitted for admission in job.admissions)
+    wants_no_pods = bool(job.pod_sets) and not any(pods.count for pods in job.pod_sets)
+    if (job.suspended and not is_in_a_queue) or wants_no_pods:
+        return [Finding("blocked", Deactivated(), None), *findings]
+    if job.runs_elsewhere and not job.queued:
+        return [*findings, Finding("unknown", Unmodelled(), None, doubt=RunsElsewhere())]
+    if job.gates and not job.queued:
+        return [*findings, Finding("unknown", Unmodelled(), None, doubt=SchedulingGate(job.gates[0]))]
+    return findings
 
 
-def after_waiting(job: Job, finding: Finding, clear: float, now: float) -> tuple[Finding, float]:
-    """What `starting` has become by now, and when that next changes."""
-    creating = not job.queued and job.lacks_pods and not job.has_unplaced_pods
-    if creating and job.state == "partial" and not job.refusal:
-        return replace(finding, clear_since=0), 0  # its owner adds pods at its own pace
-    retry_by = job.last_failure + _LONGEST_JOB_BACKOFF if creating and job.ends and job.last_failure else 0
-    if now < retry_by:
-        return Finding("starts", "backoff", finding.gate, detail="a pod failed, and will be retried"), retry_by
-    due = clear + (_SLOW_RETRIERS.get(job.ref.kind, STALLED_AFTER) if creating else STALLED_AFTER)
-    if now < due:
-        return replace(finding, clear_since=0), due
-    return replace(finding, verdict="blocked", cause="stalled", clear_since=clear), 0
+def _deciding(job: Job, findings: Sequence[Finding]) -> Finding:
+    if not (chosen := worst(findings)):
+        return Finding("starts", Starting(), None)
+    awaits_its_queue = job.queued and not job.draft and isinstance(findings[0].reason, Starting)
+    if awaits_its_queue and chosen.verdict == "starts":
+        return findings[0]  # Whether its queue acts matters more than a wait further in.
+    shortages_elsewhere = [shortage for other in findings if other is not chosen for shortage in other.shortfall]
+    if shortages_elsewhere and chosen.cause != "quota":
+        return replace(chosen, shortfall=(*chosen.shortfall, *shortages_elsewhere))
+    return chosen

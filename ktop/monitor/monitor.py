@@ -1,6 +1,6 @@
 """Applies changes, judges what they touched, and makes pictures. Time is an input, and nothing here waits."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -9,138 +9,119 @@ from msgspec.structs import replace
 from ktop.kube.event import EVENTS, Event
 from ktop.kube.kind import Kind, KindState
 from ktop.kube.meta import Stored
-from ktop.kube.metrics import POD_METRICS
 from ktop.kube.pod import Pod
-from ktop.kube.quantity import Amounts
-from ktop.model.cluster import has_autoscaler
-from ktop.model.findings import Finding
 from ktop.model.job import Job
-from ktop.model.jobs import REFUSAL_LIFETIME, JobBuilder
+from ktop.model.job_builder import JobBuilder
+from ktop.model.node_changes import has_autoscaler
 from ktop.model.owners import OwnerGraph
-from ktop.model.queues import Line, NodeRoom, Queue, QueueKey, Seat
+from ktop.model.queues import Queue, QueueJobs, QueueKey
 from ktop.model.store import Store
-from ktop.model.system import Context, System
+from ktop.model.system import System
+from ktop.monitor.durations import PastRuns
 from ktop.monitor.estimates import Estimator
-from ktop.monitor.gates import Gate, hindrances
-from ktop.monitor.history import History
-from ktop.monitor.merge import LOADING, after_waiting, clear_since, merge
+from ktop.monitor.gates import Gates
 from ktop.monitor.picture import Estimate, JobView, Origin, Picture
 from ktop.monitor.setup import Setup
+from ktop.monitor.subscriber import Subscriber
+from ktop.monitor.views import Clock, ViewMaker
 from ktop.sources.stream import Change, Delete, Prune, Put, SetState, key_of
 
 # Jobs are shown without verdicts only if the kinds that decide them are this late.
 _PATIENCE_SECONDS = 3
-_NO_SEAT = Seat(None)
-# Shared by all monitors, so that a seek or another context never repeats a revision.
+# All monitors share this, so that a seek, a fork or another context never repeats a revision.
 _revisions = count(1)
-Tap = Callable[[Change, Stored | None], None]
 
 
 class Monitor:
+    """A change goes through three steps: `apply` stores it, `assemble` rebuilds its job, and `settle` judges that."""
+
     def __init__(self, setup: Setup, origin: Origin) -> None:
+        self.setup = setup
         self.origin = origin
-        self._setup = setup
         self.systems: Sequence[System] = setup.systems
         self.store = Store(setup.kinds)
-        self.graph = OwnerGraph([system.adopt for system in setup.systems])
+        self.graph = OwnerGraph([system.adopt for system in setup.systems], setup.launchers)
         self.jobs: dict[str, Job] = {}
         self.views: dict[str, JobView] = {}
-        self.history = History()
-        self.tap: Tap | None = None
-        """Hears of each change that changed something, with the record that it replaced."""
-        self.on_job: list[Callable[[Job | None, Job | None], None]] = []
-        """Each hears of every change to a job, old and new, even one that no picture shows."""
         self.is_dirty = True
-        self._now = 0.0
-        self._ended_unseen: dict[str, Job] = {}
-        """Jobs that ended and were deleted since the last picture."""
-        self._estimator = Estimator(self.jobs, self.history)
+        self.is_complete = False
+        """Whether it has settled with every kind loaded."""
+        past_runs = PastRuns()
+        self.subscribers: list[Subscriber] = [past_runs, *setup.new_subscribers()]
+        self._estimator = Estimator(self.jobs, past_runs)
         self._builder = JobBuilder(self.store, self.graph, setup.systems, setup.users)
-        self._gates = [Gate(system, self.store) for system in setup.systems]
-        self._queues: dict[QueueKey, Queue] = {}
-        self._nodes: Sequence[NodeRoom] = ()
-        self._using: dict[tuple[str, str], Amounts] | None = None
-        self._unmerged: set[str] = set()
-        self._clear: dict[str, tuple[str | None, float]] = {}
-        self._alarms: dict[str, float] = {}
+        self._gates = Gates(setup.systems, self.store)
+        self._view_maker = ViewMaker(self._gates)
+        self._needing_a_view: set[str] = set()
+        self._ended_and_deleted: dict[str, Job] = {}
+        """Since the last picture, which therefore showed neither."""
         self._has_jobs = False
-        self._parts_loaded: float | None = None
+        self._parts_loaded_at: float | None = None
+        self._now = 0.0
         self._revision = 0
 
-    def fork(self) -> "Monitor":
-        """A copy in which objects can be added, changed and removed. Neither it nor this one affects the other."""
-        fork = Monitor(self._setup, self.origin)
-        fork.store, fork.graph, fork.history = self.store.fork(), self.graph.fork(), self.history.fork()
-        fork.jobs, fork.views = dict(self.jobs), dict(self.views)
-        fork._estimator = Estimator(fork.jobs, fork.history)
-        fork._builder = JobBuilder(fork.store, fork.graph, self.systems, self._setup.users)
-        fork._gates = [gate.fork(fork.store) for gate in self._gates]
-        fork._queues, fork._nodes, fork._has_jobs = self._queues, self._nodes, self._has_jobs
-        fork._unmerged, fork._clear, fork._alarms = set(self._unmerged), dict(self._clear), dict(self._alarms)
-        return fork
-
     def apply(self, changes: Iterable[Change]) -> None:
-        store = self.store
         for change in changes:
             if isinstance(change, SetState):
                 self._set_state(change)
             elif isinstance(change, Prune):
-                gone = [k for k in store.keys(change.kind) if k not in change.keep and change.namespace in (None, k[0])]
-                self.apply(Delete(change.kind, *key) for key in gone)
+                listed = [key for key in self.store.keys(change.kind) if change.namespace in (None, key[0])]
+                self.apply([Delete(change.kind, *key) for key in listed if key not in change.keep])
             else:
                 self._edit(change)
 
     def _edit(self, change: Put | Delete) -> None:
-        kind, key, store = change.kind, key_of(change), self.store
+        kind, key = change.kind, key_of(change)
         fault = change.malformed if isinstance(change, Delete) else ""
-        if (fault or store.malformed) and store.mark_malformed(kind, key, fault):
+        if (fault or self.store.malformed) and self.store.mark_malformed(kind, key, fault):
             self._rejudge_everything()
         if isinstance(change, Delete) and kind.role == "part" and self._has_jobs:
-            self._see_the_end_of(store.get(kind, change.name, change.namespace))
-        if not (edit := store.replace(kind, key, change.record if isinstance(change, Put) else None)):
+            self._see_the_end_of(self.store.get(kind, change.name, change.namespace))
+        if not (edit := self.store.replace(kind, key, change.record if isinstance(change, Put) else None)):
             return
         self.is_dirty = True
-        if self.tap:
-            self.tap(change, edit.old)
+        for subscriber in self.subscribers:
+            subscriber.on_change(change, edit.old)
         if kind.role == "part":
             self.graph.apply(edit)
         elif kind.role == "defaults":
             self._builder.forget_defaults()
             if self._has_jobs:
-                self.graph.touch_namespace(key[0] or None)
-        elif kind is POD_METRICS:
-            self._using = None
+                self.graph.touch_namespace(edit.record.meta.namespace or None)
         if self._has_jobs or kind.role != "part":
-            for gate in self._gates:
-                gate.note_edit(edit)
+            self._gates.note_edit(edit)
 
     def _see_the_end_of(self, record: Stored | None) -> None:
         """A job may end and be cleaned up between two pictures, so it is built once more before its objects go."""
         if not record or isinstance(record, Event):
             return
         uid = self.graph.root_of(record.meta.uid)
+        if uid == record.meta.uid or (isinstance(record, Pod) and self._has_news(record, uid)):
+            self._build(uid)
+
+    def _has_news(self, pod: Pod, uid: str) -> bool:
+        """Building a job takes a pass over all its pods, which must not be repeated for each one that is deleted."""
         job = self.jobs.get(uid)
-        is_the_job = uid == record.meta.uid
-        # Building costs a pass over the job's pods, so a pod's deletion causes it only if the pod has news.
-        has_news = isinstance(record, Pod) and (
-            not job or (record.failure and not job.failure) or (record.started and not job.started)
-        )
-        is_last_pod = isinstance(record, Pod) and len(self.graph.children(uid)) == 1
-        if is_the_job or has_news or is_last_pod:
-            self._build([uid], self._now)
+        is_the_last = len(self.graph.children(uid)) == 1
+        if not job or is_the_last:
+            return True
+        return bool(pod.failure and not job.failure) or bool(pod.started and not job.started)
 
     def _set_state(self, change: SetState) -> None:
         kind, new = change
-        if (old := self.store.states[kind]) == new:
+        old = self.store.states[kind]
+        if old == new:
             return
-        self.store.states[kind], self.is_dirty = new, True
-        if self.tap:
-            self.tap(change, None)
+        self.store.states[kind] = new
+        self.is_dirty = True
+        for subscriber in self.subscribers:
+            subscriber.on_change(change, None)
         if new.phase in ("forbidden", "absent") or new.namespaces is not None:
-            self.apply([Delete(kind, *key) for key in self.store.keys(kind) if key[0] not in (new.namespaces or ())])
+            readable = new.namespaces or ()
+            self.apply([Delete(kind, *key) for key in self.store.keys(kind) if key[0] not in readable])
         if old.since != new.since:
-            self._unmerged.update(self._clear)
-        if _reach(old) != _reach(new):
+            self._needing_a_view.update(self._view_maker.starting)
+        if _what_is_known(old) != _what_is_known(new):
             if self._has_jobs:
                 self.graph.touch_namespace(None)
             if self._has_jobs or kind.role != "part":
@@ -148,9 +129,8 @@ class Monitor:
 
     def _rejudge_everything(self) -> None:
         self.is_dirty = True
-        self._unmerged.update(self.jobs)
-        for gate in self._gates:
-            gate.note_everything()
+        self._needing_a_view.update(self.jobs)
+        self._gates.note_everything()
 
     @property
     def loading(self) -> list[Kind[Any]]:
@@ -159,10 +139,10 @@ class Monitor:
     @property
     def next_alarm(self) -> float | None:
         """When the picture changes even if the cluster does not."""
-        patience = self._parts_loaded + _PATIENCE_SECONDS if self._parts_loaded and not self._has_jobs else 0
-        return min(
-            filter(None, [patience, *self._alarms.values(), *(gate.expires for gate in self._gates)]), default=None
-        )
+        alarms = [*self._view_maker.alarms.values(), *self._gates.expiry_times()]
+        if self._parts_loaded_at and not self._has_jobs:
+            alarms.append(self._parts_loaded_at + _PATIENCE_SECONDS)
+        return min(alarms, default=None)
 
     def assemble(self, now: float) -> None:
         """Brings the jobs up to date, without judging them."""
@@ -171,134 +151,83 @@ class Monitor:
         if any(kind.role == "part" and kind is not EVENTS for kind in loading):
             return
         if not self._has_jobs:
-            self._parts_loaded = self._parts_loaded or now
-            if loading and now < self._parts_loaded + _PATIENCE_SECONDS:
+            self._parts_loaded_at = self._parts_loaded_at or now
+            if loading and now < self._parts_loaded_at + _PATIENCE_SECONDS:
                 return
             self._has_jobs = True
             self._rejudge_everything()
-        for uid in [uid for uid, due in self._alarms.items() if due <= now]:
-            del self._alarms[uid]
+        alarms = self._view_maker.alarms
+        for uid in [uid for uid, due in alarms.items() if due <= now]:
+            del alarms[uid]
             self.graph.touch(uid)
-            self._unmerged.add(uid)
-        self._build(self.graph.take_touched(), now)
+            self._needing_a_view.add(uid)
+        for uid in self.graph.take_touched():
+            self._build(uid)
 
-    def _build(self, uids: Iterable[str], now: float) -> None:
-        for uid in uids:
-            old, new = self.jobs.get(uid), self._builder.build(uid, now)
-            if old and new and old.failure and not new.failure:
-                new = replace(new, failure=old.failure)  # its controller deleted the pod that told of it
-            if new:
-                self.jobs[uid] = new
-            elif not self.jobs.pop(uid, None):
-                continue
-            elif old and old.outcome:
-                self._ended_unseen[uid] = old
-            if old and new and replace(old, members=new.members) == new:
-                if view := self.views.get(uid):
-                    self.views[uid] = replace(view, job=new)
-                continue
-            if new:
-                self.history.learn(new)
-            for listener in self.on_job:
-                listener(old, new)
-            self._unmerged.add(uid)
-            for gate in self._gates:
-                gate.note_job(uid, new)
+    def _build(self, uid: str) -> None:
+        old, new = self.jobs.get(uid), self._builder.build(uid, self._now)
+        if old and new and old.failure and not new.failure:
+            new = replace(new, failure=old.failure)  # Its controller has deleted the pod that told of it.
+        if old or new:
+            self._replace_job(uid, old, new)
+
+    def _replace_job(self, uid: str, old: Job | None, new: Job | None) -> None:
+        if new:
+            self.jobs[uid] = new
+        else:
+            del self.jobs[uid]
+        if old and new and replace(old, members=new.members) == new:
+            # Nothing that a system judges has changed.
+            if view := self.views.get(uid):
+                self.views[uid] = replace(view, job=new)
+            return
+        if old and old.outcome and not new:
+            self._ended_and_deleted[uid] = old
+        for subscriber in self.subscribers:
+            subscriber.on_job(old, new)
+        self._needing_a_view.add(uid)
+        self._gates.note_job(uid, new)
 
     def settle(self, now: float) -> None:
+        """Judges whatever has changed."""
         self.assemble(now)
         self.is_dirty = False
-        changed_queues = self._judge(now)
-        unmerged, self._unmerged = self._unmerged, set()
-        is_loading = bool(self.loading)
-        # Time in which nothing could be seen is no sign that nothing happened.
-        seen_until = min([now, *(state.since for state in self.store.states.values() if state.since)])
-        if unmerged or changed_queues:
+        changes = self._gates.judge(self.jobs, self._needing_a_view, now)
+        self._needing_a_view = set()
+        for scope, judgement in changes.judgements.items():
+            self._estimator.note(scope, judgement)
+        if changes.jobs or changes.queues:
             self._revision = next(_revisions)
-        for uid in sorted(unmerged):
-            old, job = self.views.get(uid), self.jobs.get(uid)
-            self._alarms.pop(uid, None)
-            if ended := self._ended_unseen.pop(uid, None):
-                last = JobView(ended, old.queue if old else None)
-                self.history.observe(old, last, now, self._name_of)
-                old = last
-            if job:
-                self.views[uid] = self._view(job, old, is_loading, now, seen_until)
-            else:
-                self.views.pop(uid, None)
-                self._clear.pop(uid, None)
-            self.history.observe(old, self.views.get(uid), now, self._name_of)
-        self.history.is_watching = self._has_jobs and not is_loading
-        for key in changed_queues if self._has_jobs else ():
-            self.history.sample(key, self._queues.get(key), now)
+        stale_since = [state.since for state in self.store.states.values() if state.since]
+        clock = Clock(now, seen_until=min([now, *stale_since]), is_loading=bool(self.loading))
+        for uid in sorted(changes.jobs):
+            self._update_view(uid, clock)
+        self.is_complete = self._has_jobs and not clock.is_loading
+        for subscriber in self.subscribers:
+            if self._has_jobs:
+                for key in changes.queues:
+                    subscriber.on_queue(key, self._gates.queues.get(key), now)
+            subscriber.on_settled(self.is_complete)
 
-    def _judge(self, now: float) -> set[QueueKey]:
-        """From the inside out, since a holder that cannot run never gives its quota back."""
-        gone: dict[QueueKey, None] = {}
-        fresh: dict[QueueKey, Queue] = {}
-        for index in reversed(range(len(self._gates))):
-            gate = self._gates[index]
-            context = Context(self.store, self.jobs, hindrances(self._gates[index + 1 :]), now)
-            for scope, old, new, members in gate.judge(context):
-                gone |= dict.fromkeys(queue.key for queue in old.queues)
-                fresh |= {queue.key: queue if self._has_jobs else replace(queue, line=Line()) for queue in new.queues}
-                self._unmerged |= members if old.unchecked != new.unchecked else set()
-                self._unmerged.update(_differing(old.findings, new.findings), _differing(old.seats, new.seats))
-                self._estimator.note((index, scope), new)
-                if old.nodes or new.nodes:
-                    self._nodes = new.nodes
-            for uid in self._unmerged if index else ():
-                if gate.update_hindrance(uid, job := self.jobs.get(uid)):
-                    for outer in self._gates[:index]:
-                        outer.note_job(uid, job)
-        changed = {key for key in (*gone, *fresh) if self._queues.get(key) != fresh.get(key)}
-        if changed:
-            self._queues = {key: queue for key, queue in self._queues.items() if key not in gone} | fresh
-        return changed
-
-    def _view(self, job: Job, old: JobView | None, is_loading: bool, now: float, seen_until: float) -> JobView:
-        uid = job.ref.uid
-        judged = [judgement for gate in self._gates for judgement in gate.judgements_of(uid)]
-        seat = next((judgement.seats[uid] for judgement in judged if uid in judgement.seats), _NO_SEAT)
-        if job.refusal and not job.members.owner:
-            self._alarms[uid] = job.refusal.time + REFUSAL_LIFETIME
-        if not job.waits:
-            self._clear.pop(uid, None)
-            return JobView(job, seat.queue, idle=bool(job.trouble and job.live))
-        if is_loading:
-            return JobView(job, seat.queue, None, LOADING)
-        findings = [judgement.findings[uid] for judgement in judged if uid in judgement.findings]
-        finding, passed_over = merge(job, findings)
-        unchecked = {*passed_over, *(name for judgement in judged for name in judgement.unchecked)} - {finding.gate}
-        if finding.cause == "starting":
-            finding = self._timed(job, finding, old.finding if old else None, now, seen_until)
+    def _update_view(self, uid: str, clock: Clock) -> None:
+        old = self.views.get(uid)
+        if ended := self._ended_and_deleted.pop(uid, None):
+            last = JobView(ended, old.queue if old else None)
+            self._announce(old, last, clock.now)
+            old = last
+        if job := self.jobs.get(uid):
+            self.views[uid] = self._view_maker.view_of(job, old, clock)
         else:
-            self._clear.pop(uid, None)
-        holds_quota = not job.queued and bool(job.tickets or (seat.queue and job.live))
-        held_up = job.state == "waiting" and finding.cause != "starting" and any(uid in g.hindered for g in self._gates)
-        return JobView(
-            job,
-            seat.queue,
-            seat.position,
-            finding,
-            tuple(sorted(unchecked)),
-            holds_quota and (held_up or bool(job.trouble)),
-        )
+            self.views.pop(uid, None)
+            self._view_maker.forget(uid)
+        self._announce(old, self.views.get(uid), clock.now)
 
-    def _timed(self, job: Job, finding: Finding, before: Finding | None, now: float, seen_until: float) -> Finding:
-        gate, clear = self._clear.get(job.uid, (None, 0))
-        if not clear or gate != finding.gate:
-            seen_held_up = before is not None and before.cause != "loading"
-            clear = now if seen_held_up else min(now, clear_since(job, finding))
-            self._clear[job.uid] = finding.gate, clear
-        finding, due = after_waiting(job, finding, clear, seen_until)
-        if due > now:
-            self._alarms[job.uid] = min(due, self._alarms.get(job.uid, due))
-        return finding
+    def _announce(self, old: JobView | None, new: JobView | None, now: float) -> None:
+        for subscriber in self.subscribers:
+            subscriber.on_view(old, new, now, self._job_with)
 
-    def _name_of(self, uid: str) -> str:
-        job = self.jobs.get(self.graph.root_of(uid))
-        return f"{job.namespace}/{job.name}" if job else ""
+    def _job_with(self, uid: str) -> Job | None:
+        return self.jobs.get(self.graph.root_of(uid))
 
     def estimating(self, now: float, everything: bool = False) -> Iterator[None]:
         """Refreshes the estimates that are due, pausing between small pieces of work."""
@@ -313,33 +242,34 @@ class Monitor:
     def next_estimate(self) -> float | None:
         return None if self.loading else self._estimator.next_due
 
+    def _queues(self) -> Mapping[QueueKey, Queue]:
+        if self._has_jobs:
+            return self._gates.queues
+        # Their bars can be shown long before their jobs can be counted.
+        return {key: replace(queue, jobs=QueueJobs()) for key, queue in self._gates.queues.items()}
+
     def picture(self, now: float, notice: str = "") -> Picture:
         store = self.store
-        if self._using is None:
-            self._using = {(m.meta.namespace, m.meta.name): m.using for m in store.all(POD_METRICS)}
-        return Picture(
+        picture = Picture(
             origin=self.origin,
             time=now,
             revision=self._revision,
             has_jobs=self._has_jobs,
             jobs=dict(self.views),
-            queues=self._queues,
+            queues=self._queues(),
             estimates=self.estimates,
-            nodes=self._nodes,
-            pools={name: labels for system in self.systems for name, labels in system.pools(store).items()},
+            nodes=self._gates.nodes,
+            pools={name: pool for system in self.systems for name, pool in system.pools(store).items()},
             autoscaled=has_autoscaler(store),
-            using=self._using,
             states=dict(store.states),
             counts={kind: len(store.all(kind)) for kind in store.kinds},
-            malformed=sorted(
-                f"{kind.name} {'/'.join(filter(None, key))}: {why}" for (kind, key), why in store.malformed.items()
-            ),
-            titles={system.name: system.title for system in self.systems},
-            history=self.history.queues(),
-            activity=self.history.activity(),
-            timelines=self.history.timelines(),
+            malformed=store.describe_malformed(),
+            wording={system.name: system.wording for system in self.systems},
             notice=notice,
         )
+        for subscriber in self.subscribers:
+            picture = subscriber.added_to(picture)
+        return picture
 
     def snapshot(self, now: float) -> Picture:
         """The whole picture at once, estimates included."""
@@ -349,9 +279,6 @@ class Monitor:
         return self.picture(now)
 
 
-def _reach(state: KindState) -> tuple[object, ...]:
+def _what_is_known(state: KindState) -> tuple[object, ...]:
+    """The part of a kind's state that verdicts depend on."""
     return state.has_data, state.none_in_file, state.namespaces, state.phase == "absent", state.phase == "loading"
-
-
-def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
-    return [uid for uid, value in new.items() if old.get(uid) != value] + [uid for uid in old if uid not in new]

@@ -6,11 +6,13 @@ from typing import Any, Literal, NamedTuple
 
 from ktop.kube.event import EVENTS
 from ktop.kube.kind import Kind, KindState
-from ktop.kube.meta import Labels, Record
+from ktop.kube.meta import Record
 from ktop.kube.quantity import Amounts
 from ktop.model.findings import NEEDS_A_PERSON, Finding
 from ktop.model.job import Family, Job
+from ktop.model.placement import NodePool
 from ktop.model.queues import NodeRoom, Queue, QueueKey
+from ktop.model.wording import Wording
 
 Happening = Literal["submitted", "refused", "admitted", "started", "trouble", "evicted", "preempted", "succeeded",
                     "failed", "stuck", "blocked", "never", "deleted"]  # fmt: skip
@@ -89,22 +91,22 @@ class Picture:
     origin: Origin
     time: float = 0
     revision: int = 0
-    """Changes when a job's standing or a queue changes, but not for every change to a pod."""
+    """Changes when a job's state or verdict or a queue changes, but not for every change to a pod."""
     has_jobs: bool = False
     """False until enough has loaded to tell what the jobs are."""
     jobs: Mapping[str, JobView] = field(default_factory=dict)
     queues: Mapping[QueueKey, Queue] = field(default_factory=dict)
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
     nodes: Sequence[NodeRoom] = ()
-    pools: Mapping[str, Labels] = field(default_factory=dict)
+    pools: Mapping[str, NodePool] = field(default_factory=dict)
     autoscaled: bool = False
     using: Mapping[tuple[str, str], Amounts] = field(default_factory=dict)
     """By pod namespace and name."""
     states: Mapping[Kind[Any], KindState] = field(default_factory=dict)
     counts: Mapping[Kind[Any], int] = field(default_factory=dict)
     malformed: Sequence[str] = ()
-    titles: Mapping[str, str] = field(default_factory=dict)
-    """Of the systems, by name."""
+    wording: Mapping[str, Wording] = field(default_factory=dict)
+    """Of the systems, by name, from the outermost in."""
     history: Mapping[QueueKey, QueueHistory] = field(default_factory=dict)
     activity: Sequence[Activity] = ()
     timelines: Mapping[str, tuple[Activity, ...]] = field(default_factory=dict)
@@ -114,7 +116,7 @@ class Picture:
         return [kind for kind, state in self.states.items() if state.phase == phase and kind.access == "watch"]
 
     def nodes_of(self, pool: str) -> list[NodeRoom]:
-        return [room for room in self.nodes if self.pools[pool].items() <= room.node.meta.labels.items()]
+        return [room for room in self.nodes if self.pools[pool].contains(room.node)]
 
     def reads_jobs(self, namespace: str) -> bool:
         """In that namespace, or with none given, in any."""

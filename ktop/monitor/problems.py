@@ -8,6 +8,7 @@ from ktop.kube.quantity import add_to, extended_total, is_extended, total
 from ktop.kube.shape import requests_of
 from ktop.model.findings import NEEDS_A_PERSON
 from ktop.model.queues import QueueKey
+from ktop.model.reasons import MissingReference, NoNode, QueueMissing
 from ktop.monitor.picture import JobView, Picture
 
 ProblemKind = Literal["never", "blocked", "queue", "stalled", "stuck", "trouble", "outage", "overpromised"]
@@ -62,23 +63,23 @@ def _classify(picture: Picture, root: JobView) -> tuple[Hashable, Problem, list[
     job, finding = root.job, root.finding
     if not finding or finding.verdict not in NEEDS_A_PERSON or job.trouble:
         return ("trouble", job.family, job.trouble), Problem("trouble", queue=root.queue), [root]
-    if finding.missing:
-        return ("missing", finding.missing), Problem("blocked", queue=root.queue), [root]
+    if isinstance(finding.reason, MissingReference):
+        return ("missing", finding.reason), Problem("blocked", queue=root.queue), [root]
     if finding.cause == "stalled":
-        return ("stalled", finding.gate), Problem("stalled", queue=root.queue, subject=finding.gate or ""), []
+        return ("stalled", finding.system), Problem("stalled", queue=root.queue, subject=finding.system or ""), []
     if finding.cause.startswith("queue-"):
-        where = job.namespace if finding.cause == "queue-missing" and not finding.detail else ""
+        where = job.namespace if isinstance(finding.reason, QueueMissing) and not finding.reason.named_by else ""
         return (
-            ("queue", finding.gate, where, finding.subject),
-            Problem("queue", queue=root.queue, subject=finding.subject),
+            ("queue", finding.system, where, finding.queue),
+            Problem("queue", queue=root.queue, subject=finding.queue),
             [],
         )
-    if finding.nodes and finding.nodes.problem == "outage":
+    if isinstance(finding.reason, NoNode) and finding.reason.facts and finding.reason.facts.problem == "outage":
         return "outage", Problem("outage"), []
     if finding.verdict == "stuck":
         uids = [hold.uid for hold in finding.holders.staying] or finding.blockers
         services = [picture.jobs[uid] for uid in uids if uid in picture.jobs]
-        return ("stuck", finding.gate, root.queue), Problem("stuck", queue=root.queue), services
+        return ("stuck", finding.system, root.queue), Problem("stuck", queue=root.queue), services
     kind: ProblemKind = "never" if finding.verdict == "never" else "blocked"
     return (kind, job.family, finding.cause), Problem(kind, queue=root.queue), [root]
 

@@ -13,6 +13,7 @@ from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Origin, Picture
 from ktop.monitor.session import Session
 from ktop.monitor.setup import Setup
+from ktop.monitor.subscriber import Subscriber
 from ktop.sources.files import Files
 from ktop.sources.stream import Moment
 
@@ -32,12 +33,29 @@ def _origin(files: Files, label: str) -> Origin:
     return Origin("replay", label, header.namespace, header.me)
 
 
+class _Setbacks(Subscriber):
+    """Notices a failure, trouble or an eviction, which a later state of the job might no longer show."""
+
+    def __init__(self) -> None:
+        self.has_unseen = False
+
+    def on_job(self, old: Job | None, new: Job | None) -> None:
+        if not new:
+            return
+        has_failed = new.outcome == "failed" and not (old and old.outcome)
+        is_in_trouble = new.trouble and not (old and old.trouble)
+        was_evicted = new.eviction and not (old and old.eviction == new.eviction)
+        if has_failed or is_in_trouble or was_evicted:
+            self.has_unseen = True
+
+
 class FileSession(Session):
     def __init__(self, setup: Setup, files: Files, at: float | None = None, label: str = "") -> None:
         self._setup = setup
         self._files = files
         self._at = at
         self._origin = _origin(files, label or files.name)
+        self._setbacks = _Setbacks()
         super().__init__(self._new_monitor())
         self.start = files.timeline.start if files.timeline else 0
         self.end = math.inf if at is None else at
@@ -47,7 +65,6 @@ class FileSession(Session):
         self._clock = 0.0
         self._moments: Iterator[Moment] = files.moments()
         self._next: Moment | None = None
-        self._has_unseen_setback = False
         if at is not None:
             self._check_at(at)
 
@@ -64,17 +81,8 @@ class FileSession(Session):
 
     def _new_monitor(self) -> Monitor:
         monitor = Monitor(self._setup, self._origin)
-        monitor.on_job.append(self._note_setback)
+        monitor.subscribers.append(self._setbacks)
         return monitor
-
-    def _note_setback(self, old: Job | None, new: Job | None) -> None:
-        if not new:
-            return
-        has_failed = new.outcome == "failed" and not (old and old.outcome)
-        is_in_trouble = new.trouble and not (old and old.trouble)
-        was_evicted = new.eviction and not (old and old.eviction == new.eviction)
-        if has_failed or is_in_trouble or was_evicted:
-            self._has_unseen_setback = True
 
     @property
     def notice(self) -> str:
@@ -119,11 +127,11 @@ class FileSession(Session):
             monitor.assemble(self._clock)
             is_sample = self._clock - sampled >= seconds_between_samples
             # Until the first state after loading is judged, the feed takes nothing for news.
-            has_just_loaded = not monitor.history.is_watching and not monitor.loading
-            if is_sample or has_just_loaded or self._has_unseen_setback:
+            has_just_loaded = not monitor.is_complete and not monitor.loading
+            if is_sample or has_just_loaded or self._setbacks.has_unseen:
                 monitor.settle(self._clock)
                 monitor.is_dirty = True  # It has yet to be published.
-                self._has_unseen_setback = False
+                self._setbacks.has_unseen = False
                 sampled = self._clock
 
     def _snapshot(self) -> Picture:

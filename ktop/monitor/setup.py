@@ -4,16 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES
-from ktop.kube.event import EVENTS
+from ktop.kube.event import EVENTS, KUBERNETES_EVENTS
 from ktop.kube.kind import Kind
 from ktop.kube.metrics import POD_METRICS
-from ktop.kube.owners import OWNER_KINDS
+from ktop.kube.node import AUTOSCALER_STATUS, NAMESPACES, NODES
+from ktop.kube.owners import LAUNCHERS, OWNER_KINDS
 from ktop.kube.pod import PODS
 from ktop.model.people import UserRule
 from ktop.model.system import System
+from ktop.monitor.history import History
+from ktop.monitor.pod_metrics import PodUsage
+from ktop.monitor.subscriber import Subscriber
 from ktop.sources.decode import Decoder
 
-_CORE: tuple[Kind[Any], ...] = (
+# These are read whichever systems there are.
+_CORE_KINDS: tuple[Kind[Any], ...] = (
+    NAMESPACES,
+    NODES,
+    AUTOSCALER_STATUS,
     PODS,
     *OWNER_KINDS,
     EVENTS,
@@ -26,9 +34,18 @@ _CORE: tuple[Kind[Any], ...] = (
 
 class Setup:
     def __init__(self, systems: Sequence[System], users: UserRule) -> None:
-        """`systems` go from the outermost gate in."""
+        """`systems` go from the outermost in, which is the order in which a job meets them."""
         self.systems = systems
         self.users = users
-        self.kinds = (*(kind for system in systems for kind in system.kinds), *_CORE)
-        listed = frozenset().union(*(system.annotations for system in systems))
-        self.decoder = Decoder(self.kinds, lambda key: key in listed or users.reads(key))
+        self.kinds = tuple(dict.fromkeys([*(kind for system in systems for kind in system.kinds), *_CORE_KINDS]))
+        self.launchers = LAUNCHERS.union(*(system.launchers for system in systems))
+        annotations = {key for system in systems for key in system.annotations}
+        self.decoder = Decoder(
+            self.kinds,
+            keeps_annotation=lambda key: key in annotations or users.reads(key),
+            events=sum((system.events for system in systems), KUBERNETES_EVENTS),
+        )
+
+    def new_subscribers(self) -> list[Subscriber]:
+        """Those that every monitor starts with."""
+        return [History(), PodUsage()]

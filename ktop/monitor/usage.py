@@ -14,6 +14,7 @@ from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import JobView, Origin
 from ktop.monitor.setup import Setup
 from ktop.monitor.shelf import Shelf
+from ktop.monitor.subscriber import Subscriber
 from ktop.sources.stream import NOT_RECORDED, Change, Delete, Moment, Prune, Put
 from ktop.sources.timeline import Timeline
 
@@ -57,7 +58,7 @@ class _PodOnNode(NamedTuple):
     """How many seconds had been covered when it was last charged."""
 
 
-class _Ledger:
+class _Ledger(Subscriber):
     """Pods are charged as they change. Whose they are, and in which queue, comes from a look at the jobs."""
 
     def __init__(self, monitor: Monitor, since: float, until: float) -> None:
@@ -70,7 +71,7 @@ class _Ledger:
         self._on_nodes: dict[str, _PodOnNode] = {}
         self._clock = 0.0
         self._last_look = 0.0
-        monitor.tap = self._follow_pods
+        monitor.subscribers.append(self)
 
     def measure(self, moments: Iterable[Moment]) -> list[JobUsage]:
         for moment in moments:
@@ -91,7 +92,7 @@ class _Ledger:
             self.coverage.add(start, time, self._monitor.store.states[PODS], was_recorded=not after_gap)
         self._clock = time
 
-    def _follow_pods(self, change: Change, old: Stored | None) -> None:
+    def on_change(self, change: Change, old: Stored | None) -> None:
         if isinstance(old, Pod) and old.meta.uid in self._on_nodes:
             self._charge(old.meta.uid)
         if isinstance(change, Put) and isinstance(pod := change.record, Pod) and pod.node and pod.live:

@@ -23,7 +23,7 @@ def confirmation(
 ) -> tuple[str, list[Line]]:
     if queue:
         subject = f"{queue.key.kind} {queue.key.title}"
-        jobs = [job for uid in queue.line.jobs if (job := picture.jobs[uid].job).state != "finished"]
+        jobs = [job for uid in queue.jobs.uids if (job := picture.jobs[uid].job).state != "finished"]
     elif len(jobs) == 1:
         subject = f"{jobs[0].ref.kind} {jobs[0].namespace}/{jobs[0].name}"
     else:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ktop.kube.meta import rfc3339
 from ktop.kube.quantity import Amounts, as_number
-from ktop.model.findings import MAX_HOLDERS
+from ktop.model.holders import MAX_HOLDERS
 from ktop.model.job import Job
 from ktop.model.queues import Queue
 from ktop.monitor.picture import Estimate, JobView, Picture
@@ -50,8 +50,8 @@ def _queue(queue: Queue) -> Json:
         "parent": parent and parent.name,
         "parent_kind": parent and parent.kind,
         "state": queue.state or None,
-        "running": queue.line.running,
-        "waiting": queue.line.waiting,
+        "running": queue.jobs.running,
+        "waiting": queue.jobs.waiting,
         "resources": [
             {"resource": meter.resource, "flavor": meter.flavor}
             | {name: _number(getattr(meter, name)) for name in ("used", "quota", "ceiling", "available", "idle")}
@@ -79,7 +79,7 @@ def _failure(job: Job) -> Json | None:
 
 
 def job_entry(picture: Picture, view: JobView) -> Json:
-    job, finding, message = view.job, view.finding, message_of(view)
+    job, finding, message = view.job, view.finding, message_of(picture, view)
     estimate = picture.estimates.get(job.uid) if finding and finding.verdict == "starts" else None
     measured = (
         finding
@@ -94,7 +94,7 @@ def job_entry(picture: Picture, view: JobView) -> Json:
     )
     return identity(job) | {
         "family": job.family.name,
-        "system": view.queue.system if view.queue else job.tickets[0].system if job.tickets else None,
+        "system": view.queue.system if view.queue else job.admissions[0].system if job.admissions else None,
         "queue": view.queue and view.queue.name,
         "state": job.state,
         "since": stamp(job.since),
@@ -106,8 +106,8 @@ def job_entry(picture: Picture, view: JobView) -> Json:
         "requests": numbers(job.requests),
         "verdict": finding and finding.verdict,
         "cause": finding and finding.cause,
-        "cause_detail": "missing-reference" if finding and finding.missing else None,
-        "decided_by": finding and finding.gate,
+        "cause_detail": finding and finding.reason.cause_detail,
+        "decided_by": finding and finding.system,
         "evidence": finding and finding.evidence,
         "unchecked": list(view.unchecked),
         "position": view.position,

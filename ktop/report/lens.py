@@ -148,7 +148,7 @@ class Selection:
         if key is None:
             return list(self.shown.values())
         queue, shown = self.picture.queues.get(key), self.shown
-        return [shown[uid] for uid in queue.line.jobs if uid in shown] if queue else []
+        return [shown[uid] for uid in queue.jobs.uids if uid in shown] if queue else []
 
     def ordered(self, views: Iterable[JobView]) -> list[JobView]:
         ordered = sorted(views, key=SORTS[self.lens.sort], reverse=self.lens.reverse)
@@ -181,7 +181,7 @@ class Selection:
         wanted = {view.job.uid for view in self.in_scope if not lens.attention or view.needs_a_person}
         found: dict[QueueKey, Queue] = {}
         for key, queue in everything.items():
-            concerns = not wanted.isdisjoint(queue.line.jobs) or (not by_jobs and lens.namespace in ("", key.namespace))
+            concerns = not wanted.isdisjoint(queue.jobs.uids) or (not by_jobs and lens.namespace in ("", key.namespace))
             above = queue if concerns and lens.queue_text.lower() in key.title.lower() else None
             while above and above.key not in found:
                 found[above.key] = above
@@ -190,7 +190,7 @@ class Selection:
 
     @cached_property
     def queue_rows(self) -> list[QueueRow]:
-        queues, order = self.queues, list(self.picture.titles)
+        queues, order = self.queues, list(self.picture.wording)
         children: dict[QueueKey | None, list[Queue]] = {}
         for queue in sorted(
             queues.values(), key=lambda queue: (order.index(queue.key.system), queue.key.title, queue.key.kind)
@@ -204,7 +204,7 @@ class Selection:
         self, queue: Queue, children: dict[QueueKey | None, list[Queue]], stem: str, beneath: str
     ) -> Iterator[QueueRow]:
         below = children.get(queue.key, [])
-        starts_open = bool(self.lens.queue_text) or not all(child.is_entrance and not child.state for child in below)
+        starts_open = bool(self.lens.queue_text) or not all(child.is_local and not child.state for child in below)
         is_open = starts_open != (queue.key in self.lens.toggled)
         yield QueueRow(queue.key, stem, is_open if below and (is_open or starts_open) else None)
         for child in below if is_open else ():

@@ -58,7 +58,7 @@ def namespaces_in_focus(picture: Picture, key: QueueKey | None, row: Link | None
     """Those of the selected queue's jobs, and of the selected job or family."""
     namespaces = set()
     if key and (queue := picture.queues.get(key)):
-        namespaces = {picture.jobs[uid].job.namespace for uid in queue.line.jobs if uid in picture.jobs}
+        namespaces = {picture.jobs[uid].job.namespace for uid in queue.jobs.uids if uid in picture.jobs}
     if view := job_of(picture, row):
         namespaces.add(view.job.namespace)
     elif row and isinstance(row.id, Family):

@@ -4,15 +4,17 @@ from functools import lru_cache
 
 from ktop.kube.quantity import is_extended
 from ktop.kube.shape import requests_of
+from ktop.model.reasons import MissingReference, Stalled
 from ktop.monitor.picture import JobView, Picture
 from ktop.monitor.problems import Problem, find_problems
 from ktop.report import units
-from ktop.report.explanation import arithmetic, gate_title, remedy
+from ktop.report.explanation import arithmetic, remedy
 from ktop.report.filters import hidden_by_filters
 from ktop.report.health import why_blind
 from ktop.report.json_report import Json, envelope, hidden, identity, numbers
 from ktop.report.lens import Selection
 from ktop.report.mishaps import trouble_in_words
+from ktop.report.names import actor_of
 from ktop.report.sheet import Link, Page, Scene, Sheet
 
 HEALTHY = "No problems: nothing needs a person."
@@ -53,8 +55,8 @@ def _words(picture: Picture, problem: Problem, now: float) -> tuple[str, str, st
             fix = _NEVER_REMEDIES.get(finding.cause if finding else "", "")
             fix = f"Delete or suspend it to free the others. {fix}" if blocks or held else fix
             return f"{_who(culprits)} never fits{held}{blocks}", facts, f"{fix} {remedy(first[0])}".strip()
-        case "blocked" if finding and finding.missing:
-            missing = finding.missing
+        case "blocked" if finding and isinstance(finding.reason, MissingReference):
+            missing = finding.reason
             headline = f"{_who(culprits)} names the missing {missing.noun} {missing.name}"
             return f"{headline}{blocks}", facts, "Create it, or fix the name and resubmit."
         case "blocked":
@@ -85,10 +87,12 @@ def _words(picture: Picture, problem: Problem, now: float) -> tuple[str, str, st
             )
         case "stalled":
             fitting = [
-                view.finding.clear_since for view in affected if view.finding and view.finding.cause == "stalled"
+                view.finding.reason.clear_since
+                for view in affected
+                if view.finding and isinstance(view.finding.reason, Stalled)
             ]
-            gate, count = gate_title(picture, problem.subject or None), len(fitting)
-            verb = "admitted" if problem.subject not in ("nodes", "resourcequota", "") else "started"
+            gate, count = actor_of(picture, problem.subject or None), len(fitting)
+            verb = picture.wording[problem.subject].passed if problem.subject else "started"
             headline = (
                 f"nothing has been {verb} for {units.age(now - min(fitting, default=now))} "
                 f"although {units.counted(count, 'job')} fit{'s' * (count == 1)}"

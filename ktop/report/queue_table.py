@@ -107,10 +107,10 @@ def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
         name = shortened(row.key.title, max(6, columns[0].width - len(marker) - width_of(notes)))
         cells: list[Line] = [
             [(marker, "dim"), (name, ""), *notes],
-            _count(queue.line.running),
-            _count(queue.line.waiting),
+            _count(queue.jobs.running),
+            _count(queue.jobs.waiting),
         ]
-        cells += [[(units.age(now - queue.line.oldest), "")] if queue.line.oldest else []] if has_oldest else []
+        cells += [[(units.age(now - queue.jobs.oldest), "")] if queue.jobs.oldest else []] if has_oldest else []
         cells += [
             _gauge([m for m in queue.meters if units.column_of(m.resource) == r], each, text_width) for r in resources
         ]

@@ -2,7 +2,8 @@
 
 from ktop.monitor.picture import Estimate, JobView, Picture
 from ktop.report import units
-from ktop.report.outlook import name_of, when
+from ktop.report.names import name_of
+from ktop.report.outlook import when
 
 
 def basis_in_words(estimate: Estimate) -> str:

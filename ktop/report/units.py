@@ -131,3 +131,17 @@ def listed(names: Iterable[str], total: int | None = None) -> str:
     if total and total > len(shown):
         shown = [*shown, f"{total - len(shown):,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def rank(key: str) -> int:
+    return prominence(key)[0]
+
+
+def aside(text: str | None) -> str:
+    """In brackets after a space, or nothing if there is no text."""
+    return f" ({text})" if text else ""
+
+
+def sentences(*texts: str) -> str:
+    """Those that are not empty, as one paragraph."""
+    return " ".join(text for text in texts if text)

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 import msgspec
 
 from ktop.kube.errors import KtopError
+from ktop.kube.event import EVENTS, KUBERNETES_EVENTS, Event, EventFilter
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Object, Wire, read_meta
 from ktop.sources.stream import Delete, Put
@@ -117,7 +118,13 @@ def identify(raw: bytes | msgspec.Raw) -> Identity:
 
 
 class Decoder:
-    def __init__(self, kinds: Iterable[Kind[Any]], keeps_annotation: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        kinds: Iterable[Kind[Any]],
+        keeps_annotation: Callable[[str], bool],
+        events: EventFilter = KUBERNETES_EVENTS,
+    ) -> None:
+        self._events = events
         self.kinds = tuple(kinds)
         self.keeps_annotation = lru_cache(maxsize=1024)(keeps_annotation)
         self._by_name: defaultdict[tuple[str, str], list[Kind[Any]]] = defaultdict(list)
@@ -129,6 +136,9 @@ class Decoder:
             # Kubernetes serves the same Events under the core group.
             group = ""
         return self._by_name.get((group, name), ())
+
+    def field_selector(self, kind: Kind[Any]) -> str:
+        return self._events.field_selector if kind is EVENTS else kind.field_selector
 
     def page(self, kind: Kind[Any], body: bytes) -> "Page[Object] | Page[msgspec.Raw]":
         """If any object is malformed, all are left undecoded, so that `change` can read them one by one."""
@@ -149,4 +159,6 @@ class Decoder:
         except (ValueError, OverflowError, msgspec.ValidationError) as error:
             named = item.metadata if isinstance(item, Object) else identify(item)
             return Delete(kind, str(named.namespace), str(named.name), malformed=str(error))
+        if isinstance(record, Event) and not self._events.keeps(record):
+            record = None
         return Put(kind, record, wire) if record else Delete(kind, meta.namespace, meta.name)

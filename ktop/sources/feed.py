@@ -209,7 +209,7 @@ class Feed:
         query: dict[str, str | int] = {
             "limit": PAGE_SIZE,
             "continue": continue_token,
-            "fieldSelector": self._kind.field_selector,
+            "fieldSelector": self._decoder.field_selector(self._kind),
         }
         # What is shown as current must be marked stale at once, not after the wait.
         may_wait = self.state.phase != "synced"
@@ -234,7 +234,7 @@ class Feed:
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": length,
-            "fieldSelector": self._kind.field_selector,
+            "fieldSelector": self._decoder.field_selector(self._kind),
         }
         began = time.monotonic()
         silence = length + self._timing.watch_grace

@@ -11,12 +11,14 @@ T = TypeVar("T")
 
 
 def parse_config(text: str, wire: type[T]) -> T:
+    """Reads the first YAML document. An empty one gives the defaults, and a malformed one raises ValueError."""
     try:
-        return msgspec.convert(next(iter(load_yaml(text)), None) or {}, wire, strict=False)
+        document = next(iter(load_yaml(text)), None)
     except yaml.YAMLError:
         raise ValueError("the configuration is not valid YAML") from None
+    return msgspec.convert(document or {}, wire, strict=False)
 
 
 def trimmed_config(config: object) -> str:
-    """Only the fields in use, so that the rest never reaches a recording. JSON is YAML too."""
+    """Only the fields that ktop uses, so that the rest never reach a recording. It is JSON, which is also YAML."""
     return msgspec.json.encode(config).decode()

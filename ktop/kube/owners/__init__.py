@@ -13,18 +13,25 @@ _KUBEFLOW: dict[str, Any] = {
     "together": True,
     "suspend_field": ("spec", "runPolicy", "suspend"),
 }
+_REPLICATED: dict[str, Any] = {
+    "wire": builtin.Replicated,
+    "read": builtin.read_replicated,
+    "ends": False,
+    "retries_slowly": True,
+}
 _RAY: dict[str, Any] = {"role_labels": ("ray.io/group",), "together": True, "suspend_field": _SUSPEND}
 
 JOBS = owner_kind("batch", "Job", builtin.Job, builtin.read_job, suspend_field=_SUSPEND)
+REPLICA_SETS = owner_kind("apps", "ReplicaSet", short_names=("rs",), **_REPLICATED)
 
 # fmt: off
 OWNER_KINDS: tuple[OwnerKind, ...] = (
     JOBS,
     owner_kind("batch", "CronJob", builtin.CronJob, builtin.read_cron_job, access="manifest"),
-    owner_kind("apps", "Deployment", builtin.Replicated, builtin.read_replicated, ends=False, delegates=True),
-    owner_kind("apps", "ReplicaSet", builtin.Replicated, builtin.read_replicated, ends=False),
-    owner_kind("apps", "StatefulSet", builtin.Replicated, builtin.read_replicated, ends=False, creates_claims=True),
-    owner_kind("apps", "DaemonSet", builtin.Replicated, builtin.read_daemon_set, ends=False),
+    owner_kind("apps", "Deployment", short_names=("deploy",), delegates=True, **_REPLICATED),
+    REPLICA_SETS,
+    owner_kind("apps", "StatefulSet", short_names=("sts",), creates_claims=True, **_REPLICATED),
+    owner_kind("apps", "DaemonSet", builtin.Replicated, builtin.read_daemon_set, ends=False, short_names=("ds",)),
     owner_kind("jobset.x-k8s.io", "JobSet", operators.JobSet, operators.read_job_set,
                delegates=True, creates_claims=True, suspend_field=_SUSPEND),
     owner_kind("kubeflow.org", "PyTorchJob", **_KUBEFLOW),
@@ -38,10 +45,21 @@ OWNER_KINDS: tuple[OwnerKind, ...] = (
     owner_kind("ray.io", "RayJob", operators.RayJob, operators.read_ray_job, delegates=True, **_RAY),
     owner_kind("ray.io", "RayCluster", operators.RayCluster, operators.read_ray_cluster, ends=False, **_RAY),
     owner_kind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", operators.LeaderWorkerSet,
-               operators.read_leader_worker_set, ends=False, delegates=True, creates_claims=True),
-    owner_kind("argoproj.io", "Workflow", operators.Workflow, operators.read_workflow, suspend_field=_SUSPEND),
+               operators.read_leader_worker_set, ends=False, delegates=True, creates_claims=True,
+               short_names=("lws",)),
+    owner_kind("argoproj.io", "Workflow", operators.Workflow, operators.read_workflow,
+               suspend_field=_SUSPEND, short_names=("wf",)),
 )
 # fmt: on
 
-# Each child of these is a job of its own, and together they are a family.
-LAUNCHERS = frozenset({"CronJob", "CronWorkflow", "RayCronJob", "ScheduledSparkApplication", "ScaledJob", "Node"})
+# By group and kind. Each child of these is a job of its own, and together they are a family.
+LAUNCHERS = frozenset(
+    {
+        ("batch", "CronJob"),
+        ("argoproj.io", "CronWorkflow"),
+        ("ray.io", "RayCronJob"),
+        ("sparkoperator.k8s.io", "ScheduledSparkApplication"),
+        ("keda.sh", "ScaledJob"),
+        ("", "Node"),
+    }
+)

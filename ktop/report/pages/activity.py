@@ -27,16 +27,19 @@ _WORDS: dict[Happening, Span] = {
 _CHART_HEIGHT = 6
 
 
-def happening(activity: Activity) -> Line:
+def happening(activity: Activity, picture: Picture | None = None) -> Line:
     if activity.what == "preempted":
-        return [(preemption_in_words(activity.detail, activity.by), "warn")]
+        return [(preemption_in_words(picture, activity.detail, activity.by), "warn")]
     if activity.what == "refused":
         return [(f"refused: {'no node has room' if activity.detail == 'nodes' else 'short of quota'}", "dim")]
     return [_WORDS[activity.what], (f": {trouble_in_words(activity.detail)}" if activity.detail else "", "dim")]
 
 
-def news_in_words(news: Sequence[Activity], followed: Container[Hashable]) -> str:
-    told = (f"{a.name if a.uid in followed else f'family {a.family.name}'} {as_text(happening(a))}" for a in news[:3])
+def news_in_words(news: Sequence[Activity], followed: Container[Hashable], picture: Picture | None = None) -> str:
+    told = (
+        f"{a.name if a.uid in followed else f'family {a.family.name}'} {as_text(happening(a, picture))}"
+        for a in news[:3]
+    )
     return "; ".join(told) + f"; and {len(news) - 3} more" * (len(news) > 3)
 
 
@@ -56,7 +59,9 @@ def activity_page(scene: Scene) -> Sheet:
     def draw(index: int) -> Line:
         activity = feed[index]
         name = shortened(f"{activity.namespace}/{activity.name}", name_width)
-        return table_row(columns, [[(units.clock(activity.time, scene.now), "dim")], [(name, "")], happening(activity)])
+        return table_row(
+            columns, [[(units.clock(activity.time, scene.now), "dim")], [(name, "")], happening(activity, picture)]
+        )
 
     return Sheet("activity", [Link("job", activity.uid, activity.number) for activity in feed], draw, newest_first=True)
 

@@ -77,7 +77,7 @@ def address_behind(picture: Picture, link: Link) -> Address | None:
     for job in jobs_behind(picture, link)[:1]:
         if job.members.kind and job.members.owner:
             return address_of(job.members.kind, job.members.owner.meta)
-        if job.ref.kind == "PodGroup" and job.members.pods:
+        if job.ref.is_pod_group and job.members.pods:
             return address_of(PODS, job.members.pods[0].meta)
         return Address(job.ref.group, f"{job.ref.kind.lower()}s", job.namespace, job.name, job.uid)
     return None

@@ -5,7 +5,7 @@ from functools import partial
 
 from ktop.kube.requests import address_of
 from ktop.kube.shape import requests_of
-from ktop.model.findings import MAX_HOLDERS
+from ktop.model.holders import MAX_HOLDERS
 from ktop.model.job import Family, Job
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
@@ -13,7 +13,8 @@ from ktop.report.explanation import arithmetic, describe_hold, message_of, remed
 from ktop.report.job_table import fold_counts
 from ktop.report.lens import Fold
 from ktop.report.mishaps import preemption_in_words
-from ktop.report.outlook import name_of, outlook
+from ktop.report.names import name_of
+from ktop.report.outlook import outlook
 from ktop.report.pages.activity import happening
 from ktop.report.pages.pod import add_events, pod_columns, pod_row
 from ktop.report.real_use import reserved_and_used
@@ -27,10 +28,12 @@ def _preemption(picture: Picture, job: Job) -> str:
         return ""
     seen = next((a.by for a in reversed(picture.timelines.get(job.uid, ())) if a.by), "")
     owners = (
-        uid for uid, view in picture.jobs.items() if any(claim.meta.uid == eviction.by for claim in view.job.claims)
+        uid
+        for uid, view in picture.jobs.items()
+        if any(claim.meta.uid == eviction.by for claim in view.job.system_objects)
     )
     by = eviction.by if eviction.by in picture.jobs else next(owners, "") if eviction.by and not seen else ""
-    return preemption_in_words(eviction.text, name_of(picture, by, job) if by else seen)
+    return preemption_in_words(picture, eviction.text, name_of(picture, by, job) if by else seen)
 
 
 def _standing(picture: Picture, view: JobView, now: float) -> str:
@@ -55,7 +58,7 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
         page.say(" ".join(filter(None, [*arithmetic(picture, view, now), _standing(picture, view, now)])))
     page.say(" ".join(filter(None, [timing(picture, view, now), remedy(view)])), "accent")
     page.say(reserved_and_used(picture, job.members.pods))
-    if (message := message_of(view)) and not job.draft:
+    if (message := message_of(picture, view)) and not job.draft:
         page.paragraph(
             [(f"{message.author}, {units.age(now - message.time)} ago: ", "dim"), (message.text[:2000], "dim")]
         )
@@ -135,16 +138,16 @@ def headline(scene: Scene, view: JobView) -> Line:
 def _timeline(picture: Picture, job: Job) -> Iterator[tuple[float, Line]]:
     """What was seen to happen, and for the time before ktop looked, what the objects tell."""
     seen = picture.timelines.get(job.uid, ())
-    yield from ((activity.time, happening(activity)) for activity in seen)
+    yield from ((activity.time, happening(activity, picture)) for activity in seen)
     eviction = job.eviction
     told = [
         ("submitted", job.created, "submitted"),
         (
             "refused",
-            next((m.time for m in (job.refusal, job.unschedulable, *(t.message for t in job.tickets)) if m), 0),
+            next((m.time for m in (job.refusal, job.unschedulable, *(t.message for t in job.admissions)) if m), 0),
             "refused",
         ),
-        ("admitted", max((ticket.admitted for ticket in job.tickets), default=0), "admitted"),
+        ("admitted", max((admission.admitted for admission in job.admissions), default=0), "admitted"),
         ("started", job.started, "started"),
         (job.outcome, job.finished, job.outcome or ""),
         *(
@@ -179,7 +182,7 @@ def job_page(scene: Scene, uid: str) -> Sheet | None:
     page.heading("Timeline")
     for time, line in sorted(_timeline(scene.picture, job), key=lambda entry: int(entry[0])):
         page.paragraph([(f"{units.clock(time, now)}  ", "dim"), *line], indent=10)
-    if conditions := [condition for ticket in job.tickets for condition in ticket.conditions]:
+    if conditions := [condition for admission in job.admissions for condition in admission.conditions]:
         page.heading("Conditions and admission checks")
         for c in conditions:
             page.paragraph(
@@ -197,9 +200,11 @@ def job_page(scene: Scene, uid: str) -> Sheet | None:
 def _add_pod_sets(page: Page, job: Job) -> None:
     if not job.pod_sets:
         return
-    gang = sum(part.minimum for part in job.parts)
+    gang = sum(part.minimum for part in job.replicas)
     progress = (
-        f"gang: {min(gang, sum(part.placed for part in job.parts))} of {gang} placed" if job.together and gang else ""
+        f"gang: {min(gang, sum(part.placed for part in job.replicas))} of {gang} placed"
+        if job.together and gang
+        else ""
     )
     done = f"{job.progress[0]} of {job.progress[1]} completions" if job.progress else ""
     page.heading(" · ".join(filter(None, ["Pod sets", progress, done])))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from ktop.kube.quantity import Amounts, beyond, total
-from ktop.kube.shape import Batch, requests_of
+from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.queues import Meter, NodeRoom
 from ktop.monitor.picture import Picture
 from ktop.report import charts, units
-from ktop.report.outlook import name_of
+from ktop.report.names import name_of
 from ktop.report.sheet import Link, Page, Scene, Sheet, notice
 from ktop.report.text import Column, Line, joined, shortened, styled, table_header, table_row
 
@@ -128,7 +128,8 @@ def node_page(scene: Scene, name: str) -> Sheet | None:
     here = {
         uid: pods
         for uid, view in picture.jobs.items()
-        if view.job.live and (pods := [Batch(p.shape, 1) for p in view.job.members.pods if p.node == name and p.live])
+        if view.job.live
+        and (pods := [PodBatch(p.shape, 1) for p in view.job.members.pods if p.node == name and p.live])
     }
     if here:
         page.heading("Jobs here")

@@ -8,7 +8,8 @@ from ktop.model.job import Job
 from ktop.model.queues import Meter, Queue, QueueKey
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import charts, units
-from ktop.report.outlook import name_of, outlook
+from ktop.report.names import name_of
+from ktop.report.outlook import outlook
 from ktop.report.pages.activity import waits_in_words
 from ktop.report.real_use import pods_of, reserved_and_used
 from ktop.report.sheet import Link, Page, Scene, Sheet
@@ -17,9 +18,9 @@ from ktop.report.text import Line, joined
 
 def _holding(view: JobView) -> Amounts:
     job = view.job
-    if job.state == "finished" or (job.state == "waiting" and (job.queued or not job.tickets) and not view.idle):
+    if job.state == "finished" or (job.state == "waiting" and (job.queued or not job.admissions) and not view.idle):
         return {}
-    return job.requests if job.state == "waiting" and job.tickets else requests_of(job.live) or job.requests
+    return job.requests if job.state == "waiting" and job.admissions else requests_of(job.live) or job.requests
 
 
 def _weight(amounts: Amounts) -> tuple[int, int]:
@@ -81,7 +82,7 @@ def _add_meters(page: Page, queue: Queue) -> None:
 
 
 def _members(picture: Picture, queue: Queue) -> list[JobView]:
-    return [picture.jobs[uid] for uid in queue.line.jobs if uid in picture.jobs]
+    return [picture.jobs[uid] for uid in queue.jobs.uids if uid in picture.jobs]
 
 
 def overview(scene: Scene) -> Sheet:
@@ -111,10 +112,10 @@ def queue_summary(scene: Scene, key: QueueKey) -> Sheet | None:
 
 def _add_lending(page: Page, picture: Picture, queue: Queue) -> None:
     """A pool does not record who has whose, so both sides are listed for each resource that is borrowed."""
-    has_children = any(other.parent == queue.key and not other.is_entrance for other in picture.queues.values())
+    has_children = any(other.parent == queue.key and not other.is_local for other in picture.queues.values())
     pool = queue.key if has_children else queue.parent
     members = sorted(
-        (q for q in picture.queues.values() if pool and q.parent == pool and not q.is_entrance), key=lambda q: q.key
+        (q for q in picture.queues.values() if pool and q.parent == pool and not q.is_local), key=lambda q: q.key
     )
     borrowed = {(m.resource, m.flavor) for q in members for m in q.meters if charts.borrowing(m)}
     if pool and borrowed:
@@ -145,7 +146,7 @@ def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
         return overview(scene)
     if not (queue := picture.queues.get(key)):
         return None
-    page, views, line = Page(scene.width), _members(picture, queue), queue.line
+    page, views, line = Page(scene.width), _members(picture, queue), queue.jobs
     facts = [
         queue.parent and f"in {queue.parent.title}",
         queue.state,

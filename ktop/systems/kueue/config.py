@@ -5,8 +5,9 @@ from msgspec import field
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Object, Record, Wire
 from ktop.kube.quantity import Amounts, Written, parse_amounts
+from ktop.model.store import Store
 from ktop.systems.config_map import parse_config, trimmed_config
-from ktop.systems.kueue.objects import GROUP
+from ktop.systems.kueue.names import GROUP
 
 
 class Transformation(Wire):
@@ -48,34 +49,66 @@ class ConfigMapObject(Object):
     data: ConfigData = field(default_factory=ConfigData)
 
 
+class ResourceTransformation(Record):
+    """Charges a request for one resource as amounts of others."""
+
+    input: str
+    multiply_by: str
+    replaces_input: bool
+    outputs: Amounts
+    """For each unit of the input."""
+
+
 class Config(Record):
     meta: Meta
-    excluded: tuple[str, ...] = ()
-    transformations: tuple[tuple[Transformation, Amounts], ...] = ()
+    excluded_prefixes: tuple[str, ...] = ()
+    transformations: tuple[ResourceTransformation, ...] = ()
     ignores_undeclared: bool = False
+    """A Workload may ask for resources that its ClusterQueue does not cover."""
     fair_sharing: bool = False
     requeues_by_creation: bool = False
+    """A Workload whose pods were not ready in time keeps its old place in line."""
 
 
-DEFAULT_CONFIG = Config(Meta("", "", ""))
+_DEFAULT_CONFIG = Config(Meta(namespace="", name="", uid=""))
+
+
+def config_in(store: Store) -> Config:
+    return next(iter(store.all(CONFIGS)), _DEFAULT_CONFIG)
+
+
+def _read_transformation(wire: Transformation) -> ResourceTransformation:
+    return ResourceTransformation(
+        input=wire.input,
+        multiply_by=wire.multiply_by,
+        replaces_input=wire.strategy == "Replace",
+        outputs=parse_amounts(wire.outputs),
+    )
 
 
 def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
     if not wire.data.text:
         return None
     config = parse_config(wire.data.text, Configuration)
+    # The wire object is what gets recorded, and a recording should hold only the settings that ktop reads.
     wire.data.text = trimmed_config(config)
     return Config(
-        meta,
-        config.resources.exclude_resource_prefixes,
-        tuple((rule, parse_amounts(rule.outputs)) for rule in config.resources.transformations),
-        config.resources.quota_check_strategy == "IgnoreUndeclared",
-        bool(config.fair_sharing and config.fair_sharing.enable),
-        config.wait_for_pods_ready.requeuing_strategy.timestamp == "Creation",
+        meta=meta,
+        excluded_prefixes=config.resources.exclude_resource_prefixes,
+        transformations=tuple(_read_transformation(each) for each in config.resources.transformations),
+        ignores_undeclared=config.resources.quota_check_strategy == "IgnoreUndeclared",
+        fair_sharing=bool(config.fair_sharing and config.fair_sharing.enable),
+        requeues_by_creation=config.wait_for_pods_ready.requeuing_strategy.timestamp == "Creation",
     )
 
 
 CONFIGS = Kind(
-    "", "ConfigMap", "configmaps", ConfigMapObject, _read_config, home="kueue-system", only_with=GROUP,
+    group="",
+    name="ConfigMap",
+    plural="configmaps",
+    wire=ConfigMapObject,
+    read=_read_config,
+    home="kueue-system",
+    only_with=GROUP,
     gives="Kueue's configuration (without it, the default is assumed)",
-)  # fmt: skip
+)

@@ -1,171 +1,166 @@
-"""What a workload asks of one ClusterQueue, and which flavors could give it."""
+"""What a Workload asks of one ClusterQueue, and which flavors could give it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from ktop.kube.admission import LIMIT_RANGES, RUNTIME_CLASSES, Violation, violations, with_defaults
 from ktop.kube.meta import Record
+from ktop.kube.node import NAMESPACES
 from ktop.kube.quantity import MILLI, ONE, Amounts, add_to, round_up
-from ktop.kube.selectors import matches_all, untolerated
-from ktop.kube.shape import Placement
-from ktop.model.findings import Short
+from ktop.kube.selectors import matches_all
+from ktop.kube.shape import Shape
+from ktop.model.placement import Mismatch
 from ktop.model.store import Store
+from ktop.model.wording import Phrase
+from ktop.systems.kueue import wording
 from ktop.systems.kueue.config import Config
-from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, Flavor, Slot
-from ktop.systems.kueue.workload import PodGroup
+from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, FlavorAmounts, FlavorResource, ResourceGroup
+from ktop.systems.kueue.workload import WorkloadPodSet
 
-Need = dict[Slot, int]
-_SEARCH_LIMIT = 20_000
+# Partial admission shrinks every pod set by the same fraction of the pods that it can do without.
+FULL_SIZE = 0.0
+MINIMUM_SIZE = 1.0
 
 
-class Choice(Record):
-    """One pod set's share of one resource group. All of it must come from a single flavor."""
+class GroupRequest(Record):
+    """What one pod set asks of one resource group. All of it must come from a single flavor."""
 
-    each: Amounts
+    resources: tuple[str, ...]
+    per_pod: Mapping[str, FlavorAmounts]
+    """One pod's usage in each eligible flavor, in the ClusterQueue's order."""
     count: int
-    least: int
-    flavors: tuple[str, ...]
+    min_count: int
 
-    def pods(self, shrink: float) -> int:
-        return self.count - int((self.count - self.least) * shrink)
-
-    def on(self, flavor: str, shrink: float, taken: Need) -> Need:
-        """What this and the earlier pod sets would need of the flavor."""
-        pods = self.pods(shrink)
-        return {(flavor, r): amount * pods + taken.get((flavor, r), 0) for r, amount in self.each.items()}
+    def options(self, shrink: float, earlier: FlavorAmounts) -> list[FlavorAmounts]:
+        """For each eligible flavor, what this and the earlier pod sets together would use of it."""
+        pods = self.count - int((self.count - self.min_count) * shrink)
+        return [
+            {key: amount * pods + earlier.get(key, 0) for key, amount in one_pod.items()}
+            for one_pod in self.per_pod.values()
+        ]
 
 
 @dataclass(eq=False)
 class Demand:
-    """Shared by the workloads of a queue that ask the same."""
+    """The Workloads of a queue that ask the same share one of these, so that they can be judged together."""
 
-    choices: tuple[Choice, ...] = ()
-    uncovered: str = ""
-    no_flavor: str = ""
+    namespace_matches: bool | None
+    """None if the queue's selector needs labels that ktop cannot read."""
+    requests: list[GroupRequest] = field(default_factory=list)
+    uncovered_resource: str = ""
+    ruled_out_flavors: tuple[tuple[str, Mismatch | None], ...] = ()
+    """The flavors of a resource group in which none is eligible."""
     violation: Violation | None = None
-    foreign: bool = False
-    """The queue does not admit its namespace."""
-    doubt: str = ""
-    """What could not be read, and might make it ask less than it seems to."""
-    unmodelled: str = ""
+    depends_on_limit_ranges: bool = False
+    """The LimitRanges cannot be read, and might make it ask less than it seems to."""
+    unmodelled: Phrase | None = None
 
     @property
-    def is_impossible(self) -> bool:
-        return bool(self.uncovered or self.no_flavor or self.violation or self.foreign)
+    def is_namespace_excluded(self) -> bool:
+        return self.namespace_matches is False
 
     @property
-    def can_shrink(self) -> int:
-        return max((choice.count - choice.least for choice in self.choices), default=0)
+    def is_inadmissible(self) -> bool:
+        """Whether Kueue refuses it however much quota there is."""
+        return bool(self.uncovered_resource or self.ruled_out_flavors or self.violation or self.is_namespace_excluded)
+
+    @property
+    def optional_pods(self) -> int:
+        """The most pods that any one of its pod sets can do without."""
+        return max((request.count - request.min_count for request in self.requests), default=0)
 
 
-def _per_pod(requests: Amounts, config: Config) -> dict[str, int]:
-    kept = {r: amount for r, amount in requests.items() if not r.startswith(config.excluded)}
-    result = dict(kept)
-    for rule, outputs in config.transformations:
-        if amount := kept.get(rule.input, 0) * kept.get(rule.multiply_by, ONE) // ONE:
-            result[rule.input] += (0 if rule.strategy == "Replace" else amount) - kept[rule.input]
-            add_to(result, {name: factor * amount // ONE for name, factor in outputs.items()})
-    return {r: round_up(amount, MILLI if r == "cpu" else ONE) for r, amount in result.items()}
-
-
-def _rules_out(flavor: Flavor, placement: Placement, keys: set[str]) -> str:
-    if taint := untolerated(flavor.taints, placement.tolerations + flavor.tolerations):
-        return f"taint {taint}"
-    for requirement in placement.selector:
-        if requirement.key in keys and not requirement.matches(flavor.labels):
-            return f"node selector {requirement}"
-    terms = [[r for r in term.match_expressions if r.key in keys] for term in placement.terms or ()]
-    if terms and not any(matches_all(term, flavor.labels) for term in terms):
-        return f"node affinity {terms[0][0]}"
-    return ""
-
-
-def demand_of(store: Store, config: Config, queue: ClusterQueue, namespace: str, sets: Sequence[PodGroup]) -> Demand:
-    demand, choices = Demand(), []
-    ranges = store.find(LIMIT_RANGES, "namespace", namespace)
-    covered = {resource for group in queue.groups for resource in group.resources}
-    for pods in (pods for pods in sets if pods.count):
-        shape = with_defaults(pods.shape, ranges, limits_first=False)
-        if not shape.overhead and (runtime := store.get(RUNTIME_CLASSES, shape.runtime_class)):
-            shape = shape.changed(overhead=runtime.overhead)
-        demand.violation = demand.violation or next(violations(shape, ranges), None)
-        each = _per_pod(shape.requests, config) if pods.reported is None else dict(pods.reported)
-        each = {resource: amount for resource, amount in each.items() if amount} | (
-            {"pods": ONE} if "pods" in covered else {}
-        )
-        if pods.reported is None and shape is not pods.shape and not store.knows(LIMIT_RANGES, namespace):
-            demand.doubt = "LimitRanges"
-        if not config.ignores_undeclared:
-            demand.uncovered = demand.uncovered or next((r for r in each if r not in covered), "")
+def demand_of(
+    store: Store, config: Config, queue: ClusterQueue, namespace: str, pod_sets: Iterable[WorkloadPodSet]
+) -> Demand:
+    demand = Demand(namespace_matches=_namespace_matches(store, queue, namespace))
+    limit_ranges = store.find(LIMIT_RANGES, "namespace", namespace)
+    covered = {resource for group in queue.resource_groups for resource in group.resources}
+    for pod_set in pod_sets:
+        if not pod_set.count:
+            continue
+        shape = _with_overhead(store, with_defaults(pod_set.shape, limit_ranges, limits_first=False))
+        demand.violation = demand.violation or next(violations(shape, limit_ranges), None)
+        is_estimated = pod_set.reported_requests is None and shape is not pod_set.shape
+        if is_estimated and not store.knows(LIMIT_RANGES, namespace):
+            demand.depends_on_limit_ranges = True
         if shape.uses_dra:
-            demand.unmodelled = "dynamic resource allocation"
-        for group in queue.groups:
-            if share := {resource: each[resource] for resource in group.resources if resource in each}:
-                flavors = {name: store.get(FLAVORS, name) for name in group.flavors}
-                reasons = {
-                    name: _rules_out(f, shape.placement, set(f.labels)) if f else "" for name, f in flavors.items()
-                }
-                eligible = tuple(name for name, reason in reasons.items() if not reason)
-                if not eligible:
-                    demand.no_flavor = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
-                if pods.needs_topology:
-                    demand.unmodelled = "topology-aware placement"
-                choices.append(Choice(share, pods.count, pods.least, eligible))
-    demand.choices = tuple(choices)
+            demand.unmodelled = wording.DYNAMIC_RESOURCES
+
+        per_pod = _charged_per_pod(pod_set, shape, config)
+        if "pods" in covered:
+            per_pod["pods"] = ONE
+        if not config.ignores_undeclared and not demand.uncovered_resource:
+            demand.uncovered_resource = next((resource for resource in per_pod if resource not in covered), "")
+        for group in queue.resource_groups:
+            if amounts := {resource: per_pod[resource] for resource in group.resources if resource in per_pod}:
+                _add_request(demand, pod_set, amounts, _flavor_mismatches(store, group, shape))
     return demand
 
 
-def lacking(demand: Demand, room: Callable[[Slot], int], shrink: float = 1) -> tuple[Short, ...]:
-    """What is short in every eligible flavor; nothing if each pod set finds one. Flavors are taken greedily."""
-    short: dict[Slot, Short] = {}
-    taken: Need = {}
-    fits = True
-    for choice in demand.choices:
-        options = [choice.on(flavor, shrink, taken) for flavor in choice.flavors]
-        fitting = []
-        for need in options:
-            over = {slot: Short(slot[1], slot[0], n - room(slot), n) for slot, n in need.items() if n > room(slot)}
-            short |= over
-            if not over:
-                fitting.append(need)
-        fits = fits and bool(fitting)
-        taken |= next(iter(fitting or options), {})
-    return () if fits else tuple(short.values())
+def _add_request(
+    demand: Demand, pod_set: WorkloadPodSet, amounts: Amounts, mismatches: Mapping[str, Mismatch | None]
+) -> None:
+    per_pod = {
+        flavor: {FlavorResource(flavor, resource): amount for resource, amount in amounts.items()}
+        for flavor, mismatch in mismatches.items()
+        if mismatch is None
+    }
+    if not per_pod:
+        demand.ruled_out_flavors = tuple(mismatches.items())
+    if pod_set.needs_topology:
+        demand.unmodelled = wording.TOPOLOGY
+    request = GroupRequest(resources=tuple(amounts), per_pod=per_pod, count=pod_set.count, min_count=pod_set.min_count)
+    demand.requests.append(request)
 
 
-def _fitting(choice: Choice, ceiling: Callable[[Slot], int], taken: Need) -> list[Need]:
-    needs = (choice.on(flavor, 1, taken) for flavor in choice.flavors)
-    return [need for need in needs if all(amount <= ceiling(slot) for slot, amount in need.items())]
+def _flavor_mismatches(store: Store, group: ResourceGroup, shape: Shape) -> dict[str, Mismatch | None]:
+    """A flavor that does not exist or cannot be read rules nothing out."""
+    mismatches = {}
+    for name in group.flavors:
+        flavor = store.get(FLAVORS, name)
+        mismatches[name] = flavor.pool.mismatch(shape.constraints) if flavor else None
+    return mismatches
 
 
-def could_ever_fit(demand: Demand, ceiling: Callable[[Slot], int]) -> bool:
-    """Tries every combination: under load, Kueue's greedy choice may land on one that it misses when idle."""
-    choices = demand.choices
-    if not all(_fitting(choice, ceiling, {}) for choice in choices):
+def _namespace_matches(store: Store, queue: ClusterQueue, name: str) -> bool | None:
+    selector = queue.namespace_selector
+    if selector is None:
         return False
-    untried: list[tuple[int, Need]] = [(0, {})]
-    for _ in range(_SEARCH_LIMIT if len(choices) > 1 else 0):
-        if not untried:
-            return False
-        index, taken = untried.pop()
-        if index == len(choices):
-            break
-        untried += [(index + 1, taken | need) for need in _fitting(choices[index], ceiling, taken)]
-    return True  # a search that gives up has proved nothing
+    # Every namespace has this label, so a selector that uses no other needs no right to read namespaces.
+    labels = {"kubernetes.io/metadata.name": name}
+    if namespace := store.get(NAMESPACES, name):
+        labels.update(namespace.meta.labels)
+    elif any(requirement.key not in labels for requirement in selector):
+        return None
+    return matches_all(selector, labels)
 
 
-def fewer_pods(demand: Demand, room: Callable[[Slot], int]) -> tuple[int, int] | None:
-    """For a job of one pod set: how many of its pods would fit, and of how many."""
-    if len({(choice.count, choice.least) for choice in demand.choices}) != 1:
-        return None
-    covered = [resource for choice in demand.choices for resource in choice.each]
-    if len(covered) != len(set(covered)):
-        return None
-    pods = min(
-        max(
-            (min(room((flavor, r)) // amount for r, amount in choice.each.items()) for flavor in choice.flavors),
-            default=0,
-        )
-        for choice in demand.choices
-    )
-    return (pods, demand.choices[0].count) if 0 < pods < demand.choices[0].least else None
+def _with_overhead(store: Store, shape: Shape) -> Shape:
+    runtime_class = store.get(RUNTIME_CLASSES, shape.runtime_class)
+    if runtime_class and not shape.overhead:
+        return shape.changed(overhead=runtime_class.overhead)
+    return shape
+
+
+def _charged_per_pod(pod_set: WorkloadPodSet, shape: Shape, config: Config) -> dict[str, int]:
+    if pod_set.reported_requests is None:
+        charged = _transformed(shape.requests, config)
+    else:
+        charged = dict(pod_set.reported_requests)
+    return {resource: amount for resource, amount in charged.items() if amount}
+
+
+def _transformed(requests: Amounts, config: Config) -> dict[str, int]:
+    """Applies the configuration's exclusions and transformations, and rounds as Kueue does."""
+    included = {name: amount for name, amount in requests.items() if not name.startswith(config.excluded_prefixes)}
+    charged = dict(included)
+    for rule in config.transformations:
+        amount = included.get(rule.input, 0) * included.get(rule.multiply_by, ONE) // ONE
+        if not amount:
+            continue
+        charged[rule.input] -= included[rule.input]
+        if not rule.replaces_input:
+            charged[rule.input] += amount
+        add_to(charged, {name: factor * amount // ONE for name, factor in rule.outputs.items()})
+    return {name: round_up(amount, MILLI if name == "cpu" else ONE) for name, amount in charged.items()}

@@ -1,19 +1,21 @@
-"""Kueue's refusals, of every version, in ktop's terms."""
+"""Parses the messages with which Kueue, in any version, refuses a Workload."""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from ktop.kube.meta import Record
 from ktop.kube.quantity import parse_quantity
-from ktop.model.findings import Cause, Short
+from ktop.model.reasons import Cause, Shortage
+from ktop.systems.kueue.objects import FlavorResource
 
 _NAME = r"[\w./-]{1,320}"
 _WHERE = rf"(?P<resource>{_NAME}) in flavor (?P<flavor>[\w.-]{{0,253}}\w)"
 _AMOUNT = r"[\w.+-]{1,60}"
 _SHORT = re.compile(rf"insufficient unused quota (?:in cohort )?for {_WHERE}, (?P<amount>{_AMOUNT}) more needed")
-_AT_LIMIT = re.compile(rf"borrowing limit for {_WHERE} exceeded")
-_TOO_BIG = re.compile(
+_AT_BORROWING_LIMIT = re.compile(rf"borrowing limit for {_WHERE} exceeded")
+_OVER_CAPACITY = re.compile(
     rf"insufficient quota for {_WHERE}(?: in ClusterQueue"
     rf"|, request > maximum capacity \((?P<asked>{_AMOUNT}) > (?P<most>{_AMOUNT})\)"
     rf"|, previously considered podsets requests \({_AMOUNT}\) \+ current podset request \((?P<own>{_AMOUNT})\)"
@@ -22,10 +24,11 @@ _TOO_BIG = re.compile(
 _INELIGIBLE = re.compile(
     r"untolerated taint .{0,700}? in flavor ([\w.-]*\w)|flavor ([\w.-]{1,253}) doesn't match node affinity"
 )
+# The first pattern that matches gives the cause, and its group gives the detail.
 _CAUSES: tuple[tuple[re.Pattern[str], Cause], ...] = (
     (re.compile(r"Pending the (?:preemption|migration) of|\. Preempted \d+ workload"), "preempting"),
     (re.compile(rf"resource ({_NAME}) unavailable in ClusterQueue"), "resource-not-covered"),
-    (re.compile(r"orkload namespace doesn't match ClusterQueue selector"), "namespace-not-allowed"),
+    (re.compile(r"[Ww]orkload namespace doesn't match ClusterQueue selector"), "namespace-not-allowed"),
     (re.compile(r"^resources (?:validation failed|didn't satisfy LimitRange constraints): (.*)"), "invalid-request"),
     (re.compile(rf"Queue ({_NAME}) (?:doesn't exist|not found|is terminating or missing)"), "queue-missing"),
     (re.compile(rf"Queue ({_NAME}) is stopped"), "queue-stopped"),
@@ -43,44 +46,90 @@ _CAUSES: tuple[tuple[re.Pattern[str], Cause], ...] = (
 )
 
 
-class Reported(Record):
+class ParsedMessage(Record):
     cause: Cause | None = None
     detail: str = ""
-    shortfall: tuple[Short, ...] = ()
-    excess: tuple[Short, ...] = ()
-    ceilings: tuple[tuple[str, str, int], ...] = ()
+    """Whatever the message names beside its cause, such as a resource, a queue or a gate."""
+    shortfall: tuple[Shortage, ...] = ()
+    excess: tuple[Shortage, ...] = ()
+    ceilings: tuple[tuple[FlavorResource, int], ...] = ()
+    """The most that the ClusterQueue can ever reach."""
     too_small: frozenset[str] = frozenset()
-    """Flavors whose ceiling is below what it asks."""
+    """The flavors whose ceiling is below what the Workload asks."""
     ineligible: frozenset[str] = frozenset()
+    """The flavors whose taints or labels rule the Workload out."""
+    counts_earlier_pod_sets: bool = False
+    """It states each pod set's own request apart from those of the pod sets before it."""
+
+    @property
+    def waits_for_pods_ready(self) -> bool:
+        return self.cause == "behind" and self.detail == "PodsReady"
 
 
-def _too_big(text: str) -> Iterator[tuple[str, str, int | None, int | None]]:
-    for found in _TOO_BIG.finditer(text):
-        asked, most = found["asked"] or found["own"], found["most"] or found["limit"]
-        yield found["flavor"], found["resource"], asked and parse_quantity(asked), most and parse_quantity(most)  # type: ignore[misc]
+class _OverCapacity(NamedTuple):
+    """Old versions of Kueue give no figures."""
+
+    key: FlavorResource
+    asked: int | None
+    ceiling: int | None
+
+
+def _quantity(text: str | None) -> int | None:
+    return parse_quantity(text) if text else None
+
+
+def _shortfall(text: str) -> Iterator[Shortage]:
+    for found in _SHORT.finditer(text):
+        yield Shortage(found["resource"], found["flavor"], parse_quantity(found["amount"]))
+
+
+def _over_capacity(text: str) -> Iterator[_OverCapacity]:
+    for found in _OVER_CAPACITY.finditer(text):
+        yield _OverCapacity(
+            key=FlavorResource(found["flavor"], found["resource"]),
+            asked=_quantity(found["asked"] or found["own"]),
+            ceiling=_quantity(found["most"] or found["limit"]),
+        )
+
+
+def _cause_and_detail(text: str) -> tuple[Cause | None, str]:
+    for pattern, cause in _CAUSES:
+        if found := pattern.search(text):
+            return cause, next(filter(None, found.groups()), "")
+    # Kueue gives a reason for each flavor. The flavor that comes closest to fitting decides.
+    if _SHORT.search(text) or _AT_BORROWING_LIMIT.search(text):
+        return "quota", ""
+    if _OVER_CAPACITY.search(text):
+        return "exceeds-quota", ""
+    if _INELIGIBLE.search(text):
+        return "no-flavor", ""
+    return None, ""
 
 
 @lru_cache(maxsize=2048)
-def parse_message(text: str) -> Reported:
+def parse_message(text: str) -> ParsedMessage:
     try:
-        shortfall = tuple(Short(m["resource"], m["flavor"], parse_quantity(m["amount"])) for m in _SHORT.finditer(text))
-        too_big = list(_too_big(text))
+        shortfall = tuple(_shortfall(text))
+        over_capacity = list(_over_capacity(text))
     except ValueError:
-        return Reported()
-    sized = [(f, r, asked, most) for f, r, asked, most in too_big if asked is not None and most is not None]
-    ineligible = frozenset(first or second for first, second in _INELIGIBLE.findall(text))
-    cause: Cause | None
-    if named := next(((found, cause) for pattern, cause in _CAUSES if (found := pattern.search(text))), None):
-        cause, detail = named[1], next(filter(None, named[0].groups()), "")
-    else:
-        short = shortfall or _AT_LIMIT.search(text)
-        cause, detail = "quota" if short else "exceeds-quota" if too_big else "no-flavor" if ineligible else None, ""
-    return Reported(
-        cause,
-        detail,
-        shortfall,
-        tuple(Short(r, flavor, asked - most, asked) for flavor, r, asked, most in sized if asked > most),
-        tuple((flavor, resource, most) for flavor, resource, _, most in sized),
-        frozenset(flavor for flavor, _, asked, most in too_big if asked is None or most is None or asked > most),
-        ineligible,
+        return ParsedMessage()
+    excess, ceilings, too_small = [], [], set()
+    for key, asked, ceiling in over_capacity:
+        if asked is None or ceiling is None:
+            too_small.add(key.flavor)
+            continue
+        ceilings.append((key, ceiling))
+        if asked > ceiling:
+            too_small.add(key.flavor)
+            excess.append(Shortage(key.resource, key.flavor, amount=asked - ceiling, need=asked))
+    cause, detail = _cause_and_detail(text)
+    return ParsedMessage(
+        cause=cause,
+        detail=detail,
+        shortfall=shortfall,
+        excess=tuple(excess),
+        ceilings=tuple(ceilings),
+        too_small=frozenset(too_small),
+        ineligible=frozenset(by_taint or by_affinity for by_taint, by_affinity in _INELIGIBLE.findall(text)),
+        counts_earlier_pod_sets="previously considered" in text,
     )

@@ -1,111 +1,27 @@
-"""Kueue's queues and flavors. Fields are read by shape, since each version spells some differently."""
+"""Kueue's Cohorts, ClusterQueues, LocalQueues, ResourceFlavors and priority classes, as ktop keeps them."""
 
-from collections.abc import Mapping
-
-from msgspec import field
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from ktop.kube.admission import PriorityClassObject, read_priority_class
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Condition, FrozenWire, Labels, Meta, Object, Record, TrackedMeta, Wire
+from ktop.kube.meta import Condition, Meta, Record
 from ktop.kube.quantity import Written, parse_quantity
-from ktop.kube.selectors import LabelSelector, Requirement, Taint, Toleration
-
-GROUP = "kueue.x-k8s.io"
-VERSIONS = ("v1beta2", "v1beta1", "v1alpha1")
-Slot = tuple[str, str]
-"""A flavor and a resource."""
+from ktop.kube.selectors import Requirement
+from ktop.model.placement import NodePool
+from ktop.systems.kueue.names import GROUP, VERSIONS
+from ktop.systems.kueue.queue_wire import FlavorObject, Fungibility, Preemption, QueueObject, QueueSpec
 
 
-class ResourceQuota(Wire):
-    name: str
-    nominal_quota: Written = 0
-    borrowing_limit: Written | None = None
-    lending_limit: Written | None = None
+class FlavorResource(NamedTuple):
+    """What Kueue counts quota in."""
+
+    flavor: str
+    resource: str
 
 
-class FlavorQuotas(Wire):
-    name: str
-    resources: tuple[ResourceQuota, ...] = ()
-
-
-class ResourceGroup(Wire):
-    covered_resources: tuple[str, ...] = ()
-    flavors: tuple[FlavorQuotas, ...] = ()
-
-
-class BorrowWithinCohort(FrozenWire):
-    policy: str = "Never"
-    max_priority_threshold: int | None = None
-
-
-class Preemption(FrozenWire):
-    within_cluster_queue: str = "Never"
-    reclaim_within_cohort: str = "Never"
-    borrow_within_cohort: BorrowWithinCohort = BorrowWithinCohort()
-
-
-class Fungibility(FrozenWire):
-    when_can_borrow: str = "MayStopSearch"
-    when_can_preempt: str = "TryNextFlavor"
-
-
-class CheckRule(Wire):
-    name: str = ""
-
-
-class ChecksStrategy(Wire):
-    admission_checks: tuple[CheckRule, ...] = ()
-
-
-class AdmissionScope(Wire):
-    admission_mode: str = ""
-
-
-class FairSharing(Wire):
-    weight: Written | None = None
-
-
-class QueueSpec(Wire):
-    cohort: str = ""
-    cohort_name: str = ""
-    parent: str = ""
-    parent_name: str = ""
-    cluster_queue: str = ""
-    resource_groups: tuple[ResourceGroup, ...] = ()
-    queueing_strategy: str = "BestEffortFIFO"
-    namespace_selector: LabelSelector | None = None
-    preemption: Preemption = Preemption()
-    flavor_fungibility: Fungibility = Fungibility()
-    stop_policy: str = "None"
-    admission_checks: tuple[str, ...] = ()
-    admission_checks_strategy: ChecksStrategy = field(default_factory=ChecksStrategy)
-    admission_scope: AdmissionScope = field(default_factory=AdmissionScope)
-    fair_sharing: FairSharing = field(default_factory=FairSharing)
-
-
-class ResourceTotal(Wire):
-    name: str
-    total: Written = 0
-
-
-class FlavorTotals(Wire):
-    name: str
-    resources: tuple[ResourceTotal, ...] = ()
-
-
-class QueueStatus(Wire):
-    conditions: tuple[Condition, ...] = ()
-    flavors_reservation: tuple[FlavorTotals, ...] | None = None
-    flavors_usage: tuple[FlavorTotals, ...] | None = None
-    flavor_usage: tuple[FlavorTotals, ...] | None = None
-    pending_workloads: int | None = None
-    admitted_workloads: int | None = None
-
-
-class QueueObject(Object):
-    metadata: TrackedMeta
-    spec: QueueSpec = field(default_factory=QueueSpec)
-    status: QueueStatus = field(default_factory=QueueStatus)
+FlavorAmounts = dict[FlavorResource, int]
+FlavorItems = Iterable[tuple[FlavorResource, int]]
 
 
 class Quota(Record):
@@ -114,75 +30,103 @@ class Quota(Record):
     lending_limit: int | None = None
 
 
-class Group(Record):
+class ResourceGroup(Record):
+    """A pod set must get all of these resources from the same flavor."""
+
     resources: tuple[str, ...]
     flavors: tuple[str, ...]
 
 
-class Standing(Record):
-    """What a queue's status says."""
+class ReportedStatus(Record):
+    """What Kueue wrote in a queue's status. A figure that it did not write is None."""
 
-    reserved: Mapping[Slot, int] | None
+    reserved: Mapping[FlavorResource, int] | None
     pending: int | None
     admitted: int | None
     inactive: Condition | None
+    """The Active condition, if that is false."""
     changed: float
+    """When the queue was last written."""
 
 
 class Cohort(Record):
     meta: Meta
     parent: str
-    quotas: Mapping[Slot, Quota]
+    quotas: Mapping[FlavorResource, Quota]
     weight: str = ""
 
 
 class ClusterQueue(Record):
     meta: Meta
-    parent: str
-    quotas: Mapping[Slot, Quota]
+    cohort: str
+    quotas: Mapping[FlavorResource, Quota]
     weight: str
-    groups: tuple[Group, ...]
-    strict: bool
-    namespaces: tuple[Requirement, ...] | None
+    resource_groups: tuple[ResourceGroup, ...]
+    is_strict_fifo: bool
+    namespace_selector: tuple[Requirement, ...] | None
     """None admits no namespace at all."""
     preemption: Preemption
     fungibility: Fungibility
     stop_policy: str
-    checks: tuple[str, ...]
+    admission_checks: tuple[str, ...]
     orders_by_usage: bool
-    status: Standing
+    """Admission fair sharing is on, so the LocalQueues that have used less go first."""
+    status: ReportedStatus
 
 
 class LocalQueue(Record):
     meta: Meta
-    parent: str
+    cluster_queue: str
     stop_policy: str
     weight: str
-    status: Standing
+    status: ReportedStatus
 
 
-def _optional(written: Written | None) -> int | None:
+class ResourceFlavor(Record):
+    meta: Meta
+    pool: NodePool
+    topology: str
+
+
+def _limit(written: Written | None) -> int | None:
     return None if written is None else parse_quantity(written)
 
 
-def _quotas(spec: QueueSpec) -> dict[Slot, Quota]:
-    return {
-        (flavor.name, r.name): Quota(
-            parse_quantity(r.nominal_quota), *map(_optional, (r.borrowing_limit, r.lending_limit))
-        )
+def _quotas(spec: QueueSpec) -> dict[FlavorResource, Quota]:
+    quotas = {}
+    for group in spec.resource_groups:
+        for flavor in group.flavors:
+            for resource in flavor.resources:
+                quotas[FlavorResource(flavor.name, resource.name)] = Quota(
+                    nominal=parse_quantity(resource.nominal_quota),
+                    borrowing_limit=_limit(resource.borrowing_limit),
+                    lending_limit=_limit(resource.lending_limit),
+                )
+    return quotas
+
+
+def _resource_groups(spec: QueueSpec) -> tuple[ResourceGroup, ...]:
+    return tuple(
+        ResourceGroup(resources=group.covered_resources, flavors=tuple(flavor.name for flavor in group.flavors))
         for group in spec.resource_groups
-        for flavor in group.flavors
-        for r in flavor.resources
-    }
+    )
 
 
-def _standing(wire: QueueObject) -> Standing:
+def _reported_status(wire: QueueObject) -> ReportedStatus:
     status = wire.status
-    totals = status.flavors_reservation or status.flavors_usage or status.flavor_usage
-    reserved = totals and {(f.name, r.name): parse_quantity(r.total) for f in totals for r in f.resources}
-    inactive = next((c for c in status.conditions if c.type == "Active" and c.status == "False"), None)
-    return Standing(
-        reserved or None, status.pending_workloads, status.admitted_workloads, inactive, wire.metadata.changed
+    flavors = status.flavors_reservation or status.flavors_usage or status.flavor_usage or ()
+    reserved = {
+        FlavorResource(flavor.name, resource.name): parse_quantity(resource.total)
+        for flavor in flavors
+        for resource in flavor.resources
+    }
+    inactive = (each for each in status.conditions if each.type == "Active" and each.status == "False")
+    return ReportedStatus(
+        reserved=reserved or None,
+        pending=status.pending_workloads,
+        admitted=status.admitted_workloads,
+        inactive=next(inactive, None),
+        changed=wire.metadata.changed,
     )
 
 
@@ -196,78 +140,98 @@ def _stop_policy(spec: QueueSpec) -> str:
 
 def _read_cluster_queue(wire: QueueObject, meta: Meta) -> ClusterQueue:
     spec = wire.spec
+    checks_by_strategy = tuple(rule.name for rule in spec.admission_checks_strategy.admission_checks)
     return ClusterQueue(
-        meta,
-        spec.cohort_name or spec.cohort,
-        _quotas(spec),
-        _weight(spec),
-        tuple(Group(g.covered_resources, tuple(f.name for f in g.flavors)) for g in spec.resource_groups),
-        spec.queueing_strategy == "StrictFIFO",
-        spec.namespace_selector.requirements if spec.namespace_selector else None,
-        spec.preemption,
-        spec.flavor_fungibility,
-        _stop_policy(spec),
-        spec.admission_checks + tuple(rule.name for rule in spec.admission_checks_strategy.admission_checks),
-        spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
-        _standing(wire),
+        meta=meta,
+        cohort=spec.cohort_name or spec.cohort,
+        quotas=_quotas(spec),
+        weight=_weight(spec),
+        resource_groups=_resource_groups(spec),
+        is_strict_fifo=spec.queueing_strategy == "StrictFIFO",
+        namespace_selector=spec.namespace_selector.requirements if spec.namespace_selector else None,
+        preemption=spec.preemption,
+        fungibility=spec.flavor_fungibility,
+        stop_policy=_stop_policy(spec),
+        admission_checks=spec.admission_checks + checks_by_strategy,
+        orders_by_usage=spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
+        status=_reported_status(wire),
     )
 
 
 def _read_local_queue(wire: QueueObject, meta: Meta) -> LocalQueue:
-    return LocalQueue(meta, wire.spec.cluster_queue, _stop_policy(wire.spec), _weight(wire.spec), _standing(wire))
+    return LocalQueue(
+        meta=meta,
+        cluster_queue=wire.spec.cluster_queue,
+        stop_policy=_stop_policy(wire.spec),
+        weight=_weight(wire.spec),
+        status=_reported_status(wire),
+    )
 
 
 def _read_cohort(wire: QueueObject, meta: Meta) -> Cohort:
-    return Cohort(meta, wire.spec.parent_name or wire.spec.parent, _quotas(wire.spec), _weight(wire.spec))
+    spec = wire.spec
+    return Cohort(meta=meta, parent=spec.parent_name or spec.parent, quotas=_quotas(spec), weight=_weight(spec))
 
 
-class FlavorSpec(Wire):
-    node_labels: dict[str, str] = {}
-    node_taints: tuple[Taint, ...] = ()
-    tolerations: tuple[Toleration, ...] = ()
-    topology_name: str = ""
-
-
-class FlavorObject(Object):
-    spec: FlavorSpec = field(default_factory=FlavorSpec)
-
-
-class Flavor(Record):
-    meta: Meta
-    labels: Labels
-    taints: tuple[Taint, ...]
-    tolerations: tuple[Toleration, ...]
-    topology: str
-
-
-def _read_flavor(wire: FlavorObject, meta: Meta) -> Flavor:
-    return Flavor(meta, wire.spec.node_labels, wire.spec.node_taints, wire.spec.tolerations, wire.spec.topology_name)
-
-
-def _parent(record: Cohort | ClusterQueue | LocalQueue) -> str:
-    return record.parent
+def _read_flavor(wire: FlavorObject, meta: Meta) -> ResourceFlavor:
+    spec = wire.spec
+    pool = NodePool(labels=spec.node_labels, taints=spec.node_taints, tolerations=spec.tolerations)
+    return ResourceFlavor(meta=meta, pool=pool, topology=spec.topology_name)
 
 
 FLAVORS = Kind(
-    GROUP, "ResourceFlavor", "resourceflavors", FlavorObject, _read_flavor, versions=VERSIONS, namespaced=False,
-    gives="which flavors a job may use", role="defaults",
-)  # fmt: skip
+    group=GROUP,
+    name="ResourceFlavor",
+    plural="resourceflavors",
+    wire=FlavorObject,
+    read=_read_flavor,
+    versions=VERSIONS,
+    namespaced=False,
+    gives="which flavors a job may use",
+    role="defaults",
+)
 COHORTS = Kind(
-    GROUP, "Cohort", "cohorts", QueueObject, _read_cohort, versions=VERSIONS, namespaced=False,
-    gives="what a queue may borrow", indexes={"parent": _parent},
-)  # fmt: skip
+    group=GROUP,
+    name="Cohort",
+    plural="cohorts",
+    wire=QueueObject,
+    read=_read_cohort,
+    versions=VERSIONS,
+    namespaced=False,
+    gives="what a queue may borrow",
+    indexes={"parent": lambda cohort: cohort.parent},
+)
 CLUSTER_QUEUES = Kind(
-    GROUP, "ClusterQueue", "clusterqueues", QueueObject, _read_cluster_queue, versions=VERSIONS, namespaced=False,
-    gives="Kueue's quotas, and so computed verdicts", indexes={"parent": _parent}, refers_to=lambda _: (FLAVORS.key,),
-)  # fmt: skip
+    group=GROUP,
+    name="ClusterQueue",
+    plural="clusterqueues",
+    wire=QueueObject,
+    read=_read_cluster_queue,
+    versions=VERSIONS,
+    namespaced=False,
+    gives="Kueue's quotas, and so computed verdicts",
+    indexes={"cohort": lambda queue: queue.cohort},
+    refers_to=lambda _: (FLAVORS.key,),
+)
 LOCAL_QUEUES = Kind(
-    GROUP, "LocalQueue", "localqueues", QueueObject, _read_local_queue, versions=VERSIONS,
+    group=GROUP,
+    name="LocalQueue",
+    plural="localqueues",
+    wire=QueueObject,
+    read=_read_local_queue,
+    versions=VERSIONS,
     gives="which ClusterQueue a job waits in, and the namespace's use",
-    indexes={"parent": _parent, "namespace": lambda queue: queue.meta.namespace},
+    indexes={"cluster_queue": lambda queue: queue.cluster_queue, "namespace": lambda queue: queue.meta.namespace},
     refers_to=lambda _: (CLUSTER_QUEUES.key, FLAVORS.key),
-)  # fmt: skip
-PRIORITIES = Kind(
-    GROUP, "WorkloadPriorityClass", "workloadpriorityclasses", PriorityClassObject, read_priority_class,
-    versions=VERSIONS, namespaced=False, gives="the priority of a job that is not yet submitted",
+)
+WORKLOAD_PRIORITY_CLASSES = Kind(
+    group=GROUP,
+    name="WorkloadPriorityClass",
+    plural="workloadpriorityclasses",
+    wire=PriorityClassObject,
+    read=read_priority_class,
+    versions=VERSIONS,
+    namespaced=False,
+    gives="the priority of a job that is not yet submitted",
     noun="workload priority class",
-)  # fmt: skip
+)

@@ -1,136 +1,165 @@
 """A tree's cohorts, ClusterQueues and LocalQueues as rows with meters."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ktop.kube.requests import address_of
-from ktop.model.job import Job
-from ktop.model.queues import Meter, Queue, QueueKey, line_of
-from ktop.model.system import Context
-from ktop.systems.kueue import settings
+from ktop.model.queues import Meter, Queue, QueueJobs, QueueKey, count_jobs
+from ktop.systems.kueue import wording
 from ktop.systems.kueue.counts import unseen_workloads, with_unseen
-from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, LocalQueue, Slot
-from ktop.systems.kueue.quota import Branch
-from ktop.systems.kueue.standing import GATE
-from ktop.systems.kueue.tree import Root
-from ktop.systems.kueue.verdicts import TreeJudge
-from ktop.systems.kueue.workload import Workload
+from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, FlavorResource, LocalQueue
+from ktop.systems.kueue.obstacles import HELD
+from ktop.systems.kueue.quota import ResourceNode, Usage
+from ktop.systems.kueue.snapshot import Reservation, Snapshot
+from ktop.systems.kueue.tree import local_queues_of
 
 
-@dataclass
-class Occupants:
-    of_queue: defaultdict[str, dict[str, Job]] = field(default_factory=lambda: defaultdict(dict))
-    of_local: defaultdict[tuple[str, str], dict[str, Job]] = field(default_factory=lambda: defaultdict(dict))
-    holding: defaultdict[str, list[tuple[Job, Workload]]] = field(default_factory=lambda: defaultdict(list))
-    refusing: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    ceilings: dict[Slot, int] = field(default_factory=dict)
-    """As Kueue's messages state them."""
+def cluster_queue_key(name: str) -> QueueKey:
+    return QueueKey(NAME, CLUSTER_QUEUES.name, "", name)
 
 
-def _idle(holding: Iterable[tuple[Job, Workload]], context: Context) -> Counter[Slot]:
-    idle = Counter[Slot]()
-    for job, workload in holding:
-        if context.idles(job):
-            idle.update(dict(workload.usage))
-    return idle
+def _cohort_key(name: str) -> QueueKey:
+    return QueueKey(NAME, COHORTS.name, "", name)
 
 
-def queues_of(root: Root, judge: TreeJudge, occupants: Occupants, context: Context) -> list[Queue]:
-    names = list(judge.tree.queues) or ([root.name] if root.kind == "ClusterQueue" else [])
-    entrances = (local for name in names for local in context.store.find(LOCAL_QUEUES, "parent", name))
-    return [
-        *_tree_rows(judge, occupants, context),
-        *(_entrance(local, judge, occupants, context) for local in entrances),
-    ]
+def _state(stop_policy: str, is_inactive: bool) -> str:
+    if stop_policy:
+        return HELD
+    return "inactive" if is_inactive else ""
 
 
-def _tree_rows(judge: TreeJudge, occupants: Occupants, context: Context) -> Iterator[Queue]:
-    tree = judge.tree
-    sure = judge.unreadable != "Cohorts"
-    idle = {name: _idle(occupants.holding[name], context) for name in tree.queues}
+class QueueRows:
+    def __init__(self, snapshot: Snapshot, usage: Usage, short_resources: Mapping[str, set[str]]) -> None:
+        """`short_resources` are those that each ClusterQueue's waiters are short of."""
+        self._snapshot = snapshot
+        self._tree = snapshot.tree
+        self._usage = usage
+        self._short_resources = short_resources
+        self._knows_limits = snapshot.unreadable_kind is not COHORTS
+        self._idle = {name: self._idle_quota(snapshot.reservations[name]) for name in self._tree.queues}
+        self._unseen = {
+            name: unseen_workloads(snapshot.store, queue.status, snapshot.jobs_by_cluster_queue[name].values())
+            for name, queue in self._tree.queues.items()
+        }
 
-    unseen = {
-        name: unseen_workloads(context.store, queue.status, occupants.of_queue[name].values())
-        for name, queue in tree.queues.items()
-    }
+    def all(self) -> list[Queue]:
+        rows = []
+        if self._tree.top:
+            for node in self._tree.top.subtree():
+                rows.append(self._cohort_row(node) if node in self._tree.cohorts else self._cluster_queue_row(node))
+        # The LocalQueues are shown even if their ClusterQueue does not exist or cannot be read.
+        root = self._tree.root
+        cluster_queues = [root.name] if root.level == "cluster-queue" else list(self._tree.queues)
+        for name in cluster_queues:
+            rows += [self._local_queue_row(local) for local in local_queues_of(self._snapshot.store, name)]
+        return rows
 
-    def used(name: str, slot: Slot) -> int:
-        reserved = tree.queues[name].status.reserved
-        return judge.usage.of(tree.branches[name], slot) if reserved is None else reserved.get(slot, 0)
+    def _cohort_row(self, node: ResourceNode) -> Queue:
+        cohort = self._tree.cohorts[node]
+        cluster_queues = [below.name for below in node.subtree() if below not in self._tree.cohorts]
+        return Queue(
+            key=_cohort_key(node.name),
+            parent=_cohort_key(node.parent.name) if node.parent else None,
+            meters=tuple(self._meters(node, cluster_queues)),
+            jobs=self._jobs_in(cluster_queues),
+            address=address_of(COHORTS, cohort.meta) if cohort else None,
+            settings=wording.cohort_settings(cohort) if cohort else (),
+            refusing=self._short_in(cluster_queues),
+        )
 
-    def meters(branch: Branch, names: list[str]) -> tuple[Meter, ...]:
-        nominal = Counter[Slot]()
-        for below in branch.downwards():
-            nominal.update({slot: quota.nominal for slot, quota in below.quotas.items()})
+    def _cluster_queue_row(self, node: ResourceNode) -> Queue:
+        name = node.name
+        queue = self._tree.queues[name]
+        return Queue(
+            key=cluster_queue_key(name),
+            parent=_cohort_key(node.parent.name) if node.parent else None,
+            meters=tuple(self._meters(node, [name])),
+            jobs=self._jobs_in([name]),
+            address=address_of(CLUSTER_QUEUES, queue.meta),
+            state=_state(queue.stop_policy, is_inactive=self._snapshot.queue_obstacles[name] is not None),
+            settings=wording.cluster_queue_settings(queue),
+            refusing=self._short_in([name]),
+        )
+
+    def _local_queue_row(self, local: LocalQueue) -> Queue:
+        namespace, name = local.meta.namespace, local.meta.name
+        jobs = self._snapshot.jobs_by_local_queue[namespace, name].values()
+        unseen = unseen_workloads(self._snapshot.store, local.status, jobs, namespace)
+        return Queue(
+            key=QueueKey(NAME, LOCAL_QUEUES.name, namespace, name),
+            parent=cluster_queue_key(local.cluster_queue),
+            meters=tuple(self._local_meters(local)),
+            jobs=with_unseen(count_jobs(jobs), [unseen]),
+            address=address_of(LOCAL_QUEUES, local.meta),
+            state=_state(local.stop_policy, is_inactive=local.status.inactive is not None),
+            settings=wording.local_queue_settings(local),
+            refusing=self._short_in([local.cluster_queue]),
+            is_local=True,
+        )
+
+    def _meters(self, node: ResourceNode, cluster_queues: Sequence[str]) -> Iterator[Meter]:
+        for key, nominal in self._nominal_quotas(node, cluster_queues).items():
+            ceiling = node.ceiling(key)
+            if node.children:
+                # A cohort's meter also counts the quota that its members do not lend.
+                ceiling = max(ceiling, nominal)
+            yield Meter(
+                resource=key.resource,
+                flavor=key.flavor,
+                used=sum(self._used(name, key) for name in cluster_queues),
+                quota=nominal,
+                ceiling=ceiling if self._knows_limits else None,
+                available=self._usage.available(node, key) if self._knows_limits else None,
+                idle=sum(self._idle[name][key] for name in cluster_queues),
+            )
+
+    def _nominal_quotas(self, node: ResourceNode, cluster_queues: Sequence[str]) -> dict[FlavorResource, int]:
+        nominal: dict[FlavorResource, int] = {}
+        for below in node.subtree():
+            for key, quota in below.quotas.items():
+                nominal[key] = nominal.get(key, 0) + quota.nominal
         # A flavor that was taken out of the spec is still held by whoever was admitted to it.
-        slots = [*nominal, *(s for n in names for s in tree.queues[n].status.reserved or () if s not in nominal)]
-        return tuple(
-            Meter(
-                slot[1],
-                slot[0],
-                sum(used(name, slot) for name in names),
-                nominal[slot],
-                max(branch.ceiling(slot), nominal[slot] if branch.children else 0) if sure else None,
-                judge.usage.available(branch, slot) if sure else None,
-                idle=sum(idle[name][slot] for name in names),
-            )
-            for slot in dict.fromkeys(slots)
+        for name in cluster_queues:
+            for key in self._tree.queues[name].status.reserved or {}:
+                nominal.setdefault(key, 0)
+        return nominal
+
+    def _used(self, cluster_queue: str, key: FlavorResource) -> int:
+        reserved = self._tree.queues[cluster_queue].status.reserved
+        if reserved is None:
+            return self._usage.of(self._tree.nodes[cluster_queue], key)
+        return reserved.get(key, 0)
+
+    def _local_meters(self, local: LocalQueue) -> Iterator[Meter]:
+        idle = self._idle_quota(
+            reservation
+            for reservation in self._snapshot.reservations[local.cluster_queue]
+            if reservation.job.namespace == local.meta.namespace and reservation.workload.local_queue == local.meta.name
         )
-
-    for branch in tree.top.downwards() if tree.top else ():
-        names = [below.name for below in branch.downwards() if below not in tree.cohorts]
-        parent = QueueKey(GATE, "Cohort", "", branch.parent.name) if branch.parent else None
-        line = line_of({uid: job for name in names for uid, job in occupants.of_queue[name].items()}.values())
-        line = with_unseen(line, (unseen[name] for name in names))
-        refusing = frozenset(resource for name in names for resource in occupants.refusing[name])
-        if branch in tree.cohorts:
-            cohort = tree.cohorts[branch]
-            address = address_of(COHORTS, cohort.meta) if cohort else None
-            kind, state, described = "Cohort", "", settings.of_cohort(cohort)
-        else:
-            queue, obstacle = tree.queues[branch.name], judge.obstacles[branch.name]
-            address = address_of(CLUSTER_QUEUES, queue.meta)
-            state = "held" if queue.stop_policy else "inactive" if obstacle else ""
-            kind, described = "ClusterQueue", settings.of_cluster_queue(queue)
-        yield Queue(
-            QueueKey(GATE, kind, "", branch.name),
-            parent,
-            meters(branch, names),
-            line,
-            address,
-            state,
-            described,
-            refusing,
-        )
-
-
-def _entrance(local: LocalQueue, judge: TreeJudge, occupants: Occupants, context: Context) -> Queue:
-    namespace, name = local.meta.namespace, local.meta.name
-    holding = (
-        pair for pair in occupants.holding[local.parent] if (pair[0].namespace, pair[1].queue) == (namespace, name)
-    )
-    idle, branch = _idle(holding, context), judge.tree.branches.get(local.parent)
-    sure = branch if judge.unreadable != "Cohorts" else None
-    jobs = occupants.of_local[namespace, name].values()
-    return Queue(
-        QueueKey(GATE, "LocalQueue", namespace, name),
-        QueueKey(GATE, "ClusterQueue", "", local.parent),
-        tuple(
-            Meter(
-                slot[1],
-                slot[0],
-                used,
-                ceiling=sure.ceiling(slot) if sure else occupants.ceilings.get(slot),
-                available=judge.usage.available(sure, slot) if sure else None,
-                idle=idle[slot],
+        node = self._tree.nodes.get(local.cluster_queue) if self._knows_limits else None
+        for key, used in (local.status.reserved or {}).items():
+            yield Meter(
+                resource=key.resource,
+                flavor=key.flavor,
+                used=used,
+                ceiling=node.ceiling(key) if node else self._snapshot.reported_ceilings.get(key),
+                available=self._usage.available(node, key) if node else None,
+                idle=idle[key],
             )
-            for slot, used in (local.status.reserved or {}).items()
-        ),
-        with_unseen(line_of(jobs), [unseen_workloads(context.store, local.status, jobs, namespace)]),
-        address_of(LOCAL_QUEUES, local.meta),
-        "held" if local.stop_policy else "inactive" if local.status.inactive else "",
-        settings.of_local_queue(local),
-        frozenset(occupants.refusing[local.parent]),
-        is_entrance=True,
-    )
+
+    def _idle_quota(self, reservations: Iterable[Reservation]) -> Counter[FlavorResource]:
+        idle = Counter[FlavorResource]()
+        for job, workload in reservations:
+            if self._snapshot.context.runs_nothing(job):
+                idle.update(dict(workload.usage))
+        return idle
+
+    def _jobs_in(self, cluster_queues: Sequence[str]) -> QueueJobs:
+        jobs = {}
+        for name in cluster_queues:
+            jobs.update(self._snapshot.jobs_by_cluster_queue[name])
+        return with_unseen(count_jobs(jobs.values()), [self._unseen[name] for name in cluster_queues])
+
+    def _short_in(self, cluster_queues: Sequence[str]) -> frozenset[str]:
+        return frozenset(resource for name in cluster_queues for resource in self._short_resources.get(name, ()))

@@ -1,110 +1,143 @@
-"""The arithmetic of one cohort tree. Usage is an argument, so the same rules serve now, later and never."""
+"""The quota arithmetic of one cohort tree, as in Kueue's resource_node.go.
 
-from collections.abc import Iterable, Iterator, Mapping
+Usage is kept apart from the tree, so that the same tree serves for the present and for every play forward.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ktop.kube.quantity import UNLIMITED
-from ktop.systems.kueue.objects import Quota, Slot
-
-_NO_QUOTA = Quota(0)
+from ktop.systems.kueue.objects import FlavorAmounts, FlavorItems, FlavorResource, Quota
 
 
 @dataclass(eq=False)
-class Branch:
+class ResourceNode:
     """A ClusterQueue or a cohort."""
 
     name: str
-    quotas: Mapping[Slot, Quota]
-    parent: "Branch | None" = None
-    children: list["Branch"] = field(default_factory=list)
-    pooled: dict[Slot, int] = field(default_factory=dict)
-    """Its own quota and what its children lend."""
-    kept: dict[Slot, int] = field(default_factory=dict)
-    """The part of that which it lends to nobody."""
-
+    quotas: Mapping[FlavorResource, Quota]
+    parent: "ResourceNode | None" = None
+    children: list["ResourceNode"] = field(default_factory=list)
+    subtree_quota: FlavorAmounts = field(default_factory=dict)
+    """Its nominal quota, and what its children lend."""
+    local_quota: FlavorAmounts = field(default_factory=dict)
+    """The part of the subtree quota that its lending limit keeps from its parent."""
     height: int = 0
-    ceilings: dict[Slot, int] = field(default_factory=dict)
+    """How many levels there are beneath it."""
+    _ceilings: FlavorAmounts = field(default_factory=dict)
 
-    def settle(self) -> None:
-        self.pooled = {slot: quota.nominal for slot, quota in self.quotas.items()}
+    def accumulate_quotas(self) -> None:
+        """Called once on the root, when the tree is complete."""
+        self.subtree_quota = {key: quota.nominal for key, quota in self.quotas.items()}
         for child in self.children:
-            child.settle()
+            child.accumulate_quotas()
             self.height = max(self.height, child.height + 1)
-            for slot, amount in child.pooled.items():
-                self.pooled[slot] = self.pooled.get(slot, 0) + amount - child.kept.get(slot, 0)
-        limits = ((slot, quota.lending_limit) for slot, quota in self.quotas.items())
-        self.kept = {slot: max(0, self.pooled[slot] - limit) for slot, limit in limits if limit is not None}
+            for key, amount in child.subtree_quota.items():
+                lent = amount - child.local_quota.get(key, 0)
+                self.subtree_quota[key] = self.subtree_quota.get(key, 0) + lent
+        for key, quota in self.quotas.items():
+            if quota.lending_limit is not None:
+                self.local_quota[key] = max(0, self.subtree_quota[key] - quota.lending_limit)
 
-    def upwards(self) -> Iterator["Branch"]:
-        branch: Branch | None = self
-        while branch:
-            yield branch
-            branch = branch.parent
+    @property
+    def root(self) -> "ResourceNode":
+        return self.parent.root if self.parent else self
 
-    def downwards(self) -> Iterator["Branch"]:
+    def path_to_root(self) -> Iterator["ResourceNode"]:
+        node: ResourceNode | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def subtree(self) -> Iterator["ResourceNode"]:
         yield self
         for child in self.children:
-            yield from child.downwards()
+            yield from child.subtree()
 
-    def borrowing_limit(self, slot: Slot) -> int:
-        limit = self.quotas.get(slot, _NO_QUOTA).borrowing_limit
-        return UNLIMITED if limit is None else limit
+    def borrowing_limit(self, key: FlavorResource) -> int:
+        quota = self.quotas.get(key)
+        if quota is None or quota.borrowing_limit is None:
+            return UNLIMITED
+        return quota.borrowing_limit
 
-    def ceiling(self, slot: Slot) -> int:
-        if slot not in self.ceilings:
-            most = self.pooled.get(slot, 0)
+    def ceiling(self, key: FlavorResource) -> int:
+        """The most that it could use if the whole tree were idle, which Kueue calls potentialAvailable."""
+        if key not in self._ceilings:
+            ceiling = self.subtree_quota.get(key, 0)
             if self.parent:
-                most = min(self.kept.get(slot, 0) + self.parent.ceiling(slot), most + self.borrowing_limit(slot))
-            self.ceilings[slot] = most
-        return self.ceilings[slot]
+                within_reach = self.local_quota.get(key, 0) + self.parent.ceiling(key)
+                ceiling = min(within_reach, ceiling + self.borrowing_limit(key))
+            self._ceilings[key] = ceiling
+        return self._ceilings[key]
 
 
 class Usage:
-    """What each branch uses. A cohort counts only what its children take from the shared pool."""
+    """What each node uses. A cohort counts only what its children use beyond their local quota."""
 
     def __init__(self) -> None:
-        self._used: dict[tuple[Branch, Slot], int] = {}
-        self._rooms: dict[tuple[Branch, Slot], int] = {}
+        self._used: dict[tuple[ResourceNode, FlavorResource], int] = {}
+        self._balances: dict[tuple[ResourceNode, FlavorResource], int] = {}
 
-    def of(self, branch: Branch, slot: Slot) -> int:
-        return self._used.get((branch, slot), 0)
+    def of(self, node: ResourceNode, key: FlavorResource) -> int:
+        return self._used.get((node, key), 0)
 
-    def add(self, queue: Branch, amounts: Iterable[tuple[Slot, int]], sign: int = 1) -> None:
-        used = self._used
-        self._rooms.clear()
-        for slot, amount in amounts:
-            branch: Branch | None = queue
-            amount *= sign
-            while branch and amount:
-                before, kept = used.get((branch, slot), 0), branch.kept.get(slot, 0)
-                used[branch, slot] = before + amount
-                amount = max(0, before + amount - kept) - max(0, before - kept)
-                branch = branch.parent
+    def add(self, queue: ResourceNode, amounts: FlavorItems) -> None:
+        for key, amount in amounts:
+            self._change(queue, key, amount)
 
-    def _room(self, branch: Branch, slot: Slot) -> int:
-        if (room := self._rooms.get(key := (branch, slot))) is None:
-            pooled, used = branch.pooled.get(slot, 0), self._used.get(key, 0)
-            room = pooled - used
-            if branch.parent:
-                kept = branch.kept.get(slot, 0)
-                may_take = pooled - kept - max(0, used - kept) + branch.borrowing_limit(slot)
-                room = max(0, kept - used) + min(self._room(branch.parent, slot), may_take)
-            self._rooms[key] = room
-        return room
+    def remove(self, queue: ResourceNode, amounts: FlavorItems) -> None:
+        for key, amount in amounts:
+            self._change(queue, key, -amount)
 
-    def available(self, branch: Branch, slot: Slot) -> int:
-        return max(0, self._room(branch, slot))
+    def _change(self, queue: ResourceNode, key: FlavorResource, change: int) -> None:
+        self._balances.clear()
+        node: ResourceNode | None = queue
+        while node and change:
+            before = self._used.get((node, key), 0)
+            after = before + change
+            self._used[node, key] = after
+            if local_quota := node.local_quota.get(key):
+                change = max(0, after - local_quota) - max(0, before - local_quota)
+            node = node.parent
 
-    def fits(self, queue: Branch, amounts: Iterable[tuple[Slot, int]]) -> bool:
-        return all(amount <= self.available(queue, slot) for slot, amount in amounts)
+    def available(self, node: ResourceNode, key: FlavorResource) -> int:
+        return max(0, self._balance(node, key))
 
-    def borrows(self, branch: Branch, slot: Slot, more: int = 0) -> bool:
-        return self.of(branch, slot) + more > branch.pooled.get(slot, 0)
+    def _balance(self, node: ResourceNode, key: FlavorResource) -> int:
+        """What is available, which is negative if a quota was lowered beneath its use."""
+        balance = self._balances.get((node, key))
+        if balance is not None:
+            return balance
+        subtree_quota = node.subtree_quota.get(key, 0)
+        used = self._used.get((node, key), 0)
+        if node.parent:
+            local_quota = node.local_quota.get(key, 0)
+            stored_in_parent = subtree_quota - local_quota
+            used_in_parent = max(0, used - local_quota)
+            most_from_parent = stored_in_parent - used_in_parent + node.borrowing_limit(key)
+            balance = max(0, local_quota - used) + min(self._balance(node.parent, key), most_from_parent)
+        else:
+            balance = subtree_quota - used
+        self._balances[node, key] = balance
+        return balance
 
-    def lender(self, queue: Branch, slot: Slot, amount: int) -> Branch | None:
-        """The lowest branch whose own quota still has this much."""
-        branch: Branch | None = queue
-        while branch and (used := self._used.get((branch, slot), 0)) + amount > branch.pooled.get(slot, 0):
-            amount -= max(0, branch.kept.get(slot, 0) - used)
-            branch = branch.parent
-        return branch
+    def fits(self, queue: ResourceNode, amounts: FlavorItems) -> bool:
+        return all(amount <= self.available(queue, key) for key, amount in amounts)
+
+    def borrows(self, node: ResourceNode, key: FlavorResource, extra: int = 0) -> bool:
+        return self.of(node, key) + extra > node.subtree_quota.get(key, 0)
+
+    def exceeds_local_quota(self, node: ResourceNode, key: FlavorResource) -> bool:
+        """Whether it uses any of the quota that its cohort shares."""
+        return self.of(node, key) > node.local_quota.get(key, 0)
+
+    def lender(self, queue: ResourceNode, key: FlavorResource, amount: int) -> ResourceNode | None:
+        """The lowest node, from the queue upwards, whose subtree quota still has room for this amount."""
+        node: ResourceNode | None = queue
+        while node:
+            used = self._used.get((node, key), 0)
+            if used + amount <= node.subtree_quota.get(key, 0):
+                return node
+            amount -= max(0, node.local_quota.get(key, 0) - used)
+            node = node.parent
+        return None

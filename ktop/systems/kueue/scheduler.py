@@ -1,143 +1,231 @@
-"""Kueue's scheduling cycles, played on a copy of one tree."""
+"""Kueue's scheduling cycles, played on a private copy of one tree's usage."""
 
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from ktop.model.system import Moves
-from ktop.systems.kueue.assign import Assigner, Entry, Offer
-from ktop.systems.kueue.quota import Branch, Usage
+from ktop.model.scheduler import Progress, Scheduler, Stays
+from ktop.model.waiting_line import WaitingLine
+from ktop.systems.kueue.demand import Demand
+from ktop.systems.kueue.flavor_assigner import Assignment, FlavorAssigner
+from ktop.systems.kueue.objects import FlavorAmounts
+from ktop.systems.kueue.preemption import Preemptor
+from ktop.systems.kueue.quota import ResourceNode, Usage
 from ktop.systems.kueue.tree import Tree
-from ktop.systems.line import WaitingLine
+from ktop.systems.kueue.workload_info import WorkloadInfo
 
-# Two jobs may preempt each other for ever; a step gives up on that.
-_MOST_EVICTIONS = 500
+# Two jobs may preempt each other for ever, so `order` gives up after this many evictions.
+_MAX_EVICTIONS = 500
 
 
-class Scheduler:
-    def __init__(self, tree: Tree, holders: Iterable[Entry], waiters: Iterable[Entry]) -> None:
-        self.usage = Usage()
-        self.lines: dict[str, WaitingLine[Entry]] = {name: WaitingLine() for name in tree.queues}
-        self.admitted: dict[str, Offer] = {}
-        """By workload uid, in the order of admission."""
-        self.setting_aside: list[Entry] = []
-        """The heads that kept room for themselves in the last cycle."""
+@dataclass
+class _Cycle:
+    """In a cycle, Kueue assigns flavors to the head of every ClusterQueue, and then tries the heads one by one."""
+
+    assignments: dict[WorkloadInfo, Assignment | None] = field(default_factory=dict)
+    set_aside: dict[WorkloadInfo, FlavorAmounts] = field(default_factory=dict)
+    victims: list[WorkloadInfo] = field(default_factory=list)
+    has_new_head: bool = False
+
+    def order(self, head: WorkloadInfo) -> tuple[int, tuple[int, float, str]]:
+        """Those that borrow least go first."""
+        assignment = self.assignments[head]
+        return assignment.borrowing if assignment else 0, head.rank
+
+
+class KueueScheduler(Scheduler[WorkloadInfo]):
+    exact_rounds = 20
+    allows_overtaking = False
+
+    def __init__(
+        self,
+        tree: Tree,
+        holders: Iterable[WorkloadInfo],
+        waiters: Sequence[WorkloadInfo],
+        never_tried: Sequence[WorkloadInfo],
+    ) -> None:
+        """`never_tried` are pending in a stopped or inactive ClusterQueue, where they still have a position."""
         self._tree = tree
-        self._by_branch: dict[Branch, dict[Entry, None]] = {branch: {} for branch in tree.branches.values()}
-        self._by_job: dict[str, list[Entry]] = {}
-        self._examples: dict[str, Entry] = {}
-        self._offers: dict[object, Offer | None] = {}
-        self._assigners = {
-            name: Assigner(queue, tree.branches[name], self.usage, self._by_branch)
-            for name, queue in tree.queues.items()
-        }
+        self._never_tried = never_tried
+        self._never_admitted = {waiter.key: waiter.job for waiter in waiters}
+        self._usage = Usage()
+        self._cycle = _Cycle()
+        self._lines = {name: WaitingLine[WorkloadInfo]() for name in tree.queues}
+        # The inner dictionaries serve as sets that keep their order.
+        self._holders_by_queue: dict[ResourceNode, dict[WorkloadInfo, None]] = {n: {} for n in tree.nodes.values()}
+        self._holders_by_job: dict[str, list[WorkloadInfo]] = {}
+        self._example_by_job: dict[str, WorkloadInfo] = {}
+        self._assignments: dict[tuple[Demand, int], Assignment | None] = {}
+        self._assigners = {name: self._new_assigner(name) for name in tree.queues}
         for holder in holders:
-            self._hold(holder)
+            self._charge(holder)
         for waiter in waiters:
             self._enqueue(waiter)
 
-    def holders(self) -> Collection[str]:
-        return list(self._by_job)
+    def _new_assigner(self, name: str) -> FlavorAssigner:
+        queue, node = self._tree.queues[name], self._tree.nodes[name]
+        preemptor = Preemptor(queue.preemption, node, self._usage, self._holders_by_queue)
+        return FlavorAssigner(queue, node, self._usage, preemptor)
 
-    def finish(self, uid: str) -> None:
-        for holder in list(self._by_job.get(uid, ())):
-            self._release(holder)
+    # The order
+
+    def order(self, now: float) -> Iterator[WorkloadInfo]:
+        """Runs cycles until one changes nothing."""
+        lines = self._reopen_lines()
+        evictions = 0
+        while evictions < _MAX_EVICTIONS:
+            heads = [line.head for line in lines if line.head]
+            if not heads:
+                return
+            cycle = _Cycle(assignments={head: self.assignment(head) for head in heads})
+            self._cycle = cycle
+            yield from sorted(heads, key=cycle.order)
+            self._end_cycle()
+            if not cycle.has_new_head:
+                return
+            evictions += len(cycle.victims)
+            # Freed quota wakes every Workload that was found inadmissible.
+            lines = self._reopen_lines() if cycle.victims else [self._lines[head.cluster_queue] for head in heads]
+
+    def _end_cycle(self) -> None:
+        self._cycle.assignments = {}
+        for head, amounts in self._cycle.set_aside.items():
+            self._usage.remove(self._node_of(head), amounts.items())
+        for victim in self._cycle.victims:
+            self._enqueue(replace(victim, usage=(), is_evicted=False, is_backing_off=False))
+
+    def _reopen_lines(self) -> list[WaitingLine[WorkloadInfo]]:
+        for line in self._lines.values():
+            line.reopen()
+        return list(self._lines.values())
+
+    def lines(self) -> Iterator[Sequence[WorkloadInfo]]:
+        pending = {name: [each for each in line if not each.is_backing_off] for name, line in self._lines.items()}
+        for waiter in self._never_tried:
+            pending[waiter.cluster_queue].append(waiter)
+        for waiters in pending.values():
+            yield sorted(waiters, key=lambda waiter: waiter.rank)
+
+    def order_matters(self, stays: Stays) -> bool:
+        """It does while a job that would stay has yet to start, or a StrictFIFO head may keep a cohort's quota."""
+        if self._tree.cohorts and any(queue.is_strict_fifo for queue in self._tree.queues.values()):
+            return True
+        return any(stays(job) for job in self._never_admitted.values())
+
+    def head_of(self, cluster_queue: str) -> WorkloadInfo | None:
+        return self._lines[cluster_queue].head
+
+    def heads_setting_aside(self) -> Collection[WorkloadInfo]:
+        """Those that could not be admitted in the last cycle, and kept quota from the others."""
+        return self._cycle.set_aside.keys()
+
+    # Trying a head
+
+    def assignment(self, waiter: WorkloadInfo) -> Assignment | None:
+        """A head keeps the one that it got when the cycle began. Waiters that ask the same share one."""
+        if waiter in self._cycle.assignments:
+            return self._cycle.assignments[waiter]
+        key = waiter.demand, waiter.priority
+        if key not in self._assignments:
+            self._assignments[key] = self._assigners[waiter.cluster_queue].assign(waiter)
+        return self._assignments[key]
+
+    def fits(self, waiter: WorkloadInfo) -> bool:
+        assignment = self.assignment(waiter)
+        if not assignment or not assignment.is_admissible:
+            return False
+        # Earlier heads of this cycle may have taken the victims, or the room.
+        if any(victim not in self._holders_by_queue[self._node_of(victim)] for victim in assignment.victims):
+            return False
+        for victim in assignment.victims:
+            self._usage.remove(self._node_of(victim), victim.usage)
+        fits = self._usage.fits(self._node_of(waiter), assignment.usage.items())
+        for victim in assignment.victims:
+            self._usage.add(self._node_of(victim), victim.usage)
+        return fits
+
+    def victims(self, waiter: WorkloadInfo) -> Sequence[WorkloadInfo]:
+        assignment = self.assignment(waiter)
+        return assignment.victims if assignment else ()
+
+    def refuse(self, waiter: WorkloadInfo) -> None:
+        assignment = self.assignment(waiter)
+        if assignment and assignment.is_admissible:
+            # It only lost to an earlier head, so it stays the head for the next cycle.
+            return
+        if assignment:
+            self._set_aside(waiter, assignment)
+        # Even StrictFIFO passes over a Workload from a namespace that it does not admit.
+        if not self._tree.queues[waiter.cluster_queue].is_strict_fifo or waiter.demand.is_namespace_excluded:
+            self._lines[waiter.cluster_queue].park()
+            self._cycle.has_new_head = True
+
+    def _set_aside(self, head: WorkloadInfo, assignment: Assignment) -> None:
+        amounts = self._assigners[head.cluster_queue].quota_to_set_aside(assignment)
+        if any(amounts.values()):
+            self._usage.add(self._node_of(head), amounts.items())
+            self._cycle.set_aside[head] = amounts
+
+    def admit(self, waiter: WorkloadInfo, now: float) -> Progress:
+        assignment = self.assignment(waiter)
+        assert assignment, "only a waiter that fits is admitted"
+        self._dequeue(waiter)
+        self._charge(replace(waiter, usage=tuple(assignment.usage.items()), reserved_at=now))
+        return Progress.STARTED
+
+    def pass_through(self, waiter: WorkloadInfo, now: float) -> None:
+        self._dequeue(waiter)
+
+    def evict(self, victim: WorkloadInfo) -> None:
+        """It rejoins its line when the cycle ends."""
+        self._discharge(victim)
+        self._cycle.victims.append(victim)
+
+    # Jobs that come and go
+
+    def holders(self) -> Collection[str]:
+        return list(self._holders_by_job)
+
+    def release(self, job: str) -> None:
+        for holder in list(self._holders_by_job.get(job, ())):
+            self._discharge(holder)
 
     def submit(self, uid: str, like: str, now: float) -> None:
-        if example := self._examples.get(like):
-            self._enqueue(Entry(uid, example.queue, example.priority, now, uid, example.demand))
+        if example := self._example_by_job.get(like):
+            newcomer = WorkloadInfo(
+                job=uid,
+                key=uid,
+                cluster_queue=example.cluster_queue,
+                demand=example.demand,
+                priority=example.priority,
+                queued_at=now,
+            )
+            self._enqueue(newcomer)
 
-    def _enqueue(self, entry: Entry) -> None:
-        self._examples[entry.job] = entry
-        self.lines[entry.queue].add((entry.demand, entry.priority), entry.rank, entry)
+    def _node_of(self, info: WorkloadInfo) -> ResourceNode:
+        return self._tree.nodes[info.cluster_queue]
 
-    def _hold(self, entry: Entry) -> None:
-        branch = self._tree.branches[entry.queue]
-        self._examples[entry.job] = entry
-        self._by_branch[branch][entry] = None
-        self._by_job.setdefault(entry.job, []).append(entry)
-        self.usage.add(branch, entry.usage)
-        self._offers.clear()
+    def _enqueue(self, waiter: WorkloadInfo) -> None:
+        self._example_by_job[waiter.job] = waiter
+        self._lines[waiter.cluster_queue].add((waiter.demand, waiter.priority), waiter.rank, waiter)
 
-    def _release(self, entry: Entry) -> None:
-        branch = self._tree.branches[entry.queue]
-        del self._by_branch[branch][entry]
-        self._by_job[entry.job].remove(entry)
-        if not self._by_job[entry.job]:
-            del self._by_job[entry.job]
-        self.usage.add(branch, entry.usage, -1)
-        self._offers.clear()
+    def _dequeue(self, head: WorkloadInfo) -> None:
+        self._lines[head.cluster_queue].pop()
+        self._never_admitted.pop(head.key, None)
+        self._cycle.has_new_head = True
 
-    def offer(self, entry: Entry) -> Offer | None:
-        key = entry.demand, entry.priority
-        if key not in self._offers:
-            self._offers[key] = self._assigners[entry.queue].offer(entry)
-        return self._offers[key]
+    def _charge(self, holder: WorkloadInfo) -> None:
+        node = self._node_of(holder)
+        self._example_by_job[holder.job] = holder
+        self._holders_by_queue[node][holder] = None
+        self._holders_by_job.setdefault(holder.job, []).append(holder)
+        self._usage.add(node, holder.usage)
+        self._assignments.clear()
 
-    def step(self, now: float, ends_at_once: Callable[[str], bool] = lambda uid: False) -> Moves:
-        """Runs cycles until one changes nothing."""
-        started: list[str] = []
-        evicted: list[Entry] = []
-        for line in self.lines.values():
-            line.reopen()
-        waiting = list(self.lines.values())
-        while (waiting := [line for line in waiting if line.head]) and len(evicted) < _MOST_EVICTIONS:
-            before = len(evicted)
-            if not self._cycle(waiting, now, ends_at_once, started, evicted):
-                break
-            if len(evicted) > before:  # freed quota wakes every parked workload
-                for victim in evicted[before:]:
-                    self._enqueue(replace(victim, usage=(), stopping=False))
-                waiting = list(self.lines.values())
-                for line in waiting:
-                    line.reopen()
-        return Moves(started, [victim.job for victim in evicted])
-
-    def _cycle(
-        self,
-        lines: list[WaitingLine[Entry]],
-        now: float,
-        ends_at_once: Callable[[str], bool],
-        started: list[str],
-        evicted: list[Entry],
-    ) -> bool:
-        heads = [(head, self.offer(head)) for line in lines if (head := line.head)]
-        heads.sort(key=lambda pair: (pair[1].borrowing if pair[1] else 0, pair[0].rank))
-        aside, moved = [], False
-        self.setting_aside = []
-        for head, offer in heads:
-            line, branch = self.lines[head.queue], self._tree.branches[head.queue]
-            if offer and (offer.fits or offer.victims):
-                if self._has_room(branch, offer):
-                    line.pop()
-                    started.append(head.job)
-                    self.admitted.setdefault(head.uid, offer)
-                    if not ends_at_once(head.job):
-                        for victim in offer.victims:
-                            self._release(victim)
-                        evicted += offer.victims
-                        self._hold(replace(head, usage=tuple(offer.need.items()), admitted=now))
-                    moved = True
-                continue
-            if offer and any((kept := self._assigners[head.queue].set_aside(offer)).values()):
-                self.usage.add(branch, kept.items())
-                aside.append((branch, kept))
-                self.setting_aside.append(head)
-            # Even StrictFIFO parks a workload from a namespace that it does not admit.
-            if not self._tree.queues[head.queue].strict or (head.demand and head.demand.foreign):
-                line.park()
-                moved = True
-        for branch, kept in aside:
-            self.usage.add(branch, kept.items(), -1)
-        return moved
-
-    def _has_room(self, branch: Branch, offer: Offer) -> bool:
-        """Earlier heads of this cycle may have taken the room, or the victims."""
-        victims = [(self._tree.branches[victim.queue], victim) for victim in offer.victims]
-        if not all(victim in self._by_branch[at] for at, victim in victims):
-            return False
-        for at, victim in victims:
-            self.usage.add(at, victim.usage, -1)
-        fits = self.usage.fits(branch, offer.need.items())
-        for at, victim in victims:
-            self.usage.add(at, victim.usage)
-        return fits
+    def _discharge(self, holder: WorkloadInfo) -> None:
+        node = self._node_of(holder)
+        del self._holders_by_queue[node][holder]
+        self._holders_by_job[holder.job].remove(holder)
+        if not self._holders_by_job[holder.job]:
+            del self._holders_by_job[holder.job]
+        self._usage.remove(node, holder.usage)
+        self._assignments.clear()

@@ -1,12 +1,13 @@
 """Places in line, as Kueue's visibility API gives them."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from msgspec import field
 
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Object, Record, Wire
-from ktop.systems.kueue.objects import GROUP, VERSIONS
+from ktop.systems.kueue.names import GROUP, VERSIONS
 
 
 class PendingName(Wire):
@@ -20,7 +21,7 @@ class PendingItem(Wire):
 
 
 class PendingObject(Object):
-    # Not called `items`, which would make it a list to every reader of the recording.
+    # The server's `items` is recorded as `pending`, since an object with `items` would be read back as a list.
     pending: tuple[PendingItem, ...] = ()
     items: tuple[PendingItem, ...] | None = None
 
@@ -28,20 +29,34 @@ class PendingObject(Object):
         self.pending, self.items = self.items or self.pending, None
 
 
-class Positions(Record):
-    """The visibility API's answer for the queue of that name."""
+class WorkloadName(NamedTuple):
+    namespace: str
+    name: str
+
+
+class PendingWorkloads(Record):
+    """The visibility API's answer for the LocalQueue or ClusterQueue of the same name."""
 
     meta: Meta
-    of: Mapping[tuple[str, str], int]
+    positions: Mapping[WorkloadName, int]
+    """In the ClusterQueue, counting from 1."""
 
 
-def _read_positions(wire: PendingObject, meta: Meta) -> Positions:
-    return Positions(
-        meta, {(p.metadata.namespace, p.metadata.name): p.position_in_cluster_queue + 1 for p in wire.pending}
-    )
+def _read_pending_workloads(wire: PendingObject, meta: Meta) -> PendingWorkloads:
+    positions = {
+        WorkloadName(item.metadata.namespace, item.metadata.name): item.position_in_cluster_queue + 1
+        for item in wire.pending
+    }
+    return PendingWorkloads(meta, positions)
 
 
-POSITIONS = Kind(
-    f"visibility.{GROUP}", "PendingWorkloadsSummary", "localqueues/pendingworkloads", PendingObject, _read_positions,
-    versions=VERSIONS, access="poll", gives="the place in line when other namespaces cannot be read",
-)  # fmt: skip
+PENDING_WORKLOADS = Kind(
+    group=f"visibility.{GROUP}",
+    name="PendingWorkloadsSummary",
+    plural="localqueues/pendingworkloads",
+    wire=PendingObject,
+    read=_read_pending_workloads,
+    versions=VERSIONS,
+    access="poll",
+    gives="the place in line when other namespaces cannot be read",
+)

@@ -1,203 +1,239 @@
 """Workloads: what a job asks Kueue for, and where that request stands."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from msgspec import field
-
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
-from ktop.kube.quantity import Written, parse_quantity
-from ktop.kube.shape import PodSpec, Shape, shape_of
-from ktop.model.job import Eviction
-from ktop.systems.kueue.objects import CLUSTER_QUEUES, GROUP, LOCAL_QUEUES, VERSIONS, Slot
+from ktop.kube.meta import Condition, Message, Meta, Record, seconds, shared
+from ktop.kube.quantity import parse_quantity
+from ktop.kube.shape import Shape, shape_of
+from ktop.model.job import Eviction, Job
+from ktop.systems.kueue.names import GROUP, VERSIONS
+from ktop.systems.kueue.objects import CLUSTER_QUEUES, LOCAL_QUEUES, FlavorAmounts, FlavorResource
+from ktop.systems.kueue.workload_wire import PodSetSpec, WorkloadObject, WorkloadStatus
 
-Stage = Literal["finished", "deactivated", "stopping", "admitted", "checking", "held", "backoff", "pending"]
-_PREEMPTOR = re.compile(r"\(UID: ([\w-]+)(?:, JobUID: ([\w-]+))?\)")
-
-
-class TopologyRequest(Wire):
-    required: str = ""
-    pod_set_slice_required_topology: str = ""
-
-
-class SpecOnly(Wire):
-    spec: PodSpec = field(default_factory=PodSpec)
-
-
-class PodSetSpec(Wire):
-    name: str = "main"
-    count: int = 1
-    min_count: int | None = None
-    template: SpecOnly = field(default_factory=SpecOnly)
-    topology_request: TopologyRequest | None = None
+Stage = Literal[
+    "pending",  # It is in line.
+    "backoff",  # It was evicted, and rejoins the line after a delay.
+    "held",  # Another controller keeps it out of the line.
+    "checking",  # It has quota, and its admission checks have yet to pass.
+    "admitted",
+    "stopping",  # It was evicted, and keeps its quota until its pods are gone.
+    "deactivated",
+    "finished",
+]
+_PREEMPTOR = re.compile(r"\(UID: (?P<workload>[\w-]+)(?:, JobUID: (?P<job>[\w-]+))?\)")
 
 
-class WorkloadSpec(Wire):
-    queue_name: str = ""
-    priority: int = 0
-    active: bool = True
-    pod_sets: tuple[PodSetSpec, ...] = ()
-    maximum_execution_time_seconds: int = 0
-
-
-class Assignment(Wire):
-    name: str = "main"
-    count: int | None = None
-    flavors: dict[str, str] = {}
-    resource_usage: dict[str, Written] = {}
-
-
-class Admission(Wire):
-    cluster_queue: str = ""
-    pod_set_assignments: tuple[Assignment, ...] = ()
-
-
-class PodSetFacts(Wire):
-    name: str = ""
-    count: int = 0
-    resources: dict[str, Written] = {}
-
-
-class Check(Wire):
-    name: str = ""
-    state: str = ""
-    message: str = ""
-
-
-class RequeueState(Wire):
-    requeue_at: Timestamp = None
-
-
-class WorkloadStatus(Wire):
-    admission: Admission | None = None
-    conditions: tuple[Condition, ...] = ()
-    admission_checks: tuple[Check, ...] = ()
-    reclaimable_pods: tuple[PodSetFacts, ...] = ()
-    resource_requests: tuple[PodSetFacts, ...] = ()
-    requeue_state: RequeueState | None = None
-    accumulated_past_execution_time_seconds: int = 0
-    accumulated_past_exexcution_time_seconds: int = 0  # as v1beta1 spells it
-
-
-class WorkloadObject(Object):
-    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
-    status: WorkloadStatus = field(default_factory=WorkloadStatus)
-
-
-class PodGroup(Record):
-    """One pod set, less the pods that it no longer needs."""
+class WorkloadPodSet(Record):
+    """Its counts leave out the reclaimable pods, which it no longer needs."""
 
     name: str
     shape: Shape
     count: int
-    least: int
-    reported: tuple[tuple[str, int], ...] | None = None
+    min_count: int
+    reported_requests: tuple[tuple[str, int], ...] | None = None
     """What Kueue itself worked out for one pod."""
     needs_topology: bool = False
 
 
+class AdmissionCheckState(Record):
+    name: str
+    state: str
+    message: str
+
+
 class Workload(Record):
     meta: Meta
-    queue: str
+    local_queue: str
     priority: int
-    pod_sets: tuple[PodGroup, ...]
+    pod_sets: tuple[WorkloadPodSet, ...]
     stage: Stage = "pending"
-    charged_to: str = ""
-    usage: tuple[tuple[Slot, int], ...] = ()
-    admitted: float = 0
+    admitted_by: str = ""
+    """The ClusterQueue that its usage is charged to."""
+    usage: tuple[tuple[FlavorResource, int], ...] = ()
+    reserved_at: float = 0
     requeue_at: float = 0
     time_left: int = 0
+    """The seconds that it may still run, or 0 if there is no limit."""
     message: Message | None = None
+    """Why Kueue last refused it."""
     eviction: Eviction | None = None
     conditions: tuple[Condition, ...] = ()
-    """With its admission checks, whose `type` starts with "check "."""
+    admission_checks: tuple[AdmissionCheckState, ...] = ()
 
     @property
-    def holds(self) -> bool:
-        return self.stage in ("stopping", "admitted", "checking")
+    def holds_quota(self) -> bool:
+        return self.stage in ("checking", "admitted", "stopping")
+
+    @property
+    def counts_as_admitted(self) -> bool:
+        """Whether it is among the admittedWorkloads in its queues' status."""
+        return self.stage in ("admitted", "stopping")
+
+    @property
+    def counts_as_pending(self) -> bool:
+        """Whether it is among the pendingWorkloads in its queues' status."""
+        return self.stage in ("pending", "backoff")
+
+    @property
+    def message_text(self) -> str:
+        return self.message.text if self.message else ""
 
     def condition(self, type: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == type), None)
 
 
-def _stage(wire: WorkloadObject, conditions: dict[str, Condition], reservation: Condition | None) -> Stage:
-    true = {type for type, condition in conditions.items() if condition.status == "True"}
-    reserved = wire.status.admission and reservation and reservation.status == "True"
-    if "Finished" in true:
+def workloads_among(records: Iterable[object]) -> list[Workload]:
+    return [record for record in records if isinstance(record, Workload)]
+
+
+def current_workloads(job: Job) -> list[Workload]:
+    """An elastic job or a Deployment leaves finished Workloads behind. The last counts only if all are finished."""
+    workloads = workloads_among(job.system_objects)
+    return [workload for workload in workloads if workload.stage != "finished"] or workloads[-1:]
+
+
+def _stage(wire: WorkloadObject, conditions: Mapping[str, Condition], reservation: Condition | None) -> Stage:
+    true_conditions = {type for type, condition in conditions.items() if condition.status == "True"}
+    if "Finished" in true_conditions:
         return "finished"
     if not wire.spec.active:
         return "deactivated"
-    if reserved:
-        return "stopping" if "Evicted" in true else "admitted" if "Admitted" in true else "checking"
-    if (reservation and reservation.reason in ("OnHold", "AdmissionGated")) or "WaitingForReplacementPods" in true:
+    if wire.status.admission and reservation and reservation.status == "True":
+        if "Evicted" in true_conditions:
+            return "stopping"
+        return "admitted" if "Admitted" in true_conditions else "checking"
+    if reservation and reservation.reason in ("OnHold", "AdmissionGated"):
+        return "held"
+    if "WaitingForReplacementPods" in true_conditions:
         return "held"
     requeued = conditions.get("Requeued")
-    timed = requeued and requeued.status == "False" and requeued.reason in ("PodsReadyTimeout", "AdmissionCheck")
-    return "backoff" if timed else "pending"
+    if requeued and requeued.status == "False" and requeued.reason in ("PodsReadyTimeout", "AdmissionCheck"):
+        return "backoff"
+    return "pending"
 
 
-def _eviction(conditions: dict[str, Condition]) -> Eviction | None:
-    if not (evicted := conditions.get("Evicted")):
+def _preemptor(text: str) -> str:
+    """The uid of the job that a preemption message names, or else that of its Workload."""
+    if found := _PREEMPTOR.search(text):
+        for uid in (found["job"], found["workload"]):
+            if uid and uid != "UNKNOWN":
+                return uid
+    return ""
+
+
+def _eviction(evicted: Condition | None) -> Eviction | None:
+    if not evicted:
         return None
+    # When Kueue admits a Workload again, it sets the condition to false and puts this before the old message.
     text = evicted.message.removeprefix("Previously: ")
-    if not (evicted.reason == "Preempted" or text.startswith("Preempted")):
-        return Eviction(evicted.time, evicted.reason if evicted.status == "True" else "", text)
-    found = _PREEMPTOR.search(text)
-    by = next((uid for uid in (found[2], found[1]) if uid and uid != "UNKNOWN"), "") if found else ""
-    return Eviction(evicted.time, "Preempted", text, True, by)
+    if evicted.reason == "Preempted" or text.startswith("Preempted"):
+        return Eviction(time=evicted.time, reason="Preempted", text=text, preempted=True, by=_preemptor(text))
+    return Eviction(time=evicted.time, reason=evicted.reason if evicted.status == "True" else "", text=text)
 
 
-def _read(wire: WorkloadObject, meta: Meta) -> Workload:
-    spec, status = wire.spec, wire.status
-    for condition in status.conditions:
-        condition.type, condition.status = shared(condition.type), shared(condition.status)
-        condition.reason, condition.message = shared(condition.reason), shared(condition.message)
-    conditions = {condition.type: condition for condition in status.conditions}
-    reservation = conditions.get("QuotaReserved") or conditions.get("Admitted")
-    reclaimable = {pods.name: pods.count for pods in status.reclaimable_pods}
-    reported = {pods.name: pods.resources for pods in status.resource_requests}
-    sets = {}
-    for pods in spec.pod_sets:
-        count, totals = max(0, pods.count - reclaimable.get(pods.name, 0)), reported.get(pods.name)
-        each = (
-            tuple((r, parse_quantity(a) // count) for r, a in totals.items() if r != "pods")
-            if totals and count
-            else None
-        )
-        topology = pods.topology_request
-        required = bool(topology and (topology.required or topology.pod_set_slice_required_topology))
-        least = count if pods.min_count is None else min(count, pods.min_count)
-        sets[pods.name] = PodGroup(pods.name, shape_of(pods.template.spec), count, least, each, required)
-    usage: dict[Slot, int] = {}
-    for assigned in status.admission.pod_set_assignments if status.admission else ():
-        wanted = sets[assigned.name].count if assigned.name in sets else 1
-        admitted = assigned.count or wanted + reclaimable.get(assigned.name, 0) or 1
-        for resource, amount in assigned.resource_usage.items():
-            slot = assigned.flavors.get(resource, ""), resource
-            usage[slot] = usage.get(slot, 0) + parse_quantity(amount) * min(admitted, wanted) // admitted
-    refused = reservation if reservation and reservation.status == "False" and reservation.message else None
-    past = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds
-    return Workload(
-        meta,
-        shared(spec.queue_name),
-        spec.priority,
-        shared(tuple(sets.values())),
-        _stage(wire, conditions, reservation),
-        shared(status.admission.cluster_queue) if status.admission else "",
-        shared(tuple(usage.items())),
-        reservation.time if reservation and reservation.status == "True" else 0,
-        seconds(status.requeue_state.requeue_at) if status.requeue_state else 0,
-        spec.maximum_execution_time_seconds and max(1, spec.maximum_execution_time_seconds - past),
-        Message("Kueue", refused.message, refused.time) if refused else None,
-        _eviction(conditions),
-        status.conditions
-        + tuple(Condition(f"check {c.name}", c.state, "", c.message) for c in status.admission_checks),
+def _reported_requests(status: WorkloadStatus, name: str, count: int) -> tuple[tuple[str, int], ...] | None:
+    totals = next((pod_set.resources for pod_set in status.resource_requests if pod_set.name == name), None)
+    if not totals or not count:
+        return None
+    return tuple((resource, parse_quantity(total) // count) for resource, total in totals.items() if resource != "pods")
+
+
+def _pod_set(spec: PodSetSpec, status: WorkloadStatus, reclaimable: int) -> WorkloadPodSet:
+    count = max(0, spec.count - reclaimable)
+    topology = spec.topology_request
+    return WorkloadPodSet(
+        name=spec.name,
+        shape=shape_of(spec.template.spec),
+        count=count,
+        min_count=count if spec.min_count is None else min(count, spec.min_count),
+        reported_requests=_reported_requests(status, spec.name, count),
+        needs_topology=bool(topology and (topology.required or topology.pod_set_slice_required_topology)),
     )
 
 
+def _usage(
+    status: WorkloadStatus, pod_sets: Mapping[str, WorkloadPodSet], reclaimable: Mapping[str, int]
+) -> FlavorAmounts:
+    """The admission states what was first assigned. Kueue scales that down as pods become reclaimable."""
+    usage: FlavorAmounts = {}
+    if not status.admission:
+        return usage
+    for assignment in status.admission.pod_set_assignments:
+        wanted = pod_sets[assignment.name].count if assignment.name in pod_sets else 1
+        admitted = assignment.count or (wanted + reclaimable.get(assignment.name, 0)) or 1
+        for resource, amount in assignment.resource_usage.items():
+            key = FlavorResource(assignment.flavors.get(resource, ""), resource)
+            usage[key] = usage.get(key, 0) + parse_quantity(amount) * min(admitted, wanted) // admitted
+    return usage
+
+
+def _time_left(wire: WorkloadObject) -> int:
+    limit, status = wire.spec.maximum_execution_time_seconds, wire.status
+    if not limit:
+        return 0
+    spent = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds
+    return max(1, limit - spent)
+
+
+def _refusal(reservation: Condition | None) -> Message | None:
+    if reservation and reservation.status == "False" and reservation.message:
+        return Message("Kueue", reservation.message, reservation.time)
+    return None
+
+
+def _share_strings(conditions: Iterable[Condition]) -> None:
+    """Thousands of Workloads have the same conditions, so one copy of each string saves much memory."""
+    for condition in conditions:
+        condition.type = shared(condition.type)
+        condition.status = shared(condition.status)
+        condition.reason = shared(condition.reason)
+        condition.message = shared(condition.message)
+
+
+def _read_workload(wire: WorkloadObject, meta: Meta) -> Workload:
+    spec, status = wire.spec, wire.status
+    _share_strings(status.conditions)
+    conditions = {condition.type: condition for condition in status.conditions}
+    # Old versions of Kueue have no QuotaReserved condition.
+    reservation = conditions.get("QuotaReserved") or conditions.get("Admitted")
+    reclaimable = {pod_set.name: pod_set.count for pod_set in status.reclaimable_pods}
+    pod_sets = {each.name: _pod_set(each, status, reclaimable.get(each.name, 0)) for each in spec.pod_sets}
+    checks = [AdmissionCheckState(check.name, check.state, check.message) for check in status.admission_checks]
+    return Workload(
+        meta=meta,
+        local_queue=shared(spec.queue_name),
+        priority=spec.priority,
+        pod_sets=shared(tuple(pod_sets.values())),
+        stage=_stage(wire, conditions, reservation),
+        admitted_by=shared(status.admission.cluster_queue) if status.admission else "",
+        usage=shared(tuple(_usage(status, pod_sets, reclaimable).items())),
+        reserved_at=reservation.time if reservation and reservation.status == "True" else 0,
+        requeue_at=seconds(status.requeue_state.requeue_at) if status.requeue_state else 0,
+        time_left=_time_left(wire),
+        message=_refusal(reservation),
+        eviction=_eviction(conditions.get("Evicted")),
+        conditions=status.conditions,
+        admission_checks=tuple(checks),
+    )
+
+
+def _implied_kinds(workload: Workload) -> tuple[str, ...]:
+    queues = LOCAL_QUEUES.key, CLUSTER_QUEUES.key
+    return (*queues, "pods") if workload.holds_quota else queues
+
+
 WORKLOADS = Kind(
-    GROUP, "Workload", "workloads", WorkloadObject, _read, versions=VERSIONS, role="part", bulky=True,
+    group=GROUP,
+    name="Workload",
+    plural="workloads",
+    wire=WorkloadObject,
+    read=_read_workload,
+    versions=VERSIONS,
+    role="part",
+    bulky=True,
     gives="who waits in Kueue and who holds its quota",
-    refers_to=lambda workload: (LOCAL_QUEUES.key, CLUSTER_QUEUES.key, *(("pods",) if workload.holds else ())),
-)  # fmt: skip
+    refers_to=_implied_kinds,
+)

@@ -1,56 +1,62 @@
 """The nodes, as the monitor sees them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
+from random import Random
 
 from ktop.kube.node import AUTOSCALER_STATUS, NODES
-from ktop.model.cluster import changes_node_room, requested_on
 from ktop.model.job import Job
+from ktop.model.node_changes import changes_node_room
+from ktop.model.placement import NODES_SYSTEM, Placement, requested_on
 from ktop.model.queues import NodeRoom
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, Scope, System
-from ktop.systems.nodes.scheduler import Scheduler
-from ktop.systems.nodes.verdicts import GATE, NodeJudge
+from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
+from ktop.systems.nodes.verdicts import NodeJudge
+from ktop.systems.nodes.wording import WORDING
+
+_ALL_NODES = (NODES_SYSTEM,)
 
 
 class Nodes(System):
-    """One scope, which holds the jobs that wait and those that never leave."""
+    """There is one scope, with the jobs that wait and those that never leave."""
 
-    name = GATE
-    title = "Nodes"
+    name = NODES_SYSTEM
+    wording = WORDING
     kinds = (NODES, AUTOSCALER_STATUS)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
-        return (GATE,) if (job.waits or job.stays(False)) and not job.runs_elsewhere else ()
+        return _ALL_NODES if (job.waits or job.stays()) and not job.runs_elsewhere else ()
 
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
-        return (GATE,) if changes_node_room(edit) else ()
+        return _ALL_NODES if changes_node_room(edit) else ()
 
     def all_scopes(self, store: Store) -> Iterable[Scope]:
-        return (GATE,)
+        return _ALL_NODES
 
     def judge(self, scope: Scope, jobs: Sequence[Job], context: Context) -> Judgement:
-        judge = NodeJudge(jobs, context)
-        findings = {job.uid: finding for job in jobs if job.waits and (finding := judge.finding(job))}
-        findings |= judge.behind_earlier_drafts(findings)
+        placement = Placement(context.store)
+        findings = NodeJudge(jobs, placement, context).findings()
         waiting = [
             context.all_jobs[uid]
             for uid, finding in findings.items()
-            if (finding.verdict, finding.cause) == ("starts", "nodes")
+            if finding.verdict == "starts" and finding.cause == "nodes"
         ]
-
-        def play(_: object) -> Scheduler:
-            room = {name: judge.free[name] for name in judge.nodes}
-            return Scheduler(room, judge.eligible, context.all_jobs.values(), waiting)
-
         return Judgement(
             findings=findings,
-            unchecked=() if judge.sees_use else (GATE,),
-            play=play if waiting else None,
+            unchecked=() if placement.sees_use else (NODES_SYSTEM,),
+            new_scheduler=partial(_new_scheduler, placement, waiting, context) if waiting else None,
             nodes=[
-                NodeRoom(node, requested_on(context.store, name) if judge.sees_use else None)
-                for name, node in judge.nodes.items()
+                NodeRoom(node, requested_on(context.store, name) if placement.sees_use else None)
+                for name, node in placement.nodes.items()
             ],
         )
 
-    def neighbours(self, store: Store, job: Job) -> Collection[str] | None:
-        return None if job.has_unplaced_pods and not job.queued and job.unschedulable else ()
+
+def _new_scheduler(placement: Placement, waiting: Iterable[Job], context: Context, random: Random) -> NodeScheduler:
+    waiters = []
+    for job in waiting:
+        needed = job.next_pods("placed")[0].needed
+        priority = needed[0].shape.priority or 0
+        waiters.append(PendingPods(job.uid, needed, rank=(-priority, job.since)))
+    return NodeScheduler(placement, {uid: job.members.pods for uid, job in context.all_jobs.items()}, waiters)

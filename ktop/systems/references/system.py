@@ -5,19 +5,21 @@ from typing import Literal
 
 from ktop.kube.node import NAMESPACES
 from ktop.kube.references import CLAIM_TEMPLATES, SERVICE_ACCOUNTS, VOLUME_CLAIMS, Reference
-from ktop.model.findings import Finding, Missing, nearest_name
+from ktop.model.findings import Finding
 from ktop.model.job import Job
+from ktop.model.reasons import MissingReference, nearest_name
 from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Context, Judgement, Scope, System
+from ktop.systems.references.wording import WORDING
 
-GATE = "references"
+NAME = "references"
 
 
 class References(System):
     """A scope is a namespace, and holds only its waiting jobs that name something."""
 
-    name = GATE
-    title = "References"
+    name = NAME
+    wording = WORDING
     kinds = (SERVICE_ACCOUNTS, VOLUME_CLAIMS, CLAIM_TEMPLATES)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
@@ -27,7 +29,7 @@ class References(System):
         came_or_went = not (edit.old and edit.new)
         if not (edit.kind.noun and came_or_went):
             return ()
-        return ((edit.new or edit.old).meta.namespace or EVERY_SCOPE,)
+        return (edit.record.meta.namespace or EVERY_SCOPE,)
 
     def all_scopes(self, store: Store) -> Iterable[Scope]:
         return ()
@@ -59,5 +61,4 @@ def _if_missing(store: Store, job_namespace: str, reference: Reference) -> Findi
         return None
     others = store.find(kind, "namespace", namespace) if kind.namespaced else store.all(kind)
     nearest = nearest_name(reference.name, (other.meta.name for other in others))
-    missing = Missing(kind.noun, namespace, reference.name, nearest)
-    return Finding("blocked", "invalid-request", GATE, evidence=evidence, missing=missing)
+    return Finding("blocked", MissingReference(kind.noun, namespace, reference.name, nearest), NAME, evidence=evidence)

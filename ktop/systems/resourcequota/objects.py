@@ -9,10 +9,13 @@ from ktop.kube.kind import Kind
 from ktop.kube.meta import RECENT, FrozenWire, Meta, Object, Record, TrackedMeta, Wire
 from ktop.kube.quantity import ONE, Amounts, Written, is_extended, parse_amounts, total
 from ktop.kube.selectors import Requirement
-from ktop.kube.shape import Batch, Shape
+from ktop.kube.shape import PodBatch, Shape
 
-GATE = "resourcequota"
+NAME = "resourcequota"
+POD_OBJECTS = "count/pods"
+"""Unlike `pods`, this key counts finished pods too."""
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
+_MUST_BE_STATED = {f"{side}{name}": name for side in ("", "requests.", "limits.") for name in ("cpu", "memory")}
 
 
 class ScopeRule(FrozenWire):
@@ -68,7 +71,7 @@ class Quota(Record):
     def covers(self, shape: Shape) -> bool:
         return all(scope.matches(shape) for scope in self.scopes)
 
-    def charge(self, pods: Iterable[Batch]) -> dict[str, int]:
+    def charge(self, pods: Iterable[PodBatch]) -> dict[str, int]:
         charged = total((_charge(batch.shape), batch.pods) for batch in pods if self.covers(batch.shape))
         return {key: amount for key, amount in charged.items() if amount and key in self.hard}
 
@@ -76,18 +79,18 @@ class Quota(Record):
         """A quota on CPU or memory demands that every container state it."""
         if shape.whole_pod or not self.covers(shape):
             return []
-        keys = ((key, *key.rpartition(".")[::2]) for key in sorted(self.hard))
-        return [
-            key
-            for key, side, resource in keys
-            if resource in ("cpu", "memory") and side in ("", "requests", "limits")
-            if any(resource not in (c.limits if side == "limits" else c.requests) for c in shape.containers)
-        ]
+        missing = []
+        for key in sorted(self.hard.keys() & _MUST_BE_STATED.keys()):
+            resource = _MUST_BE_STATED[key]
+            is_limit = key.startswith("limits.")
+            if any(resource not in (each.limits if is_limit else each.requests) for each in shape.containers):
+                missing.append(key)
+        return missing
 
 
 @lru_cache(maxsize=RECENT)
 def _charge(shape: Shape) -> Amounts:
-    charge = {"pods": ONE, "count/pods": ONE}
+    charge = {"pods": ONE, POD_OBJECTS: ONE}
     for resource, amount in shape.requests.items():
         charge[f"requests.{resource}"] = amount
         if not is_extended(resource):
@@ -99,7 +102,8 @@ def _read(wire: QuotaObject, meta: Meta) -> Quota:
     hard = parse_amounts(wire.status.hard)
     announced = {key: amount for key, amount in parse_amounts(wire.spec.hard).items() if hard.get(key) != amount}
     scopes = (*map(ScopeRule, wire.spec.scopes), *wire.spec.scope_selector.match_expressions)
-    return Quota(meta, hard, parse_amounts(wire.status.used), announced, scopes, wire.metadata.changed)
+    used = parse_amounts(wire.status.used)
+    return Quota(meta, hard=hard, used=used, announced=announced, scopes=scopes, changed=wire.metadata.changed)
 
 
 def _counts_pods(quota: Quota) -> bool:

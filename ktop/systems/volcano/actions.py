@@ -1,4 +1,4 @@
-"""What can be done to Volcano's jobs and queues. Each is a Command that its controllers carry out."""
+"""What can be done to Volcano's jobs and queues. Each action creates a Command, which its controllers carry out."""
 
 from collections.abc import Iterator
 
@@ -6,46 +6,45 @@ from ktop.kube.requests import Address, Write, address_of
 from ktop.model.job import Job
 from ktop.model.queues import Queue
 from ktop.model.system import Action
-from ktop.systems.volcano.objects import JOBS
+from ktop.systems.volcano import wording
+from ktop.systems.volcano.names import BATCH_GROUP, BUS_GROUP, GROUP
+from ktop.systems.volcano.vcjob import JOBS
+
+_JOB_TYPE = {"apiVersion": f"{BATCH_GROUP}/v1alpha1", "kind": "Job"}
+_QUEUE_TYPE = {"apiVersion": f"{GROUP}/v1beta1", "kind": "Queue"}
 
 
-def _command(name: str, consequence: str, action: str, subject: Address) -> Action:
-    api_version, kind = (
-        ("batch.volcano.sh/v1alpha1", "Job") if subject.namespace else ("scheduling.volcano.sh/v1beta1", "Queue")
-    )
-    target = {"apiVersion": api_version, "kind": kind, "name": subject.name, "uid": subject.uid}
+def job_actions(job: Job) -> Iterator[Action]:
+    owner = job.members.owner
+    if job.members.kind is not JOBS or not owner or job.state == "finished":
+        return
+    subject = address_of(JOBS, owner.meta)
+    if job.suspended:
+        yield Action("resume", wording.RESUMING_A_JOB, lambda _: [_command("ResumeJob", subject)])
+    else:
+        yield Action("suspend", wording.SUSPENDING_A_JOB, lambda _: [_command("AbortJob", subject)])
+
+
+def queue_actions(queue: Queue) -> Iterator[Action]:
+    subject = queue.address
+    if queue.is_whole_cluster or not subject:
+        return
+    if queue.state:
+        yield Action("open", wording.OPENING_A_QUEUE, lambda _: [_command("OpenQueue", subject)])
+    else:
+        yield Action("close", wording.CLOSING_A_QUEUE, lambda _: [_command("CloseQueue", subject)])
+
+
+def _command(action: str, subject: Address) -> Write:
+    subject_type = _JOB_TYPE if subject.group == BATCH_GROUP else _QUEUE_TYPE
+    target = {**subject_type, "name": subject.name, "uid": subject.uid}
     body = {
-        "apiVersion": "bus.volcano.sh/v1alpha1",
+        "apiVersion": f"{BUS_GROUP}/v1alpha1",
         "kind": "Command",
         "metadata": {"generateName": f"{subject.name}-{action.lower()}-", "ownerReferences": [target]},
         "action": action,
         "target": target,
     }
-    write = Write("create", subject, body, Address("bus.volcano.sh", "commands", subject.namespace or "default"))
-    return Action(name, consequence, lambda _: [write])
-
-
-def job_actions(job: Job) -> Iterator[Action]:
-    if job.members.kind is not JOBS or not job.members.owner or job.state == "finished":
-        return
-    subject = address_of(JOBS, job.members.owner.meta)
-    if job.suspended:
-        consequence = "It starts afresh, at the back of the line. This counts as a retry: at maxRetry the job fails."
-        yield _command("resume", consequence, "ResumeJob", subject)
-    else:
-        consequence = (
-            "Volcano aborts it: its pods are deleted, their unsaved work is lost, and it loses its place in line."
-        )
-        yield _command("suspend", consequence, "AbortJob", subject)
-
-
-def queue_actions(queue: Queue) -> Iterator[Action]:
-    if queue.is_whole_cluster or not queue.address:
-        return
-    if queue.state:
-        yield _command(
-            "open", "It starts jobs again. This fails while its parent is closed.", "OpenQueue", queue.address
-        )
-    else:
-        consequence = "It and its child queues start nothing more and reject new jobs. Running jobs go on."
-        yield _command("close", consequence, "CloseQueue", queue.address)
+    # A Command needs a namespace even when it is about a Queue, which has none.
+    commands = Address(BUS_GROUP, "commands", subject.namespace or "default")
+    return Write("create", subject, body, through=commands)

@@ -1,4 +1,7 @@
-"""The scheduler's configuration: which arithmetic is in force."""
+"""The scheduler's configuration, which says how the queues share the cluster."""
+
+from collections.abc import Mapping
+from typing import Literal
 
 from msgspec import field
 
@@ -6,27 +9,25 @@ from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Object, Record, Wire
 from ktop.model.store import Store
 from ktop.systems.config_map import parse_config, trimmed_config
-from ktop.systems.volcano.objects import GROUP, QUEUES, ROOT
+from ktop.systems.volcano.names import GROUP, ROOT
+from ktop.systems.volcano.queue import QUEUES, VolcanoQueue
 
-_STOCK_OVERCOMMIT = 1.2
-_MODELLED = {
-    "priority",
-    "gang",
-    "conformance",
-    "drf",
-    "predicates",
-    "overcommit",
-    "proportion",
-    "capacity",
-    "resourcequota",
-}
+_DEFAULT_OVERCOMMIT = 1.2
+_MAX_OVERCOMMIT = 1e6
+_MODELLED_PLUGINS = {
+    "priority", "gang", "conformance", "drf", "predicates", "overcommit", "proportion", "capacity", "resourcequota",
+}  # fmt: skip
 # These score nodes or choose victims, or act only on jobs that ask for them.
-_HARMLESS = {"nodeorder", "binpack", "task-topology", "resource-strategy-fit", "pdb", "cdp", "rescheduling",
-             "nodegroup", "deviceshare", "network-topology-aware"}  # fmt: skip
+_HARMLESS_PLUGINS = {
+    "nodeorder", "binpack", "task-topology", "resource-strategy-fit", "pdb", "cdp", "rescheduling", "nodegroup",
+    "deviceshare", "network-topology-aware",
+}  # fmt: skip
+
+QueuePlugin = Literal["capacity", "proportion", ""]
 
 
 class Arguments(Wire):
-    overcommit_factor: float = field(default=_STOCK_OVERCOMMIT, name="overcommit-factor")
+    overcommit_factor: float = field(default=_DEFAULT_OVERCOMMIT, name="overcommit-factor")
 
 
 class Plugin(Wire):
@@ -54,17 +55,21 @@ class ConfigMapObject(Object):
 
 
 class Policy(Record):
-    sharing: str
-    """proportion, capacity, or nothing when queues set no limit."""
+    """What a configuration means for the queues. The defaults are those of a stock installation."""
+
+    queue_plugin: QueuePlugin
+    """The plugin that enforces the queues' limits. If there is none, they limit nothing."""
     hierarchical: bool = False
     enqueues: bool = True
-    overcommit: float | None = _STOCK_OVERCOMMIT
+    """Whether the enqueue action runs. Without it, no PodGroup's minResources is tested."""
+    overcommit: float | None = _DEFAULT_OVERCOMMIT
+    """How many times the cluster's size may be enqueued, or None if there is no such limit."""
     evicts: bool = False
     plugins: frozenset[str] = frozenset({"priority", "gang", "drf"})
 
     @property
     def unknown_plugins(self) -> list[str]:
-        return sorted(self.plugins - _MODELLED - _HARMLESS)
+        return sorted(self.plugins - _MODELLED_PLUGINS - _HARMLESS_PLUGINS)
 
 
 class Config(Record):
@@ -72,39 +77,65 @@ class Config(Record):
     policy: Policy
 
 
-def _read(wire: ConfigMapObject, meta: Meta) -> Config | None:
-    if not wire.data.text:
+def _queue_plugin(plugins: Mapping[str, Plugin]) -> QueuePlugin:
+    if "capacity" in plugins:
+        return "capacity"
+    return "proportion" if "proportion" in plugins else ""
+
+
+def _overcommit_factor(plugin: Plugin | None) -> float | None:
+    if not plugin or not plugin.enable_job_enqueued:
         return None
-    config = parse_config(wire.data.text, Configuration)
-    wire.data.text = trimmed_config(config)
+    if plugin.arguments and 1 <= plugin.arguments.overcommit_factor < _MAX_OVERCOMMIT:
+        return plugin.arguments.overcommit_factor
+    return _DEFAULT_OVERCOMMIT
+
+
+def _policy_of(config: Configuration) -> Policy:
     plugins = {plugin.name: plugin for tier in config.tiers or () for plugin in tier.plugins or ()}
     actions = {action.strip() for action in config.actions.split(",")}
-    overcommit = plugins.get("overcommit")
-    factor = overcommit.arguments.overcommit_factor if overcommit and overcommit.arguments else _STOCK_OVERCOMMIT
-    policy = Policy(
-        sharing=next((name for name in ("capacity", "proportion") if name in plugins), ""),
+    return Policy(
+        queue_plugin=_queue_plugin(plugins),
         hierarchical="capacity" in plugins and plugins["capacity"].enable_hierarchy,
         enqueues="enqueue" in actions,
-        overcommit=(factor if 1 <= factor < 1e6 else _STOCK_OVERCOMMIT)
-        if overcommit and overcommit.enable_job_enqueued
-        else None,
+        overcommit=_overcommit_factor(plugins.get("overcommit")),
         evicts=any(action.endswith(("preempt", "reclaim")) for action in actions),
         plugins=frozenset(plugins),
     )
-    return Config(meta, policy)
+
+
+def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
+    if not wire.data.text:
+        return None
+    config = parse_config(wire.data.text, Configuration)
+    # The wire object is what gets recorded.
+    wire.data.text = trimmed_config(config)
+    return Config(meta, _policy_of(config))
 
 
 CONFIGS = Kind(
-    "", "ConfigMap", "configmaps", ConfigMapObject, _read, home="volcano-system", only_with=GROUP,
+    group="",
+    name="ConfigMap",
+    plural="configmaps",
+    wire=ConfigMapObject,
+    read=_read_config,
     gives="which plugin Volcano uses (without it, only verdicts that hold under either)",
-)  # fmt: skip
+    home="volcano-system",
+    only_with=GROUP,
+)
 
 
-def policies(store: Store) -> list[Policy]:
-    """The one in force, or each that might be."""
-    if found := {config.policy: None for config in store.all(CONFIGS)}:
-        return sorted(found, key=repr)
-    nested = any(
-        queue.parent not in ("", ROOT) or (not queue.parent and queue.capability) for queue in store.all(QUEUES)
-    )
-    return [Policy("proportion"), Policy("capacity"), *([Policy("capacity", hierarchical=True)] if nested else [])]
+def possible_policies(store: Store) -> list[Policy]:
+    """The one in force, or else each that might be."""
+    if configured := {config.policy for config in store.all(CONFIGS)}:
+        return sorted(configured, key=repr)
+    possible = [Policy("proportion"), Policy("capacity")]
+    if any(_hierarchy_would_matter(queue) for queue in store.all(QUEUES)):
+        possible.append(Policy("capacity", hierarchical=True))
+    return possible
+
+
+def _hierarchy_would_matter(queue: VolcanoQueue) -> bool:
+    if queue.meta.name == ROOT:
+        return bool(queue.capability)
+    return queue.parent != ROOT

@@ -1,95 +1,121 @@
-"""What each queue may reach, and what it deserves."""
+"""What each queue may reach and what it deserves, as the proportion and capacity plugins work them out."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ktop.kube.quantity import UNLIMITED, Amounts
+from ktop.model.reasons import Shortage
 from ktop.systems.volcano.config import Policy
-from ktop.systems.volcano.objects import ROOT, VolcanoQueue
+from ktop.systems.volcano.names import ROOT
+from ktop.systems.volcano.queue import VolcanoQueue, ancestry_of
 
-_FILLING_ROUNDS = 100
+_MAX_SHARING_ROUNDS = 100
 
 
 class Limits:
-    """`total` is the sum of the nodes, or None when they cannot be read."""
+    """The queues under one policy. Nothing here depends on the jobs, so every scheduler can share it."""
 
-    def __init__(self, queues: Collection[VolcanoQueue], total: Amounts | None, policy: Policy) -> None:
+    def __init__(self, queues: Collection[VolcanoQueue], total_resource: Amounts | None, policy: Policy) -> None:
         self.queues = {queue.meta.name: queue for queue in sorted(queues, key=lambda queue: queue.meta.name)}
-        self.total = total
+        self.total_resource = total_resource
+        """The sum of the nodes, or None when they cannot be read."""
         self.policy = policy
         self.children: dict[str, list[str]] = {}
         for name, queue in self.queues.items():
             self.children.setdefault(queue.parent, []).append(name)
-        self.ancestry = {name: self._ancestry(name) for name in self.queues}
-        self._real: dict[tuple[str, str], int] = {}
-        self._guaranteed: dict[tuple[str | None, str], int] = {}
+        self.ancestry = {name: ancestry_of(name, self.queues) for name in self.queues}
+        self.broken_queue = self._find_broken_queue() if policy.hierarchical else ""
+        """A queue whose parent is missing or is its own descendant, which halts every queue of a hierarchy."""
+        self._real_capabilities: dict[tuple[str, str], int] = {}
+        self._total_guarantees: dict[tuple[str | None, str], int] = {}
 
-    def _ancestry(self, name: str) -> list[str]:
-        path = [name]
-        while (parent := self.queues[path[-1]].parent) in self.queues and parent not in path:
-            path.append(parent)
-        return path
+    def _find_broken_queue(self) -> str:
+        for path in self.ancestry.values():
+            top = self.queues[path[-1]]
+            is_circular = top.parent in self.queues
+            if is_circular or top.parent not in ("", ROOT):
+                return top.meta.name
+        return ""
 
     def levels(self, name: str) -> list[str]:
-        """The queues whose limits bind a job in this one."""
+        """The queues whose limits bind a job in this one, nearest first."""
         return self.ancestry[name] if self.policy.hierarchical else [name]
 
-    @property
-    def broken(self) -> str:
-        """A queue whose parent is missing or is its own descendant. Under hierarchy it halts them all."""
-        tops = (self.queues[path[-1]] for path in self.ancestry.values()) if self.policy.hierarchical else ()
-        return next((top.meta.name for top in tops if top.parent not in ("", ROOT) or top.parent in self.queues), "")
+    def is_parent(self, name: str) -> bool:
+        return name in self.children
 
     def in_cluster(self, resource: str) -> int:
-        return UNLIMITED if self.total is None else self.total.get(resource, 0)
-
-    def real(self, name: str, resource: str) -> int:
-        """Its capability, less what is guaranteed to others."""
-        if (name, resource) not in self._real:
-            queue, levels = self.queues[name], self.levels(name)
-            capability = queue.capability.get(resource, UNLIMITED)
-            if not self.policy.sharing:
-                real = UNLIMITED
-            elif self.policy.hierarchical and (len(levels) == 1 or self.broken):
-                real = capability
-            else:
-                above = self.real(levels[1], resource) if self.policy.hierarchical else self.in_cluster(resource)
-                promised = self._promised(queue.parent if self.policy.hierarchical else None, resource)
-                real = min(capability, max(0, above - promised) + queue.guarantee.get(resource, 0))
-            self._real[name, resource] = real
-        return self._real[name, resource]
-
-    def _promised(self, parent: str | None, resource: str) -> int:
-        if (parent, resource) not in self._guaranteed:
-            names = self.queues if parent is None else self.children[parent]
-            self._guaranteed[parent, resource] = sum(self.queues[name].guarantee.get(resource, 0) for name in names)
-        return self._guaranteed[parent, resource]
+        return UNLIMITED if self.total_resource is None else self.total_resource.get(resource, 0)
 
     def ceiling(self, name: str, resource: str) -> int:
-        return min(self.real(level, resource) for level in self.levels(name))
+        return min(self.real_capability(level, resource) for level in self.levels(name))
 
-    def stated_share(self, name: str, resource: str) -> int | None:
-        """Capacity's deserved."""
+    def exceeds_a_capability(self, excess: Iterable[Shortage]) -> bool:
+        """Whether a queue's own spec forbids the request, so that more nodes would not help."""
+        return any(
+            (shortage.need or 0) > self.queues[shortage.where].capability.get(shortage.resource, UNLIMITED)
+            for shortage in excess
+        )
+
+    def real_capability(self, name: str, resource: str) -> int:
+        """Its capability, cut down to what is left beside the other queues' guarantees."""
+        if (name, resource) not in self._real_capabilities:
+            self._real_capabilities[name, resource] = self._compute_real_capability(name, resource)
+        return self._real_capabilities[name, resource]
+
+    def _compute_real_capability(self, name: str, resource: str) -> int:
+        if not self.policy.queue_plugin:
+            return UNLIMITED
+        queue = self.queues[name]
+        capability = queue.capability.get(resource, UNLIMITED)
+        if not self.policy.hierarchical:
+            unpromised = self.in_cluster(resource) - self._total_guarantee(None, resource)
+        elif queue.parent in self.queues and not self.broken_queue:
+            unpromised = self.real_capability(queue.parent, resource) - self._total_guarantee(queue.parent, resource)
+        else:
+            return capability
+        return min(capability, max(0, unpromised) + queue.guarantee.get(resource, 0))
+
+    def _total_guarantee(self, parent: str | None, resource: str) -> int:
+        """Of one parent's children, or of all the queues if there is no parent."""
+        if (parent, resource) not in self._total_guarantees:
+            names = self.queues if parent is None else self.children[parent]
+            guarantees = (self.queues[name].guarantee.get(resource, 0) for name in names)
+            self._total_guarantees[parent, resource] = sum(guarantees)
+        return self._total_guarantees[parent, resource]
+
+    def capacity_deserved(self, name: str, resource: str) -> int | None:
+        """Under the capacity plugin, a queue deserves what its spec says. None if that says nothing."""
         queue = self.queues[name]
         if resource not in queue.deserved and resource not in queue.guarantee:
             return None
-        return max(queue.guarantee.get(resource, 0), min(queue.deserved.get(resource, 0), self.real(name, resource)))
+        reachable = min(queue.deserved.get(resource, 0), self.real_capability(name, resource))
+        return max(queue.guarantee.get(resource, 0), reachable)
 
-    def weighted_shares(self, resource: str, requests: Mapping[str, int]) -> dict[str, int]:
-        """Proportion's deserved, for the queues that have a PodGroup."""
-        wanted = {name: min(request, self.real(name, resource)) for name, request in requests.items()}
-        floors = {name: self.queues[name].guarantee.get(resource, 0) for name in wanted}
-        satisfied = {name: max(floors[name], wanted[name]) for name in wanted}
-        left = self.in_cluster(resource)
-        if sum(satisfied.values()) <= left:
+    def proportion_deserved(self, resource: str, requests: Mapping[str, int]) -> dict[str, int]:
+        """Under the proportion plugin, the queues that have a PodGroup divide the cluster by weight."""
+        wanted = {name: min(request, self.real_capability(name, resource)) for name, request in requests.items()}
+        guarantees = {name: self.queues[name].guarantee.get(resource, 0) for name in wanted}
+        satisfied = {name: max(guarantees[name], wanted[name]) for name in wanted}
+        if sum(satisfied.values()) <= self.in_cluster(resource):
             return satisfied
-        shares, active = dict.fromkeys(wanted, 0), list(wanted)
-        for _ in range(_FILLING_ROUNDS):
-            weights, before = sum(max(1, self.queues[name].spec.weight) for name in active), sum(shares.values())
-            for name in active:
-                offered = shares[name] + left * max(1, self.queues[name].spec.weight) // weights
-                shares[name] = max(floors[name], min(offered, wanted[name]))
-            given = sum(shares.values()) - before
-            left, active = max(0, left - given), [name for name in active if shares[name] < wanted[name]]
-            if not (left and active and given):
+        return self._divide_by_weight(self.in_cluster(resource), wanted, guarantees)
+
+    def _divide_by_weight(
+        self, remaining: int, wanted: Mapping[str, int], guarantees: Mapping[str, int]
+    ) -> dict[str, int]:
+        """Each round offers what remains to the queues that still want more."""
+        deserved = dict.fromkeys(wanted, 0)
+        weights = {name: max(1, self.queues[name].spec.weight) for name in wanted}
+        unsatisfied = list(wanted)
+        for _ in range(_MAX_SHARING_ROUNDS):
+            total_weight = sum(weights[name] for name in unsatisfied)
+            given_before = sum(deserved.values())
+            for name in unsatisfied:
+                offered = deserved[name] + remaining * weights[name] // total_weight
+                deserved[name] = max(guarantees[name], min(offered, wanted[name]))
+            given = sum(deserved.values()) - given_before
+            remaining = max(0, remaining - given)
+            unsatisfied = [name for name in unsatisfied if deserved[name] < wanted[name]]
+            if not (remaining and unsatisfied and given):
                 break
-        return shares
+        return deserved

@@ -1,260 +1,214 @@
 """Volcano's cycle, enqueue and then allocate, played on a copy of every queue."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from heapq import heapify, heappop, heapreplace
 
-from ktop.kube.quantity import MILLI, Amounts, add_to, beyond
-from ktop.kube.shape import Batch, requests_of
-from ktop.model.findings import Short
-from ktop.model.system import Moves
-from ktop.systems.line import WaitingLine
+from ktop.kube.quantity import Amounts, add_to
+from ktop.kube.shape import PodBatch, requests_of
+from ktop.model.scheduler import Progress, Scheduler, Stays
+from ktop.model.waiting_line import WaitingLine
+from ktop.systems.volcano.accounting import Accounting
+from ktop.systems.volcano.gang import Gang, JobOrder, PendingPods, Pods, one_at_a_time, without
 from ktop.systems.volcano.limits import Limits
 
-_TOLERANCE = MILLI // 10
+LinesByQueue = dict[str, WaitingLine[Gang]]
 
 
-@dataclass(eq=False)
-class Gang:
-    """A PodGroup."""
+class VolcanoScheduler(Scheduler[Gang]):
+    """A gang waits in two lines in turn: to be enqueued, and then to have its pods allocated."""
 
-    job: str
-    queue: str
-    rank: tuple[object, ...]
-    minimum: Amounts | None
-    """What enqueue tests and reserves."""
-    full_size: tuple[tuple[Batch, ...], tuple[Batch, ...]]
-    """Its `first` and `rest` when nothing is placed."""
-    first: tuple[Batch, ...] = ()
-    """The pods that must be placed together next."""
-    rest: tuple[Batch, ...] = ()
-    held: Amounts = field(default_factory=dict)
-    admitted: bool = False
-    has_pods: bool = False
-    cannot_run: bool = False
+    exact_rounds = 30
+    allows_overtaking = True
 
-    @property
-    def shape(self) -> tuple[object, ...]:
-        minimum = None if self.minimum is None else tuple(self.minimum.items())
-        return self.first, self.rest, minimum, bool(self.held), self.cannot_run
-
-
-class Book:
-    """The scheduler's sums for one queue."""
-
-    def __init__(self) -> None:
-        self.allocated: dict[str, int] = {}
-        self.request: dict[str, int] = {}
-        self.committed: dict[str, int] = {}
-        """allocated + inqueue - elastic: what enqueue counts."""
-        self.gangs = 0
-
-
-class Scheduler:
-    def __init__(self, limits: Limits, gangs: Iterable[Gang], others: Amounts) -> None:
-        """`others` is what pods of other schedulers take of the nodes."""
-        self.limits = limits
-        self.books = {name: Book() for name in limits.queues}
-        self.started: set[str] = set()
-        self.gangs: dict[str, list[Gang]] = {}
-        self._cluster = dict(others)
-        self._shares: dict[str, dict[str, int]] = {}
-        self._to_enqueue: dict[str, WaitingLine[Gang]] = {name: WaitingLine() for name in limits.queues}
-        self._to_allocate: dict[str, WaitingLine[Gang]] = {name: WaitingLine() for name in limits.queues}
+    def __init__(self, limits: Limits, gangs: Iterable[Gang], used_by_others: Amounts) -> None:
+        self.gangs_by_job: dict[str, list[Gang]] = {}
+        """Only the jobs that have not ended."""
+        self._limits = limits
+        self._accounting = Accounting(limits, (), used_by_others)
+        self._to_enqueue: LinesByQueue = {name: WaitingLine() for name in limits.queues}
+        self._to_allocate: LinesByQueue = {name: WaitingLine() for name in limits.queues}
+        self._partly_placed: list[Gang] = []
         self._examples: dict[str, Gang] = {}
+        self._admissions = 0
+        self._is_settled = False
         for gang in gangs:
-            self._add(replace(gang))
+            self._add(copy(gang))
 
     def _add(self, gang: Gang) -> None:
-        self.gangs.setdefault(gang.job, []).append(gang)
+        self.gangs_by_job.setdefault(gang.job, []).append(gang)
         self._examples[gang.job] = gang
-        self._account(gang, 1)
+        self._accounting.add(gang)
         self._line_up(gang)
 
     def _line_up(self, gang: Gang) -> None:
-        if self.limits.queues[gang.queue].status.state != "Open":
+        if not self._limits.queues[gang.queue].is_open:
             return
-        if not gang.admitted:
-            self._to_enqueue[gang.queue].add(gang.shape, gang.rank, gang)
-        elif gang.first and not gang.cannot_run:
-            self._to_allocate[gang.queue].add(gang.shape, (gang.rank[0], bool(gang.held), *gang.rank[1:]), gang)
+        order = gang.order
+        if not gang.is_enqueued:
+            self._to_enqueue[gang.queue].add(gang.shape, order, gang)
+        elif gang.pending.first and not gang.cannot_run:
+            # Among equal priorities, the gang plugin serves those that have yet to start first.
+            rank = (order.negated_priority, gang.is_placed, order.created, order.name)
+            self._to_allocate[gang.queue].add(gang.shape, rank, gang)
 
-    def _account(self, gang: Gang, sign: int) -> None:
-        # An admitted gang counts for its minimum: less is reserved up to it, and more is elastic.
-        committed = (
-            (gang.minimum or {})
-            if gang.admitted
-            else {r: min(a, (gang.minimum or {}).get(r, 0)) for r, a in gang.held.items()}
-        )
-        for level in self.limits.levels(gang.queue):
-            book = self.books[level]
-            book.gangs += sign
-            add_to(book.allocated, gang.held, sign)
-            add_to(book.committed, committed, sign)
-            add_to(book.request, gang.held, sign)
-            if gang.has_pods:
-                add_to(book.request, requests_of(gang.first + gang.rest), sign)
-        add_to(self._cluster, gang.held or (committed if gang.admitted else {}), sign)
+    def _line_of(self, gang: Gang) -> WaitingLine[Gang]:
+        lines = self._to_allocate if gang.is_enqueued else self._to_enqueue
+        return lines[gang.queue]
+
+    # Order
+
+    def order(self, now: float) -> Iterator[Gang]:
+        """Runs cycles until one admits nothing."""
+        while True:
+            admissions_before = self._admissions
+            yield from self._enqueue_action()
+            self._accounting.forget_deserved()
+            yield from self._allocate_action()
+            if self._admissions == admissions_before:
+                return
+
+    def _enqueue_action(self) -> Iterator[Gang]:
+        for name in sorted(_reopen(self._to_enqueue), key=self._accounting.queue_order):
+            while gang := self._head_of(self._to_enqueue[name]):
+                yield gang
+
+    def _allocate_action(self) -> Iterator[Gang]:
+        """Each allocation raises a queue's share, so the queues are put in order again after every one."""
+        queues = [self._accounting.queue_order(name) for name in _reopen(self._to_allocate)]
+        heapify(queues)
+        while queues:
+            name = queues[0].name
+            gang = self._head_of(self._to_allocate[name])
+            if not gang:
+                heappop(queues)
+                continue
+            admissions_before = self._admissions
+            yield gang
+            if self._admissions > admissions_before:
+                heapreplace(queues, self._accounting.queue_order(name))
+        for gang in self._partly_placed:
+            self._line_up(gang)
+        self._partly_placed.clear()
+
+    def _head_of(self, line: WaitingLine[Gang]) -> Gang | None:
+        """The gangs of jobs that have ended are dropped only here, as they reach the head."""
+        gang = line.head
+        while gang and gang.job not in self.gangs_by_job:
+            line.pop()
+            gang = line.head
+        return gang
+
+    def lines(self) -> Iterable[Sequence[Gang]]:
+        """Those that are enqueued are ahead of all that are not."""
+        waiting: defaultdict[str, list[Gang]] = defaultdict(list)
+        for gang in self.gangs():
+            if gang.pending.first:
+                waiting[gang.queue].append(gang)
+        return [sorted(line, key=lambda gang: (not gang.is_enqueued, gang.order)) for line in waiting.values()]
+
+    def gangs(self) -> Iterator[Gang]:
+        for gangs in self.gangs_by_job.values():
+            yield from gangs
+
+    # Admission
+
+    def fits(self, waiter: Gang) -> bool:
+        if waiter.is_enqueued:
+            return not self._accounting.allocate_shortfall(waiter)
+        return not self._accounting.enqueue_shortfall(waiter)
+
+    def refuse(self, waiter: Gang) -> None:
+        self._line_of(waiter).park()
+
+    def admit(self, waiter: Gang, now: float) -> Progress:
+        self._line_of(waiter).pop()
+        self._admissions += 1
+        if not waiter.is_enqueued:
+            self._enqueue(waiter)
+            return Progress.ENQUEUED
+        progress = Progress.GREW if waiter.is_placed else Progress.STARTED
+        self._allocate(waiter)
+        return progress
+
+    def _enqueue(self, gang: Gang) -> None:
+        self._accounting.remove(gang)
+        gang.is_enqueued = True
+        if not gang.cannot_run:
+            # Volcano's job controller creates the pods once their PodGroup is enqueued.
+            gang.has_pods = True
+        self._accounting.add(gang)
+        self._line_up(gang)
+
+    def _allocate(self, gang: Gang) -> None:
+        """Places the pods that must go together, and then as many of the rest as fit."""
+        first, rest = gang.pending
+        self._place(gang, first, still_pending=rest)
+        for batch in rest:
+            if fitting := self._accounting.count_allocatable(gang.queue, batch):
+                pods = (PodBatch(batch.shape, fitting),)
+                self._place(gang, pods, still_pending=without(gang.pending.rest, pods))
+        if gang.pending.rest:
+            gang.pending = one_at_a_time(gang.pending.rest)
+            self._partly_placed.append(gang)
+
+    def _place(self, gang: Gang, pods: Pods, still_pending: Pods) -> None:
+        allocated = dict(gang.allocated)
+        add_to(allocated, requests_of(pods))
+        self._accounting.remove(gang)
+        gang.allocated = allocated
+        gang.is_placed = True
+        gang.pending = PendingPods(rest=still_pending)
+        self._accounting.add(gang)
+
+    def fits_alone(self, waiter: Gang) -> bool:
+        """The waiter may be the gang as it was before the play, so this looks at the scheduler's own copy."""
+        copies = self.gangs_by_job.get(waiter.job, ())
+        gang = next((each for each in copies if each.order == waiter.order), None)
+        if not gang:
+            # Its job held room and has ended, so any pods that it still lacked took the room of its earlier ones.
+            return True
+        if gang.is_stranded:
+            # The queue has let it through, and what stops it is for the nodes to explain.
+            return True
+        if self._is_settled:
+            return False
+        return not (self._accounting.enqueue_shortfall(gang) or self._accounting.allocate_shortfall(gang))
+
+    # Jobs that end and arrive
 
     def holders(self) -> Collection[str]:
-        return [uid for uid, gangs in self.gangs.items() if any(g.held or (g.admitted and g.cannot_run) for g in gangs)]
+        return [
+            job for job, gangs in self.gangs_by_job.items() if any(gang.is_placed or gang.is_stranded for gang in gangs)
+        ]
 
-    def finish(self, uid: str) -> None:
-        for gang in self.gangs.pop(uid, ()):
-            if gang.first and gang.held and not gang.cannot_run:
-                self.started.add(uid)  # its next wave takes the room of the last
-            self._account(gang, -1)
-            gang.first = ()
-        self._shares.clear()
+    def release(self, job: str) -> None:
+        for gang in self.gangs_by_job.pop(job, ()):
+            self._accounting.remove(gang)
+        self._accounting.forget_deserved()
+
+    def release_all_but(self, stays: Stays) -> bool:
+        """If nothing is left to end, every gang that still waits has been refused for the last time."""
+        released_any = super().release_all_but(stays)
+        self._is_settled = not released_any
+        return released_any
 
     def submit(self, uid: str, like: str, now: float) -> None:
         if example := self._examples.get(like):
-            rank = (example.rank[0], now, uid)
-            self._add(Gang(uid, example.queue, rank, example.minimum, example.full_size, *example.full_size))
-
-    def deserved(self, name: str, resource: str, more: int = 0) -> int:
-        """Under proportion. `more` is request that the queue does not make yet."""
-        if more or resource not in self._shares:
-            requests = {
-                n: book.request.get(resource, 0) for n, book in self.books.items() if book.gangs or (n == name and more)
-            }
-            if more:
-                return self.limits.weighted_shares(resource, requests | {name: requests[name] + more})[name]
-            self._shares[resource] = self.limits.weighted_shares(resource, requests)
-        return self._shares[resource].get(name, 0)
-
-    def room_to_enqueue(self, name: str, resource: str) -> tuple[int, str]:
-        """And the queue that sets it; no name is the cluster."""
-        limits = self.limits
-        rooms = [(limits.real(n, resource) - self.books[n].committed.get(resource, 0), n) for n in limits.levels(name)]
-        if limits.policy.overcommit:
-            allowed = limits.in_cluster(resource) * round(limits.policy.overcommit * 1000) // 1000
-            rooms.append((allowed - self._cluster.get(resource, 0), ""))
-        return min(rooms, key=lambda room: room[0])
-
-    def room_to_allocate(self, name: str, resource: str, more: int = 0) -> tuple[int, str]:
-        limits = self.limits
-        rooms = [(limits.real(n, resource) - self.books[n].allocated.get(resource, 0), n) for n in limits.levels(name)]
-        if limits.policy.sharing == "proportion":
-            share = self.deserved(name, resource, more) + _TOLERANCE
-            rooms.append(((share - self.books[name].allocated.get(resource, 0)) // MILLI * MILLI, ""))
-        return min(rooms, key=lambda room: room[0])
-
-    def enqueue_shortfall(self, gang: Gang) -> list[Short]:
-        needs = (gang.minimum or {}) if self.limits.policy.enqueues else {}
-        return _short(needs, lambda resource: self.room_to_enqueue(gang.queue, resource))
-
-    def allocate_shortfall(self, gang: Gang, pods: tuple[Batch, ...]) -> list[Short]:
-        unasked = {} if gang.has_pods else requests_of(gang.first + gang.rest)
-        return _short(
-            requests_of(pods), lambda resource: self.room_to_allocate(gang.queue, resource, unasked.get(resource, 0))
-        )
-
-    def share(self, name: str) -> float:
-        limits, allocated = self.limits, self.books[name].allocated
-        if limits.policy.sharing == "proportion":
-            shares = [a / d if (d := self.deserved(name, r)) else 1 for r, a in allocated.items() if a]
-            return max(shares, default=0)
-        stated = {r: own for r in limits.queues[name].deserved if (own := limits.stated_share(name, r))}
-        return max((allocated.get(r, 0) / deserved for r, deserved in stated.items()), default=1)
-
-    def _turn(self, name: str) -> tuple[int, list[float], float, str]:
-        queue = self.limits.queues[name]
-        return (
-            -queue.spec.priority,
-            [self.share(level) for level in reversed(self.limits.levels(name))],
-            queue.meta.created,
-            name,
-        )
-
-    def step(self, now: float) -> Moves:
-        """Runs cycles until one changes nothing."""
-        started: list[str] = []
-        while self._enqueue() | self._allocate(started):
-            pass
-        return Moves(started)
-
-    def _enqueue(self) -> bool:
-        moved = False
-        for line in self._to_enqueue.values():
-            line.reopen()
-        for name in sorted((name for name, line in self._to_enqueue.items() if line.head), key=self._turn):
-            line = self._to_enqueue[name]
-            while gang := line.head:
-                if gang.job not in self.gangs:
-                    line.pop()
-                elif self.enqueue_shortfall(gang):
-                    line.park()
-                else:
-                    line.pop()
-                    self._change(gang, admitted=True, has_pods=gang.has_pods or not gang.cannot_run)
-                    self._line_up(gang)
-                    moved = True
-        self._shares.clear()
-        return moved
-
-    def _change(self, gang: Gang, **fields: object) -> None:
-        self._account(gang, -1)
-        vars(gang).update(fields)
-        self._account(gang, 1)
-
-    def _allocate(self, started: list[str]) -> bool:
-        moved = False
-        for line in self._to_allocate.values():
-            line.reopen()
-        turns = [self._turn(name) for name, line in self._to_allocate.items() if line.head]
-        heapify(turns)
-        unfinished = []
-        while turns:
-            line = self._to_allocate[name := turns[0][-1]]
-            if not (gang := line.head):
-                heappop(turns)
-            elif not gang.first:
-                line.pop()
-            elif self.allocate_shortfall(gang, gang.first):
-                line.park()
-            else:
-                line.pop()
-                if not gang.held:
-                    started.append(gang.job)
-                self.started.add(gang.job)
-                self._place(gang)
-                unfinished += [gang] if gang.first else []
-                heapreplace(turns, self._turn(name))
-                moved = True
-        for gang in unfinished:
-            self._line_up(gang)
-        return moved
-
-    def _place(self, gang: Gang) -> None:
-        """The gang, and as many more of its pods as fit."""
-        self._change(gang, held=_plus(gang.held, gang.first), first=())
-        left = Counter(dict(gang.rest))
-        for shape in list(left):
-            rooms = (self.room_to_allocate(gang.queue, r)[0] // amount for r, amount in shape.requests.items())
-            if (pods := max(0, min([left[shape], *rooms]))) > 0:
-                left[shape] -= pods
-                self._change(
-                    gang, held=_plus(gang.held, [Batch(shape, pods)]), rest=tuple(map(Batch._make, (+left).items()))
-                )
-        first = tuple(Batch(shape, 1) for shape in list(+left)[:1])
-        left.subtract(dict(first))
-        gang.first, gang.rest = first, tuple(map(Batch._make, (+left).items()))
-
-    def would_start_alone(self, gang: Gang) -> bool:
-        """Beside only what holds room now."""
-        return (gang.admitted or not self.enqueue_shortfall(gang)) and not self.allocate_shortfall(gang, gang.first)
+            gang = Gang(
+                job=uid,
+                queue=example.queue,
+                order=JobOrder(example.order.negated_priority, created=now, name=uid),
+                min_resources=example.min_resources,
+                pending=example.full_size,
+                full_size=example.full_size,
+            )
+            self._add(gang)
 
 
-def _plus(held: Amounts, pods: Iterable[Batch]) -> Amounts:
-    # A pod that asks for nothing still marks its gang as placed.
-    result = {"pods": 0, **held}
-    add_to(result, requests_of(pods))
-    return result
-
-
-def _short(needs: Amounts, room_of: Callable[[str], tuple[int, str]]) -> list[Short]:
-    rooms = {resource: room_of(resource) for resource in needs}
-    lacking = beyond(needs, {resource: max(0, room) for resource, (room, _) in rooms.items()})
-    return [Short(resource, None, amount, needs[resource], rooms[resource][1]) for resource, amount in lacking.items()]
+def _reopen(lines: LinesByQueue) -> list[str]:
+    """Gives every waiter another try, and returns the queues that have any."""
+    for line in lines.values():
+        line.reopen()
+    return [name for name, line in lines.items() if line.head]

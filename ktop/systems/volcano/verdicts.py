@@ -1,153 +1,191 @@
-"""Judges Volcano's waiters under one policy, by playing enqueue and allocate forward."""
+"""Judges Volcano's waiting gangs under one policy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from ktop.kube.quantity import Amounts, larger_of
 from ktop.kube.shape import requests_of
-from ktop.model.findings import Finding, Hold, Holders, Short, rank_holders, unsure
+from ktop.model.doubts import NotModelled
+from ktop.model.findings import Finding, Verdict
+from ktop.model.holders import Holders, Holding, rank_holders
+from ktop.model.play import Play, positions_in
+from ktop.model.reasons import Behind, ExceedsQuota, QueueInactive, QueueStopped, QuotaInUse, Shortage, Starting
 from ktop.model.system import UNSEEN
+from ktop.systems.volcano import wording
+from ktop.systems.volcano.accounting import Accounting
+from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.limits import Limits
-from ktop.systems.volcano.objects import GATE
-from ktop.systems.volcano.scheduler import Gang, Scheduler
+from ktop.systems.volcano.names import NAME
+from ktop.systems.volcano.scheduler import VolcanoScheduler
 
-# After this many waves, each remaining job is tried alone beside what never leaves.
-_EXACT_ROUNDS = 30
-SET_BY_NODES = "the nodes and other queues' guarantees set this ceiling"
+_MAX_BLOCKERS = 4
+
+
+class Demand(NamedTuple):
+    """All that competes for the queues, whichever policy is in force."""
+
+    gangs: Sequence[Gang]
+    used_by_others: Amounts
+    """What the pods of other schedulers take of the nodes."""
+    staying: Collection[str]
+    """The jobs that never give their room back."""
+
+
+class _Limit(NamedTuple):
+    resource: str
+    queue: str
+    """Empty for the whole cluster."""
+
+
+def nothing_in_the_way(gang: Gang) -> Finding:
+    return Finding("starts", Starting(), NAME, gang.queue)
 
 
 class PolicyJudge:
-    def __init__(self, limits: Limits, gangs: Sequence[Gang], others: Amounts, staying: set[str], now: float) -> None:
+    def __init__(self, limits: Limits, demand: Demand, now: float) -> None:
         self.limits = limits
-        self._gangs = gangs
-        self._others = others
-        self._staying = staying
-        self._findings: dict[object, Finding | None] = {}
-        self._ranked: dict[object, Holders] = {}
-        self.present = self.scheduler()
-        self._halted_by = limits.broken or next(
-            (gang.queue for gang in gangs if limits.policy.hierarchical and gang.job and gang.queue in limits.children),
-            "",
-        )
-        self._at_once: set[str] = set()
-        if any(gang.first for gang in gangs):
-            self._play(now)
+        self.present = Accounting(limits, demand.gangs, demand.used_by_others)
+        self._demand = demand
+        # Playing is the costly part, and only a waiting gang needs it.
+        has_waiters = any(gang.pending.first for gang in demand.gangs)
+        self._after_play = VolcanoScheduler(limits, demand.gangs if has_waiters else (), demand.used_by_others)
+        self._play = Play(self._after_play, lambda job: job in demand.staying, now)
+        self._findings: dict[Hashable, Finding | None] = {}
+        self._holders_by_limits: dict[frozenset[_Limit], Holders] = {}
+        self._blockers_by_queue: dict[str, tuple[str, ...]] = {}
 
-    def scheduler(self) -> Scheduler:
-        return Scheduler(self.limits, self._gangs, self._others)
+    def new_scheduler(self) -> VolcanoScheduler:
+        return VolcanoScheduler(self.limits, self._demand.gangs, self._demand.used_by_others)
 
-    def _play(self, now: float) -> None:
-        self._end = scheduler = self.scheduler()
-        scheduler.step(now)
-        self._at_once = set(scheduler.started)
-        self._is_settled = False
-        for round in range(_EXACT_ROUNDS + 1):
-            if not (leaving := [uid for uid in scheduler.holders() if uid not in self._staying]):
-                self._is_settled = True
-                break
-            for uid in leaving:
-                scheduler.finish(uid)
-            if round < _EXACT_ROUNDS:
-                scheduler.step(now)
-
-    def _starts(self, gang: Gang) -> bool:
-        if gang.job in self._end.started:
-            return True
-        later = next((other for other in self._end.gangs.get(gang.job, ()) if other.rank == gang.rank), None)
-        if not later or (later.cannot_run and later.admitted):
-            return True  # as far as the queue goes
-        return not self._is_settled and self._end.would_start_alone(later)
+    def positions_of(self, gangs: Iterable[Gang]) -> dict[Hashable, int]:
+        """By job, counting only these gangs."""
+        return positions_in(VolcanoScheduler(self.limits, gangs, used_by_others={}))
 
     def finding(self, gang: Gang) -> Finding | None:
-        """None when the queue is not what it waits for."""
-        key = gang.queue, gang.shape, gang.admitted, gang.has_pods, gang.job in self._at_once, self._starts(gang)
+        """None when the queue is not what it waits for. Gangs that are alike share one finding."""
+        starts_now, verdict = self._play.starts_now(gang), self._play.verdict(gang)
+        key = gang.queue, gang.shape, gang.is_enqueued, gang.has_pods, starts_now, verdict
         if key not in self._findings:
-            self._findings[key] = self._never(gang) or self._obstacle(gang) or self._outlook(gang, *key[-2:])
+            self._findings[key] = (
+                self._too_big(gang) or self._stopped(gang) or self._halt or self._outlook(gang, starts_now, verdict)
+            )
         return self._findings[key]
 
-    def _never(self, gang: Gang) -> Finding | None:
-        limits = self.limits
-        tested = (gang.minimum or {}) if limits.policy.enqueues and not gang.admitted else {}
-        needs = {} if gang.held else larger_of(tested, requests_of(gang.full_size[0]))
-        excess, beyond_capability = [], False
-        for resource, need in needs.items():
-            ceiling, where = min((limits.real(level, resource), level) for level in limits.levels(gang.queue))
-            if need > ceiling:
-                excess.append(Short(resource, None, need - ceiling, need, where))
-                beyond_capability |= need > limits.queues[where].capability.get(resource, need)
+    # What no amount of waiting changes
+
+    def _too_big(self, gang: Gang) -> Finding | None:
+        excess = self._excess(gang)
         if not excess:
             return None
-        detail = "" if beyond_capability else SET_BY_NODES
-        return Finding("never", "exceeds-quota", GATE, excess[0].where, detail, self._shortfall(gang), tuple(excess))
+        note = None if self.limits.exceeds_a_capability(excess) else wording.SET_BY_NODES
+        return Finding(
+            verdict="never",
+            reason=ExceedsQuota(excess, note),
+            system=NAME,
+            queue=excess[0].where,
+            shortfall=self._shortfall(gang),
+        )
 
-    def _obstacle(self, gang: Gang) -> Finding | None:
-        if (state := self.limits.queues[gang.queue].status.state) != "Open":
-            return Finding("blocked", "queue-stopped", GATE, gang.queue, state.lower())
-        if self._halted_by:
-            fault = "has a missing or circular parent" if self.limits.broken else "has child queues, yet holds a job"
-            return Finding("blocked", "queue-inactive", GATE, self._halted_by, f"it {fault}, which halts every queue")
+    def _excess(self, gang: Gang) -> tuple[Shortage, ...]:
+        """What it would lack even if its queue were empty. A gang that has been placed evidently fits."""
+        if gang.is_placed:
+            return ()
+        limits = self.limits
+        needs = requests_of(gang.full_size.first)
+        if limits.policy.enqueues and not gang.is_enqueued:
+            needs = larger_of(gang.min_resources, needs)
+        excess = []
+        for resource, need in needs.items():
+            ceiling, where = min((limits.real_capability(name, resource), name) for name in limits.levels(gang.queue))
+            if need > ceiling:
+                excess.append(Shortage(resource=resource, flavor=None, amount=need - ceiling, need=need, where=where))
+        return tuple(excess)
+
+    def _stopped(self, gang: Gang) -> Finding | None:
+        queue = self.limits.queues[gang.queue]
+        if queue.is_open:
+            return None
+        return Finding("blocked", QueueStopped(queue.status.state.lower()), NAME, gang.queue)
+
+    @cached_property
+    def _halt(self) -> Finding | None:
+        """The capacity plugin schedules nothing at all while its hierarchy has a fault."""
+        limits = self.limits
+        if not limits.policy.hierarchical:
+            return None
+        if limits.broken_queue:
+            return Finding("blocked", QueueInactive(wording.BROKEN_PARENT), NAME, limits.broken_queue)
+        for gang in self._demand.gangs:
+            if limits.is_parent(gang.queue):
+                return Finding("blocked", QueueInactive(wording.JOB_IN_PARENT_QUEUE), NAME, gang.queue)
         return None
 
-    def _shortfall(self, gang: Gang) -> tuple[Short, ...]:
-        shorts = [
-            *([] if gang.admitted else self.present.enqueue_shortfall(gang)),
-            *self.present.allocate_shortfall(gang, gang.first),
-        ]
-        return tuple({short.resource: short for short in sorted(shorts, key=lambda short: short.amount)}.values())
+    # Waiting for room
 
-    def _outlook(self, gang: Gang, at_once: bool, starts: bool) -> Finding | None:
+    def _outlook(self, gang: Gang, starts_now: bool, verdict: Verdict) -> Finding | None:
         shortfall = self._shortfall(gang)
-        if not shortfall and (at_once or gang.cannot_run):
-            finding = None if gang.admitted else Finding("starts", "starting", GATE, gang.queue)
-        else:
-            holders = self._holders(shortfall)
-            is_short = bool(shortfall and (holders.count or holders.unseen))
-            ahead = () if starts or holders.staying else self._stranded(gang.queue)
-            finding = Finding(
-                "starts" if starts else "stuck",
-                "quota" if is_short else "behind",
-                GATE,
-                gang.queue,
-                "",
-                shortfall,
-                (),
-                holders,
-                ahead,
-            )
-        if plugins := self.limits.policy.unknown_plugins:
-            return unsure(
-                finding or Finding("starts", "starting", GATE, gang.queue), f"the plugin {', '.join(plugins)}"
-            )
-        if finding and finding.verdict == "stuck" and self.limits.policy.evicts:
-            return unsure(finding, "Volcano's preemption and reclaim")
+        finding = None
+        if shortfall or not (starts_now or gang.cannot_run):
+            finding = self._waiting_for_room(gang, shortfall, verdict)
+        elif not gang.is_enqueued:
+            finding = nothing_in_the_way(gang)
+
+        policy = self.limits.policy
+        if policy.unknown_plugins:
+            return (finding or nothing_in_the_way(gang)).doubted(NotModelled(wording.plugins(policy.unknown_plugins)))
+        if finding and finding.verdict == "stuck" and policy.evicts:
+            return finding.doubted(NotModelled(wording.PREEMPTION_AND_RECLAIM))
         return finding
 
-    def _stranded(self, queue: str) -> tuple[str, ...]:
-        """Those that end up admitted in its queue for good."""
-        key = "stranded", queue
-        if key not in self._ranked:
-            gangs = (
-                gang for gangs in self._end.gangs.values() for gang in gangs if gang.admitted and gang.queue == queue
-            )
-            self._ranked[key] = rank_holders(Hold(gang.job, "", 1, True) for gang in gangs)
-        return tuple(hold.uid for hold in self._ranked[key].largest[:4])
+    def _waiting_for_room(self, gang: Gang, shortfall: tuple[Shortage, ...], verdict: Verdict) -> Finding:
+        holders = self._holders(shortfall)
+        is_stuck_behind_waiters = verdict == "stuck" and not holders.staying
+        return Finding(
+            verdict=verdict,
+            reason=QuotaInUse() if shortfall and holders.exist else Behind(),
+            system=NAME,
+            queue=gang.queue,
+            shortfall=shortfall,
+            holders=holders,
+            blockers=self._blockers(gang.queue) if is_stuck_behind_waiters else (),
+        )
 
-    def _holders(self, shortfall: Iterable[Short]) -> Holders:
-        key = frozenset((short.resource, short.where) for short in shortfall)
-        if key not in self._ranked:
-            used = [
-                (gang, resource, amount)
-                for gang in self._gangs
-                for resource, where in sorted(key)
-                if not where or where in self.limits.levels(gang.queue)
-                if (amount := max(gang.held.get(resource, 0), (gang.minimum or {}).get(resource, 0) * gang.admitted))
-            ]
-            holds = (
-                Hold(gang.job, r, amount, gang.job in self._end.gangs and self._is_left(gang))
-                for gang, r, amount in used
-                if gang.job
-            )
-            self._ranked[key] = rank_holders(holds, any(gang.job == UNSEEN for gang, _, _ in used))
-        return self._ranked[key]
+    def _shortfall(self, gang: Gang) -> tuple[Shortage, ...]:
+        """For each resource, the larger of what enqueue and allocate find lacking."""
+        shortages = self.present.enqueue_shortfall(gang) + self.present.allocate_shortfall(gang)
+        shortages.sort(key=lambda shortage: shortage.amount)
+        largest = {shortage.resource: shortage for shortage in shortages}
+        return tuple(largest.values())
 
-    def _is_left(self, gang: Gang) -> bool:
-        return gang.job in self._staying or not (gang.held or self._starts(gang))
+    def _blockers(self, queue: str) -> tuple[str, ...]:
+        """The jobs that end up enqueued in this queue for good."""
+        if queue not in self._blockers_by_queue:
+            left = (gang for gang in self._after_play.gangs() if gang.is_enqueued and gang.queue == queue)
+            ranked = rank_holders(Holding(gang.job, resource="", amount=1, stays=True) for gang in left)
+            self._blockers_by_queue[queue] = tuple(holding.uid for holding in ranked.largest[:_MAX_BLOCKERS])
+        return self._blockers_by_queue[queue]
+
+    def _holders(self, shortfall: Iterable[Shortage]) -> Holders:
+        reached = frozenset(_Limit(shortage.resource, shortage.where) for shortage in shortfall)
+        if reached not in self._holders_by_limits:
+            holdings = [holding for limit in sorted(reached) for holding in self._holdings_under(limit)]
+            seen = [holding for holding in holdings if holding.uid != UNSEEN]
+            self._holders_by_limits[reached] = rank_holders(seen, unseen=len(seen) < len(holdings))
+        return self._holders_by_limits[reached]
+
+    def _holdings_under(self, limit: _Limit) -> Iterable[Holding]:
+        for gang in self._demand.gangs:
+            amount = gang.allocated.get(limit.resource, 0)
+            if gang.is_enqueued:
+                amount = max(amount, gang.min_resources.get(limit.resource, 0))
+            if amount and (not limit.queue or limit.queue in self.limits.levels(gang.queue)):
+                yield Holding(gang.job, limit.resource, amount, stays=self._keeps_its_room(gang))
+
+    def _keeps_its_room(self, gang: Gang) -> bool:
+        """It either runs for ever, or has a reservation that it can never use."""
+        if gang.job not in self._after_play.gangs_by_job:
+            return False
+        if gang.job in self._demand.staying:
+            return True
+        return not gang.is_placed and self._play.verdict(gang) == "stuck"

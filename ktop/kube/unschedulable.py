@@ -1,0 +1,23 @@
+"""What kube-scheduler's message on an unschedulable pod says."""
+
+import re
+
+from ktop.kube.shape import SchedulingRule
+
+_RULES = {
+    SchedulingRule.VOLUMES: re.compile(r"[Vv]olume|[Pp]ersistent"),
+    SchedulingRule.POD_AFFINITY: re.compile(r"pod affinity|anti-affinity"),
+    SchedulingRule.TOPOLOGY_SPREAD: re.compile(r"topology spread"),
+    SchedulingRule.HOST_PORTS: re.compile(r"free ports"),
+    SchedulingRule.RESOURCE_CLAIMS: re.compile(r"allocate all claims"),
+}
+_COUNT_OF_NODES = re.compile(r"nodes are (?:un)?available")
+
+
+def rules_named_in(message: str) -> list[SchedulingRule]:
+    return [rule for rule, pattern in _RULES.items() if pattern.search(message)]
+
+
+def is_about_nodes(message: str) -> bool:
+    """Whether the scheduler got as far as trying the nodes."""
+    return bool(_COUNT_OF_NODES.search(message))

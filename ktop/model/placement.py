@@ -1,0 +1,153 @@
+"""Which nodes take a pod, and what is free on them. Any system may ask; `packing.py` then says how many pods fit."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from ktop.kube.meta import Labels, Record
+from ktop.kube.node import NODES, Node
+from ktop.kube.pod import PODS, Pod
+from ktop.kube.quantity import ONE, Amounts, add_to, total
+from ktop.kube.selectors import Requirement, Taint, Toleration, equalities, matches_all, untolerated
+from ktop.kube.shape import NodeConstraints
+from ktop.model.packing import Room
+from ktop.model.store import Store
+
+NODES_SYSTEM = "nodes"
+"""The name under which a verdict says that it could not check the nodes."""
+
+
+class Mismatch(Record):
+    """What keeps a pod off a node."""
+
+    rule: Literal["selector", "affinity", "taint", "outage", "unhealthy-devices"]
+    what: Requirement | Taint | str = ""
+
+
+class NodePool(Record):
+    """Nodes that a queueing system sends jobs to, such as those of a ResourceFlavor."""
+
+    labels: Labels
+    taints: tuple[Taint, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    """Those that are added to a pod that is sent there."""
+
+    def contains(self, node: Node) -> bool:
+        return self.labels.items() <= node.meta.labels.items()
+
+    def mismatch(self, constraints: NodeConstraints) -> Mismatch | None:
+        """From the pool's description alone. Its nodes may have any other label, so other keys rule nothing out."""
+        if taint := untolerated(self.taints, constraints.tolerations + self.tolerations):
+            return Mismatch("taint", taint)
+        for requirement in constraints.selector:
+            if requirement.key in self.labels and not requirement.matches(self.labels):
+                return Mismatch("selector", requirement)
+        terms = [
+            [requirement for requirement in term.match_expressions if requirement.key in self.labels]
+            for term in constraints.terms or ()
+        ]
+        if terms and not any(matches_all(term, self.labels) for term in terms):
+            return Mismatch("affinity", terms[0][0])
+        return None
+
+    def constrain(self, constraints: NodeConstraints) -> NodeConstraints:
+        """A pod's constraints once it has been sent to this pool."""
+        return constraints._replace(
+            selector=constraints.selector + equalities(self.labels),
+            tolerations=constraints.tolerations + self.tolerations,
+        )
+
+
+def node_mismatch(node: Node, constraints: NodeConstraints) -> Mismatch | None:
+    labels = node.meta.labels
+    for requirement in constraints.selector:
+        if not requirement.matches(labels):
+            return Mismatch("selector", requirement)
+    terms = constraints.terms
+    if terms is not None and not any(term.matches(labels, node.meta.name) for term in terms):
+        requirements = (each for term in terms for each in term.match_expressions + term.match_fields)
+        return Mismatch("affinity", next((each for each in requirements if not each.matches(labels)), ""))
+    if taint := untolerated(node.taints, constraints.tolerations):
+        return Mismatch("taint", taint)
+    return None
+
+
+class Match(NamedTuple):
+    """The names of the nodes that suit a pod."""
+
+    accepted: list[str]
+    in_service: list[str]
+    """Those of them that are neither cordoned nor down."""
+    ruled_out: Counter[Mismatch]
+
+
+def _requested(pods: Iterable[Pod]) -> Amounts:
+    amounts = {"pods": 0}
+    for pod in pods:
+        amounts["pods"] += ONE
+        add_to(amounts, pod.shape.requests)
+    return amounts
+
+
+def requested_on(store: Store, node: str) -> Amounts:
+    return store.summarise(PODS, "node", node, _requested)
+
+
+class _FreeRoom(dict[str, Amounts]):
+    """Worked out only for the nodes that are asked about."""
+
+    def __init__(self, store: Store, nodes: dict[str, Node]) -> None:
+        self._store = store
+        self._nodes = nodes
+
+    def __missing__(self, name: str) -> Amounts:
+        used = requested_on(self._store, name)
+        allocatable = self._nodes[name].allocatable
+        self[name] = {resource: amount - used.get(resource, 0) for resource, amount in allocatable.items()}
+        return self[name]
+
+
+class Placement:
+    """The nodes as they are now. It remembers its answers, so make a new one for each judgement."""
+
+    def __init__(self, store: Store) -> None:
+        self.nodes = {node.meta.name: node for node in sorted(store.all(NODES), key=lambda node: node.meta.name)}
+        self.sees_nodes = bool(self.nodes) and store.knows(NODES)
+        self.sees_use = self.sees_nodes and store.knows(PODS)
+        """Whether `free` means anything, which takes the pods of every namespace."""
+        self.free: Room = _FreeRoom(store, self.nodes)
+        self._store = store
+        self._matches: dict[NodeConstraints, Match] = {}
+
+    @cached_property
+    def allocatable(self) -> Room:
+        return {name: node.allocatable for name, node in self.nodes.items()}
+
+    @cached_property
+    def when_healthy(self) -> Room:
+        """With the devices that are installed but reported unhealthy."""
+        return {name: node.when_healthy for name, node in self.nodes.items()}
+
+    def total_allocatable(self) -> Amounts:
+        return total((node.allocatable, 1) for node in self.nodes.values())
+
+    def total_requested(self) -> Amounts:
+        return total((requested_on(self._store, name), 1) for name in self.nodes)
+
+    def match(self, constraints: NodeConstraints) -> Match:
+        if constraints not in self._matches:
+            match = Match([], [], Counter())
+            for name, node in self.nodes.items():
+                if mismatch := node_mismatch(node, constraints):
+                    match.ruled_out[mismatch] += 1
+                    continue
+                match.accepted.append(name)
+                if not node.outage:
+                    match.in_service.append(name)
+            self._matches[constraints] = match
+        return self._matches[constraints]
+
+    def eligible(self, constraints: NodeConstraints) -> list[str]:
+        """The nodes that would take such a pod today, if they had room."""
+        return self.match(constraints).in_service

@@ -1,0 +1,234 @@
+"""Why a job waits: one record for each reason, with the facts that `report` needs to put it into words."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import ClassVar, Literal
+
+from ktop.kube.admission import Violation
+from ktop.kube.meta import Record
+from ktop.model.placement import Mismatch
+from ktop.model.wording import Phrase
+
+# The JSON report promises that this list is closed. Anything finer is a reason's `cause_detail`.
+Cause = Literal[
+    "quota", "behind", "nodes", "exceeds-quota", "namespace-not-allowed", "no-flavor", "resource-not-covered",
+    "invalid-request", "queue-missing", "queue-stopped", "queue-inactive", "deactivated", "admission-check",
+    "backoff", "preempting", "scaling", "starting", "stalled", "unreadable", "unmodelled", "loading",
+]  # fmt: skip
+NodeProblem = Literal["ruled-out", "too-big", "too-few", "outage", "full", "fragmented"]
+
+
+class Shortage(Record):
+    """How much of one resource is lacking, either now or even when the queue is empty."""
+
+    resource: str
+    flavor: str | None
+    amount: int
+    need: int | None = None
+    """None when the figure comes from a message that does not say what was asked."""
+    where: str = ""
+    """The queue or quota that sets the limit, if a job is under several."""
+
+
+class Reason(Record):
+    cause: ClassVar[Cause]
+    cause_detail: ClassVar[str | None] = None
+
+
+class SystemReason(Reason):
+    """A reason that only one system has. Its subclass lives in that system's wording.py, and words itself."""
+
+    def brief(self, queue: str) -> str:
+        """For the WHY column."""
+        raise NotImplementedError
+
+    def explanation(self, queue: str) -> str:
+        """One or more whole sentences."""
+        raise NotImplementedError
+
+
+class QuotaInUse(Reason):
+    cause: ClassVar[Cause] = "quota"
+    resources: tuple[str, ...] = ()
+    """Those that a message names without figures. Where there are figures, they are the finding's shortfall."""
+
+
+class Behind(Reason):
+    """Other jobs get the room first."""
+
+    cause: ClassVar[Cause] = "behind"
+    waits_for: Phrase | None = None
+
+
+class BehindOwnPods(Reason):
+    """Only the job's own earlier pods hold the room."""
+
+    cause: ClassVar[Cause] = "behind"
+
+
+class NodeFacts(Record, kw_only=True):
+    problem: NodeProblem
+    resource: str
+    """The one of which the fewest pods fit."""
+    need: int
+    """Of that resource, for each pod."""
+    pods: int
+    total: int
+    """On all the eligible nodes together."""
+    most: int
+    """On any one node."""
+    fitting: int
+    eligible: int
+    ruled_out: tuple[tuple[Mismatch, int], ...]
+    """The commonest reasons that nodes are out, each with its number of nodes."""
+
+
+class NoNode(Reason):
+    cause: ClassVar[Cause] = "nodes"
+    facts: NodeFacts | None = None
+    """None when all that is known is that the scheduler refused the pods."""
+
+
+class ExceedsQuota(Reason):
+    cause: ClassVar[Cause] = "exceeds-quota"
+    excess: tuple[Shortage, ...] = ()
+    note: Phrase | None = None
+
+
+class NamespaceNotAllowed(Reason):
+    cause: ClassVar[Cause] = "namespace-not-allowed"
+
+
+class NoFlavor(Reason):
+    cause: ClassVar[Cause] = "no-flavor"
+    flavors: tuple[tuple[str, Mismatch | None], ...] = ()
+    """Each with what rules it out, which is None when only a message named the flavor."""
+
+
+class ResourceNotCovered(Reason):
+    cause: ClassVar[Cause] = "resource-not-covered"
+    resource: str
+
+
+class OutOfBounds(Reason):
+    """A LimitRange, or the container's own limit, forbids the request."""
+
+    cause: ClassVar[Cause] = "invalid-request"
+    violation: Violation
+
+
+class Rejected(Reason):
+    cause: ClassVar[Cause] = "invalid-request"
+    message: str
+    """The controller's own words."""
+
+
+class MissingReference(Reason):
+    cause: ClassVar[Cause] = "invalid-request"
+    cause_detail: ClassVar[str | None] = "missing-reference"
+    noun: str
+    namespace: str
+    name: str
+    nearest: str
+
+
+class QueueMissing(Reason):
+    cause: ClassVar[Cause] = "queue-missing"
+    nearest: str = ""
+    named_by: str = ""
+    """The queue that leads to the missing one, if it is not the job that names it."""
+
+
+class QueueStopped(Reason):
+    cause: ClassVar[Cause] = "queue-stopped"
+    state: str = ""
+
+
+class QueueInactive(Reason):
+    cause: ClassVar[Cause] = "queue-inactive"
+    why: str = ""
+    """The controller's own words, or else a Phrase."""
+
+
+class Deactivated(Reason):
+    cause: ClassVar[Cause] = "deactivated"
+    message: str = ""
+    """The controller's own words."""
+
+
+class AdmissionCheck(Reason):
+    cause: ClassVar[Cause] = "admission-check"
+    checks: tuple[str, ...] = ()
+
+
+class Backoff(Reason):
+    """After an eviction."""
+
+    cause: ClassVar[Cause] = "backoff"
+    until: float = 0
+    why: Phrase | None = None
+
+
+class RetryingFailedPod(Reason):
+    cause: ClassVar[Cause] = "backoff"
+
+
+class Preempting(Reason):
+    """Its victims are the finding's blockers."""
+
+    cause: ClassVar[Cause] = "preempting"
+
+
+class Scaling(Reason):
+    cause: ClassVar[Cause] = "scaling"
+
+
+class Starting(Reason):
+    """Nothing is in its way."""
+
+    cause: ClassVar[Cause] = "starting"
+    clear_since: float = 0
+    """The latest moment at which something may still have been in its way."""
+    note: Phrase | None = None
+    """What to add if it stalls."""
+
+
+class Stalled(Reason):
+    """It has been starting for too long."""
+
+    cause: ClassVar[Cause] = "stalled"
+    clear_since: float
+    note: Phrase | None = None
+
+
+class Unreadable(Reason):
+    """The finding's doubt says what."""
+
+    cause: ClassVar[Cause] = "unreadable"
+
+
+class Unmodelled(Reason):
+    """The finding's doubt says what."""
+
+    cause: ClassVar[Cause] = "unmodelled"
+
+
+class Loading(Reason):
+    cause: ClassVar[Cause] = "loading"
+
+
+@lru_cache(maxsize=256)
+def _closest(name: str, names: tuple[str, ...]) -> str:
+    matches = get_close_matches(name, names, n=1, cutoff=0.5)
+    return matches[0] if matches else ""
+
+
+def nearest_name(name: str, existing: Iterable[str]) -> str:
+    return _closest(name, tuple(sorted(existing)))
+
+
+def queue_missing(name: str, existing: Iterable[str]) -> QueueMissing:
+    """Where there is only one queue, that is the one that was meant."""
+    names = list(existing)
+    return QueueMissing(nearest=names[0] if len(names) == 1 else nearest_name(name, names))

@@ -1,0 +1,63 @@
+"""A waiting line in which jobs of one shape are refused together, so that a pass costs one test for each shape."""
+
+from collections.abc import Hashable, Iterator
+from heapq import heapify, heappop, heappush, heapreplace
+from itertools import count
+from typing import Any, Generic, NamedTuple, TypeVar
+
+W = TypeVar("W")
+
+
+class _Entry(NamedTuple):
+    rank: Any
+    serial: int
+    """Breaks ties by order of arrival, so that the fields after it are never compared."""
+    shape: Hashable
+    waiter: Any
+
+
+class WaitingLine(Generic[W]):
+    """A pass begins with `reopen`, and then calls `pop` or `park` for each `head` until there is none."""
+
+    def __init__(self) -> None:
+        self._by_shape: dict[Hashable, list[_Entry]] = {}
+        """A heap of the waiters of each shape."""
+        self._untried: list[_Entry] = []
+        """A heap of the first waiter of each shape that this pass has not parked."""
+        self._serials = count()
+
+    def add(self, shape: Hashable, rank: Any, waiter: W) -> None:
+        """The lowest rank goes first. The waiter is first tried after the next `reopen`."""
+        entry = _Entry(rank, next(self._serials), shape, waiter)
+        heappush(self._by_shape.setdefault(shape, []), entry)
+
+    def reopen(self) -> None:
+        self._untried = [alike[0] for alike in self._by_shape.values()]
+        heapify(self._untried)
+
+    @property
+    def head(self) -> W | None:
+        if not self._untried:
+            return None
+        alike = self._by_shape[self._untried[0].shape]
+        waiter: W = alike[0].waiter
+        return waiter
+
+    def park(self) -> None:
+        """Passes over the head and all of its shape, until the next `reopen`."""
+        heappop(self._untried)
+
+    def pop(self) -> None:
+        """Takes the head out of the line for good."""
+        shape = self._untried[0].shape
+        alike = self._by_shape[shape]
+        heappop(alike)
+        if alike:
+            heapreplace(self._untried, alike[0])
+        else:
+            heappop(self._untried)
+            del self._by_shape[shape]
+
+    def __iter__(self) -> Iterator[W]:
+        """All the waiters, parked or not, in no particular order."""
+        return (entry.waiter for alike in self._by_shape.values() for entry in alike)

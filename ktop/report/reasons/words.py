@@ -1,0 +1,45 @@
+"""What the wording of a reason is given, and what it gives back."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ktop.model.findings import Finding
+from ktop.model.job import Job
+from ktop.monitor.picture import JobView, Picture
+from ktop.report import units
+from ktop.report.names import actor_of, name_of
+
+
+class Words(NamedTuple):
+    brief: str
+    """For the WHY column."""
+    full: str
+    """Whole sentences, or none if the finding's doubt says it all."""
+
+
+class Wait(NamedTuple):
+    """A waiting job, with the finding that is to be put into words."""
+
+    picture: Picture
+    view: JobView
+    finding: Finding
+    now: float
+
+    @property
+    def job(self) -> Job:
+        return self.view.job
+
+    @property
+    def queue(self) -> str:
+        return self.finding.queue
+
+    @property
+    def actor(self) -> str:
+        return actor_of(self.picture, self.finding.system)
+
+    def name_of(self, uid: str) -> str:
+        return name_of(self.picture, uid, beside=self.job)
+
+    def names_of(self, uids: Sequence[str]) -> str:
+        """The first two by name, and the rest as a count."""
+        return units.listed(map(self.name_of, uids[:2]), len(uids))

@@ -1,0 +1,74 @@
+"""Who holds the quota that a waiting Workload is short of."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ktop.model.holders import Holders, Holding, rank_holders
+from ktop.model.reasons import Shortage
+from ktop.model.system import UNSEEN
+from ktop.systems.kueue.objects import FlavorResource
+from ktop.systems.kueue.quota import Usage
+from ktop.systems.kueue.shortages import keys_of
+from ktop.systems.kueue.snapshot import Snapshot
+from ktop.systems.kueue.usage import PresentUsage
+from ktop.systems.kueue.workload_info import WorkloadInfo
+
+
+class _Contention(NamedTuple):
+    """Whose use leaves a queue short. Queues that are short only of shared quota have the same holders."""
+
+    shared: frozenset[FlavorResource]
+    """Here it is everyone who uses the quota that the cohort shares."""
+    own: frozenset[FlavorResource]
+    """Here it is the Workloads of `own_queue`, and they are not among the former."""
+    own_queue: str
+
+
+class HolderFinder:
+    def __init__(self, snapshot: Snapshot, usage: PresentUsage) -> None:
+        self._snapshot = snapshot
+        self._nodes = snapshot.tree.nodes
+        self._usage = usage
+        self._ranked: dict[_Contention, Holders] = {}
+
+    def holders(self, cluster_queue: str, shortfall: Iterable[Shortage]) -> Holders:
+        contention = self._contention(cluster_queue, keys_of(shortfall))
+        if contention not in self._ranked:
+            holdings = list(self._holdings(contention))
+            seen = [holding for holding in holdings if holding.uid != UNSEEN]
+            self._ranked[contention] = rank_holders(seen, unseen=len(seen) < len(holdings))
+        return self._ranked[contention]
+
+    def _contention(self, cluster_queue: str, short: frozenset[FlavorResource]) -> _Contention:
+        node = self._nodes[cluster_queue]
+        if_alone = Usage()
+        if_alone.add(node, [(key, self._usage.of(node, key)) for key in short])
+        shared, own = set(), set()
+        for key in short:
+            others_take_room = if_alone.available(node, key) > self._usage.available(node, key)
+            if others_take_room:
+                shared.add(key)
+            is_counted_as_shared = others_take_room and self._usage.exceeds_local_quota(node, key)
+            if self._usage.of(node, key) and not is_counted_as_shared:
+                own.add(key)
+        return _Contention(frozenset(shared), frozenset(own), own_queue=cluster_queue if own else "")
+
+    def _holdings(self, contention: _Contention) -> Iterator[Holding]:
+        for name, node in self._nodes.items():
+            keys = {key for key in contention.shared if self._usage.exceeds_local_quota(node, key)}
+            if name == contention.own_queue:
+                keys |= contention.own
+            if not keys:
+                continue
+            for holder in self._holders_by_queue[name]:
+                for key, amount in holder.usage:
+                    if key in keys:
+                        yield Holding(holder.job, key.resource, amount, stays=self._snapshot.stays(holder.job))
+
+    @cached_property
+    def _holders_by_queue(self) -> dict[str, list[WorkloadInfo]]:
+        by_queue: dict[str, list[WorkloadInfo]] = {name: [] for name in self._nodes}
+        for holder in self._usage.holders:
+            by_queue[holder.cluster_queue].append(holder)
+        return by_queue

@@ -1,0 +1,86 @@
+"""Why a Workload could not be admitted even if its whole tree were idle."""
+
+from ktop.kube.admission import LIMIT_RANGES
+from ktop.model.doubts import CannotRead
+from ktop.model.findings import Finding
+from ktop.model.reasons import ExceedsQuota, NamespaceNotAllowed, NoFlavor, OutOfBounds, Reason, ResourceNotCovered
+from ktop.systems.kueue import wording
+from ktop.systems.kueue.config import CONFIGS
+from ktop.systems.kueue.demand import Demand
+from ktop.systems.kueue.messages import parse_message
+from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.reported import reported_never
+from ktop.systems.kueue.shortages import could_ever_fit, fewer_pods, shortages
+from ktop.systems.kueue.snapshot import Snapshot
+from ktop.systems.kueue.usage import PresentUsage
+from ktop.systems.kueue.workload import Workload
+from ktop.systems.kueue.workload_info import WorkloadInfo
+
+
+class NeverFits:
+    def __init__(self, snapshot: Snapshot, usage: PresentUsage) -> None:
+        self._store = snapshot.store
+        self._tree = snapshot.tree
+        self._usage = usage
+        self._by_demand: dict[Demand, Finding | None] = {}
+
+    def finding(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
+        """None if it could be admitted."""
+        if info.demand not in self._by_demand:
+            self._by_demand[info.demand] = self._computed(info.cluster_queue, info.demand)
+        finding = self._by_demand[info.demand]
+        if finding is None:
+            return self._reported(info, workload)
+        if self._depends_on_configuration(finding, workload):
+            return finding.doubted(CannotRead(wording.CONFIGURATION))
+        return finding
+
+    def _computed(self, cluster_queue: str, demand: Demand) -> Finding | None:
+        if demand.is_namespace_excluded:
+            return Finding("never", NamespaceNotAllowed(), NAME, cluster_queue)
+        ceiling = self._tree.nodes[cluster_queue].ceiling
+        reason = _reason_apart_from_quota(demand)
+        smaller_size = None
+        if reason is None:
+            if could_ever_fit(demand, ceiling):
+                return None
+            reason = ExceedsQuota(excess=shortages(demand, ceiling))
+            smaller_size = fewer_pods(demand, ceiling)
+        finding = Finding(
+            verdict="never",
+            reason=reason,
+            system=NAME,
+            queue=cluster_queue,
+            shortfall=shortages(demand, self._usage.room_in(cluster_queue)),
+            fewer_pods=smaller_size,
+        )
+        return finding.doubted(CannotRead(LIMIT_RANGES)) if demand.depends_on_limit_ranges else finding
+
+    def _depends_on_configuration(self, finding: Finding, workload: Workload) -> bool:
+        """The configuration may exclude or transform a resource that the queue does not cover."""
+        if finding.verdict != "never" or not isinstance(finding.reason, ResourceNotCovered):
+            return False
+        if self._store.knows(CONFIGS) or parse_message(workload.message_text).cause == finding.cause:
+            return False
+        return any(pod_set.reported_requests is None for pod_set in workload.pod_sets)
+
+    def _reported(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
+        """Kueue's own refusal is believed if it rests on something that ktop cannot read."""
+        if not workload.message:
+            return None
+        message = parse_message(workload.message.text)
+        if message.cause == "namespace-not-allowed" and info.demand.namespace_matches is None:
+            return reported_never(message, info.cluster_queue)
+        if message.cause == "invalid-request" and not self._store.knows(LIMIT_RANGES, workload.meta.namespace):
+            return reported_never(message, info.cluster_queue)
+        return None
+
+
+def _reason_apart_from_quota(demand: Demand) -> Reason | None:
+    if demand.violation:
+        return OutOfBounds(demand.violation)
+    if demand.uncovered_resource:
+        return ResourceNotCovered(demand.uncovered_resource)
+    if demand.ruled_out_flavors:
+        return NoFlavor(demand.ruled_out_flavors)
+    return None

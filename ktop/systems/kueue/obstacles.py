@@ -1,0 +1,95 @@
+"""What keeps a Workload out of the scheduler's sight: its own state, or that of its queues."""
+
+from ktop.model.doubts import CannotRead
+from ktop.model.findings import Finding
+from ktop.model.job import Job
+from ktop.model.reasons import (
+    AdmissionCheck,
+    Backoff,
+    Deactivated,
+    QueueInactive,
+    QueueMissing,
+    QueueStopped,
+    Starting,
+    Unreadable,
+    queue_missing,
+)
+from ktop.model.store import Store
+from ktop.systems.kueue import wording
+from ktop.systems.kueue.messages import parse_message
+from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, WORKLOAD_PRIORITY_CLASSES, ClusterQueue
+from ktop.systems.kueue.workload import WORKLOADS, Workload
+
+HELD = "held"
+"""The state of a queue that has a stop policy."""
+
+
+def local_queue_obstacle(store: Store, namespace: str, name: str) -> Finding | None:
+    local = store.get(LOCAL_QUEUES, name, namespace)
+    if not local:
+        if not store.knows(LOCAL_QUEUES, namespace):
+            return None
+        existing = [queue.meta.name for queue in store.find(LOCAL_QUEUES, "namespace", namespace)]
+        return Finding("blocked", queue_missing(name, existing), NAME, name)
+    if local.stop_policy:
+        return Finding("blocked", QueueStopped(HELD), NAME, f"{namespace}/{name}")
+    if store.get(CLUSTER_QUEUES, local.cluster_queue):
+        return None
+    # If ClusterQueues cannot be read, the LocalQueue's status still tells what is wrong with its own.
+    inactive = local.status.inactive
+    if store.knows(CLUSTER_QUEUES) or (inactive and inactive.reason == "ClusterQueueDoesNotExist"):
+        return Finding("blocked", QueueMissing(named_by=f"{namespace}/{name}"), NAME, local.cluster_queue)
+    if inactive:
+        reason = QueueInactive(inactive.message)
+        return Finding(verdict="blocked", reason=reason, system=NAME, queue=local.cluster_queue, evidence="reported")
+    return None
+
+
+def cluster_queue_obstacle(store: Store, queue: ClusterQueue, has_cohort_cycle: bool) -> Finding | None:
+    name = queue.meta.name
+    if queue.stop_policy:
+        return Finding("blocked", QueueStopped(HELD), NAME, name)
+    fault = _configuration_fault(store, queue, has_cohort_cycle)
+    inactive = queue.status.inactive
+    # The status of a queue that was just resumed still says Stopped, which alone is no obstacle.
+    if inactive and (fault or inactive.reason != "Stopped"):
+        return Finding("blocked", QueueInactive(inactive.message), NAME, name)
+    if fault:
+        return Finding("blocked", QueueInactive(fault), NAME, name)
+    return None
+
+
+def _configuration_fault(store: Store, queue: ClusterQueue, has_cohort_cycle: bool) -> str:
+    for group in queue.resource_groups:
+        for flavor in group.flavors:
+            if not store.get(FLAVORS, flavor) and store.knows(FLAVORS):
+                return wording.flavor_missing(flavor)
+    return wording.COHORT_CYCLE if has_cohort_cycle else ""
+
+
+def workload_obstacle(workload: Workload, cluster_queue: str) -> Finding | None:
+    if workload.stage == "deactivated":
+        # Kueue's message is worth repeating only if it says why, as when the retries ran out.
+        text = workload.eviction.text if workload.eviction else ""
+        return Finding("blocked", Deactivated(text if "due to" in text else ""), NAME, cluster_queue)
+    if workload.stage == "checking":
+        unready = tuple(check.name for check in workload.admission_checks if check.state != "Ready")
+        return Finding("unknown", AdmissionCheck(unready), NAME, cluster_queue)
+    if workload.stage == "held":
+        gates = parse_message(workload.message_text).detail
+        return Finding("unknown", AdmissionCheck((gates,) if gates else ()), NAME, cluster_queue)
+    if workload.stage == "stopping":
+        return Finding("starts", Backoff(why=wording.OLD_PODS_STOPPING), NAME, cluster_queue)
+    return None
+
+
+def finding_without_workload(store: Store, job: Job, local_queue: str) -> Finding:
+    if not store.knows(WORKLOADS, job.namespace):
+        doubt = CannotRead(WORKLOADS)
+        return Finding(verdict="unknown", reason=Unreadable(), system=NAME, queue=local_queue, doubt=doubt)
+    note = wording.NO_WORKLOAD
+    priority_class = next((each.name for each in job.references if each.kind is WORKLOAD_PRIORITY_CLASSES), None)
+    if priority_class and not store.has_seen(WORKLOAD_PRIORITY_CLASSES):
+        note = wording.no_workload_without(priority_class)
+    return Finding("starts", Starting(note=note), NAME, local_queue)

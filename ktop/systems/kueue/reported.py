@@ -1,0 +1,106 @@
+"""What can be said from Kueue's own messages, when ktop cannot read enough to do the arithmetic."""
+
+from collections import defaultdict
+from functools import lru_cache
+from typing import Any
+
+from ktop.kube.kind import Kind
+from ktop.model import reasons
+from ktop.model.doubts import CannotRead
+from ktop.model.findings import Finding
+from ktop.model.holders import Holders, Holding, rank_holders
+from ktop.systems.kueue import wording
+from ktop.systems.kueue.messages import ParsedMessage, parse_message
+from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.objects import CLUSTER_QUEUES, LOCAL_QUEUES, FlavorResource, LocalQueue
+from ktop.systems.kueue.shortages import keys_of
+from ktop.systems.kueue.snapshot import Snapshot
+from ktop.systems.kueue.workload import Workload
+
+_PERMANENT_CAUSES = ("namespace-not-allowed", "resource-not-covered", "invalid-request")
+_CAUSES_BY_FLAVOR = ("exceeds-quota", "no-flavor")
+"""These are permanent only if they hold for every flavor."""
+
+
+class ReportedFindings:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._ranked: dict[tuple[str, frozenset[FlavorResource]], Holders] = {}
+
+    def finding(self, workload: Workload, unreadable_kind: Kind[Any] | None = None) -> Finding:
+        """Without an `unreadable_kind`, it is one of the Workload's queues that cannot be read."""
+        local = self._snapshot.store.get(LOCAL_QUEUES, workload.local_queue, workload.meta.namespace)
+        queue = local.cluster_queue if local else workload.local_queue
+        message = parse_message(workload.message_text)
+        if _is_permanent(message, workload, local):
+            return reported_never(message, queue)
+        if unreadable_kind is None:
+            unreadable_kind = CLUSTER_QUEUES if local else LOCAL_QUEUES
+        return Finding(
+            verdict="unknown",
+            reason=reasons.Unreadable() if message.cause in _CAUSES_BY_FLAVOR else _reason_in(message),
+            system=NAME,
+            queue=queue,
+            shortfall=message.shortfall,
+            holders=self._holders(local.cluster_queue, message) if local else Holders(unseen=True),
+            evidence="reported" if message.cause else "computed",
+            doubt=CannotRead(unreadable_kind),
+        )
+
+    def _holders(self, cluster_queue: str, message: ParsedMessage) -> Holders:
+        """Those in sight that hold what the message says is short, or that hold anything if it does not say."""
+        short = keys_of(message.shortfall)
+        if (cluster_queue, short) not in self._ranked:
+            holdings = [
+                Holding(job.uid, key.resource, amount, stays=self._snapshot.context.stays(job))
+                for job, workload in self._snapshot.reservations[cluster_queue]
+                for key, amount in workload.usage
+                if key in short or not short
+            ]
+            self._ranked[cluster_queue, short] = rank_holders(holdings, unseen=True)
+        return self._ranked[cluster_queue, short]
+
+
+def reported_never(message: ParsedMessage, queue: str) -> Finding:
+    return Finding(verdict="never", reason=_reason_in(message), system=NAME, queue=queue, evidence="reported")
+
+
+def _is_permanent(message: ParsedMessage, workload: Workload, local: LocalQueue | None) -> bool:
+    if message.cause in _CAUSES_BY_FLAVOR:
+        return local is not None and _refuses_every_flavor(message, workload, local)
+    return message.cause in _PERMANENT_CAUSES
+
+
+def _refuses_every_flavor(message: ParsedMessage, workload: Workload, local: LocalQueue) -> bool:
+    """A message may leave flavors out, so it is compared with those that the LocalQueue's status lists."""
+    # A message quotes the full size of a job that can shrink, and an old one may add several pod sets together.
+    has_fixed_size = all(pod_set.min_count == pod_set.count for pod_set in workload.pod_sets)
+    is_about_one_pod_set = len(workload.pod_sets) == 1 or message.counts_earlier_pod_sets
+    refused = message.ineligible
+    if has_fixed_size and is_about_one_pod_set:
+        refused |= message.too_small
+    flavors_by_resource = defaultdict[str, set[str]](set)
+    for flavor, resource in local.status.reserved or {}:
+        flavors_by_resource[resource].add(flavor)
+    return any(flavors <= refused for flavors in flavors_by_resource.values())
+
+
+@lru_cache(maxsize=2048)
+def _reason_in(message: ParsedMessage) -> reasons.Reason:
+    detail = message.detail
+    by_cause: dict[reasons.Cause | None, reasons.Reason] = {
+        "quota": reasons.QuotaInUse(),
+        "behind": reasons.Behind(wording.PODS_READY_CONDITION if message.waits_for_pods_ready else None),
+        "preempting": reasons.Preempting(),
+        "exceeds-quota": reasons.ExceedsQuota(excess=message.excess),
+        "no-flavor": reasons.NoFlavor(tuple((flavor, None) for flavor in sorted(message.ineligible))),
+        "resource-not-covered": reasons.ResourceNotCovered(detail),
+        "namespace-not-allowed": reasons.NamespaceNotAllowed(),
+        "invalid-request": reasons.Rejected(detail),
+        "queue-missing": reasons.QueueMissing(named_by=detail),
+        "queue-stopped": reasons.QueueStopped(state=detail),
+        "queue-inactive": reasons.QueueInactive(why=detail),
+        "admission-check": reasons.AdmissionCheck((detail,) if detail else ()),
+        "unmodelled": reasons.Unmodelled(),
+    }
+    return by_cause.get(message.cause, reasons.Unreadable())

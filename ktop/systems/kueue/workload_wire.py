@@ -1,0 +1,76 @@
+"""The JSON of a Workload."""
+
+from msgspec import field
+
+from ktop.kube.meta import Condition, Object, Timestamp, Wire
+from ktop.kube.quantity import Written
+from ktop.kube.shape import PodSpec
+
+
+class TopologyRequest(Wire):
+    required: str = ""
+    pod_set_slice_required_topology: str = ""
+
+
+class SpecOnly(Wire):
+    spec: PodSpec = field(default_factory=PodSpec)
+
+
+class PodSetSpec(Wire):
+    name: str = "main"
+    count: int = 1
+    min_count: int | None = None
+    template: SpecOnly = field(default_factory=SpecOnly)
+    topology_request: TopologyRequest | None = None
+
+
+class WorkloadSpec(Wire):
+    queue_name: str = ""
+    priority: int = 0
+    active: bool = True
+    pod_sets: tuple[PodSetSpec, ...] = ()
+    maximum_execution_time_seconds: int = 0
+
+
+class Assignment(Wire):
+    name: str = "main"
+    count: int | None = None
+    flavors: dict[str, str] = {}
+    resource_usage: dict[str, Written] = {}
+
+
+class Admission(Wire):
+    cluster_queue: str = ""
+    pod_set_assignments: tuple[Assignment, ...] = ()
+
+
+class PodSetFacts(Wire):
+    name: str = ""
+    count: int = 0
+    resources: dict[str, Written] = {}
+
+
+class Check(Wire):
+    name: str = ""
+    state: str = ""
+    message: str = ""
+
+
+class RequeueState(Wire):
+    requeue_at: Timestamp = None
+
+
+class WorkloadStatus(Wire):
+    admission: Admission | None = None
+    conditions: tuple[Condition, ...] = ()
+    admission_checks: tuple[Check, ...] = ()
+    reclaimable_pods: tuple[PodSetFacts, ...] = ()
+    resource_requests: tuple[PodSetFacts, ...] = ()
+    requeue_state: RequeueState | None = None
+    accumulated_past_execution_time_seconds: int = 0
+    accumulated_past_exexcution_time_seconds: int = 0  # v1beta1 has this misspelling.
+
+
+class WorkloadObject(Object):
+    spec: WorkloadSpec = field(default_factory=WorkloadSpec)
+    status: WorkloadStatus = field(default_factory=WorkloadStatus)

@@ -1,0 +1,88 @@
+"""What the jobs of one namespace are charged by all of its quotas."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ktop.kube.quantity import ONE
+from ktop.kube.shape import PodBatch
+from ktop.model.job import Job
+from ktop.model.reasons import Shortage
+from ktop.systems.resourcequota.objects import POD_OBJECTS, Quota
+
+
+class Limit(NamedTuple):
+    """One line of one quota's `hard`."""
+
+    quota: str
+    key: str
+
+    @property
+    def counts_objects(self) -> bool:
+        return self.key.startswith("count/")
+
+
+Charges = Mapping[Limit, int]
+
+
+def outlasts_the_job(limit: Limit, job: Job) -> bool:
+    """Finished objects stay, and stay counted, unless something cleans them up."""
+    is_cleaned_up = job.members.owner is not None and job.members.owner.cleans_up
+    return limit.counts_objects and not is_cleaned_up
+
+
+def shortages(need: Charges, room: Charges) -> tuple[Shortage, ...]:
+    """One for each key. Where two quotas have the same key, it is that of the one which lacks most."""
+    lacking = sorted((amount - room[limit], limit) for limit, amount in need.items() if amount > room[limit])
+    by_key = {limit.key: Shortage(limit.key, None, lack, need[limit], where=limit.quota) for lack, limit in lacking}
+    return tuple(by_key.values())
+
+
+class NamespaceCharges:
+    def __init__(self, quotas: Sequence[Quota], jobs: Sequence[Job]) -> None:
+        self.quotas = {quota.meta.name: quota for quota in quotas}
+        self.hard = {Limit(quota.meta.name, key): hard for quota in quotas for key, hard in quota.hard.items()}
+        self.used = {limit: self.quotas[limit.quota].used.get(limit.key, 0) for limit in self.hard}
+        self.available = {limit: max(0, hard - self.used[limit]) for limit, hard in self.hard.items()}
+        self._jobs = jobs
+        self._counts_objects = any(limit.counts_objects for limit in self.hard)
+        self._of_pods: dict[tuple[PodBatch, ...], Charges] = {}
+
+    def of_pods(self, pods: tuple[PodBatch, ...]) -> Charges:
+        if pods not in self._of_pods:
+            self._of_pods[pods] = {
+                Limit(name, key): amount
+                for name, quota in self.quotas.items()
+                for key, amount in quota.charge(pods).items()
+            }
+        return self._of_pods[pods]
+
+    def of_owner(self, job: Job) -> Charges:
+        """What the job's own object counts for, as under count/jobs.batch."""
+        if not job.members.kind:
+            return {}
+        limits = (Limit(name, f"count/{job.members.kind.resource}") for name in self.quotas)
+        return {limit: ONE for limit in limits if limit in self.hard}
+
+    def of_job(self, job: Job) -> Charges:
+        """What it holds now."""
+        held = self.of_pods(job.live)
+        if not self._counts_objects or job.draft:
+            return held
+        all_pods = self.of_pods(tuple(PodBatch(pod.shape, 1) for pod in job.members.pods))
+        pod_objects = {limit: amount for limit, amount in all_pods.items() if limit.key == POD_OBJECTS}
+        return {**held, **pod_objects, **self.of_owner(job)}
+
+    @cached_property
+    def held(self) -> dict[str, Charges]:
+        """By uid, for the jobs that hold anything."""
+        return {job.uid: charges for job in self._jobs if (charges := self.of_job(job))}
+
+    @cached_property
+    def unseen(self) -> Charges:
+        """The use in the quotas' status, less that of the jobs in sight. It is negative where the status lags."""
+        rest = Counter(self.used)
+        for charges in self.held.values():
+            rest.subtract(charges)
+        return rest

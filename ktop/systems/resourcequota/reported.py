@@ -1,0 +1,71 @@
+"""What can be said from the API server's refusal alone, when ktop cannot work that refusal out afresh."""
+
+from collections.abc import Collection
+
+from ktop.kube.admission import LIMIT_RANGES
+from ktop.kube.quantity import Amounts
+from ktop.kube.refusal import Refusal
+from ktop.model.doubts import CannotRead, NotModelled
+from ktop.model.findings import Finding
+from ktop.model.job import Job
+from ktop.model.reasons import ExceedsQuota, QuotaInUse, Rejected, Shortage, Unmodelled
+from ktop.model.store import Store
+from ktop.systems.resourcequota import wording
+from ktop.systems.resourcequota.objects import NAME, POD_OBJECTS
+
+_VOLUME_KEYS = ("requests.storage", "persistentvolumeclaims")
+_LIMIT_RANGE_BOUNDS = ("per Container", "usage per Pod")
+
+
+def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Collection[str]) -> Finding | None:
+    """None if ktop has all that it takes to do the arithmetic itself."""
+    if refusal.kind == "denied":
+        return _unmodelled(refusal, NotModelled(wording.OTHER_ADMISSION_CHECK))
+    is_unknown_quota = bool(refusal.quota) and refusal.quota not in quotas
+    if refusal.kind == "uncounted":
+        return _unmodelled(refusal, CannotRead(wording.QUOTA_USE)) if is_unknown_quota else None
+    if refusal.kind == "exceeded":
+        if is_unknown_quota:
+            return _exceeded(refusal, CannotRead(wording.quota_named(refusal.quota)))
+        if not all(map(_is_charged_to_pods, refusal.requested)):
+            return _exceeded(refusal, CannotRead(wording.QUOTA_HOLDERS))
+        return None
+    if not is_unknown_quota and _can_check_requests(store, job, refusal):
+        return None
+    reason = wording.MustSpecify(refusal.detail) if refusal.kind == "unsized" else Rejected(refusal.detail)
+    return Finding("never", reason, NAME, refusal.quota, evidence="reported")
+
+
+def _is_charged_to_pods(key: str) -> bool:
+    counts_other_objects = key.startswith("count/") and key != POD_OBJECTS
+    return not (counts_other_objects or key.endswith(_VOLUME_KEYS))
+
+
+def _can_check_requests(store: Store, job: Job, refusal: Refusal) -> bool:
+    if all(replicas.guessed for replicas in job.replicas) or not store.knows(LIMIT_RANGES, job.namespace):
+        return False
+    if refusal.kind == "unsized":
+        return True
+    # Bounds on a volume claim, and the API server's own rules, are in no LimitRange that ktop reads.
+    is_about_pods = any(bound in refusal.detail for bound in _LIMIT_RANGE_BOUNDS)
+    return is_about_pods and store.has(LIMIT_RANGES, "namespace", job.namespace)
+
+
+def _unmodelled(refusal: Refusal, doubt: CannotRead | NotModelled) -> Finding:
+    return Finding("unknown", Unmodelled(), NAME, refusal.quota, evidence="reported", doubt=doubt)
+
+
+def _exceeded(refusal: Refusal, doubt: CannotRead) -> Finding:
+    available = {key: max(0, hard - refusal.used.get(key, 0)) for key, hard in refusal.limited.items()}
+    shortfall = _beyond(refusal, available)
+    if excess := _beyond(refusal, refusal.limited):
+        return Finding("never", ExceedsQuota(excess), NAME, refusal.quota, shortfall=shortfall, evidence="reported")
+    return Finding("unknown", QuotaInUse(), NAME, refusal.quota, shortfall=shortfall, evidence="reported", doubt=doubt)
+
+
+def _beyond(refusal: Refusal, room: Amounts) -> tuple[Shortage, ...]:
+    return tuple(
+        Shortage(key, None, need - room[key], need, where=refusal.quota)
+        for key, need in refusal.requested.items()
+        if need > room.get(key, need)
+    )

@@ -1,0 +1,61 @@
+"""ResourceQuota's own words."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from ktop.kube.quantity import is_extended
+from ktop.model.queues import Setting
+from ktop.model.reasons import Cause, SystemReason
+from ktop.model.wording import Phrase, Wording
+from ktop.systems.resourcequota.objects import Quota, ScopeRule
+
+WORDING = Wording(title="ResourceQuota", actor="its controller", passed="started", message=lambda job: job.refusal)
+QUOTA_USE = Phrase("what the quota's use is")
+QUOTA_HOLDERS = Phrase("what holds that quota")
+OTHER_ADMISSION_CHECK = Phrase("the admission check that refuses it")
+
+_SCOPES = {
+    "Terminating": "pods with a deadline",
+    "NotTerminating": "pods without a deadline",
+    "BestEffort": "pods that ask for no CPU or memory",
+    "NotBestEffort": "pods that ask for CPU or memory",
+    "PriorityClass": "pods of these priority classes",
+    "CrossNamespacePodAffinity": "pods with affinity to other namespaces",
+    "VolumeAttributesClass": "volume claims of these classes",
+}
+_SCOPES_WITH_VALUES = ("PriorityClass", "VolumeAttributesClass")
+
+
+def quota_named(name: str) -> Phrase:
+    return Phrase(f"quota {name}")
+
+
+class MustSpecify(SystemReason):
+    """A quota on CPU or memory rejects a pod with a container that does not state it."""
+
+    cause: ClassVar[Cause] = "invalid-request"
+    keys: str
+
+    def brief(self, queue: str) -> str:
+        return f"must state {self.keys}"
+
+    def explanation(self, queue: str) -> str:
+        return f"Quota {queue} rejects its pods: every container must state {self.keys}."
+
+
+def settings_of(quota: Quota) -> Iterator[Setting]:
+    for scope in quota.scopes:
+        counted = _SCOPES.get(scope.scope_name, "what this matches")
+        yield Setting("scope", _scope_as_written(scope), f"It counts only {counted}.")
+    for key, hard in quota.announced.items():
+        yield Setting("hard", "", "In the spec, and not yet in force.", ignored=True, amount=(key, hard))
+    for key, hard in quota.hard.items():
+        if is_extended(key) and not key.startswith("requests.") and ".storageclass." not in key:
+            meaning = f"Only requests.{key.removeprefix('limits.')} is enforced."
+            yield Setting("hard", "", meaning, ignored=True, amount=(key, hard))
+
+
+def _scope_as_written(scope: ScopeRule) -> str:
+    if scope.scope_name not in _SCOPES_WITH_VALUES:
+        return scope.scope_name
+    return f"{scope.scope_name} {scope.operator} {','.join(scope.values)}".strip()

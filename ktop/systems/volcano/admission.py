@@ -1,0 +1,72 @@
+"""What a job's PodGroups and events say about how far Volcano has taken it."""
+
+from ktop.kube.meta import Message
+from ktop.kube.owner import Ending, PodSet
+from ktop.kube.shape import shape_asking
+from ktop.model.job import AdmissionStatus, Eviction
+from ktop.model.system import JobObjects
+from ktop.systems.volcano.messages import is_preemption
+from ktop.systems.volcano.names import NAME
+from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among
+from ktop.systems.volcano.wording import WORDING
+
+
+def admission_status(objects: JobObjects) -> AdmissionStatus | None:
+    groups = pod_groups_among(objects.system_objects)
+    if not groups:
+        return _status_without_pod_group(objects)
+    group = groups[-1]
+    has_ended = group.phase == "Completed" and not objects.pods
+    return AdmissionStatus(
+        system=NAME,
+        queue=group.queue,
+        queued=group.phase == "Pending",
+        running=group.phase == "Running",
+        message=_message(objects, group),
+        eviction=_eviction(objects),
+        ending=Ending("succeeded", 0) if has_ended else None,
+        pod_sets=_guessed_pod_sets(objects, group),
+        gang=group.min_member if len(groups) == 1 else 0,
+        gang_roles=group.min_task_member,
+        conditions=group.conditions,
+    )
+
+
+def _status_without_pod_group(objects: JobObjects) -> AdmissionStatus | None:
+    """A Volcano Job names its queue itself, so it counts even if its PodGroup is missing or cannot be read."""
+    owner = objects.owner
+    if not owner or not owner.queue:
+        return None
+    is_queued = not (owner.active or owner.suspended or objects.pods)
+    return AdmissionStatus(system=NAME, queue=owner.queue, queued=is_queued, gang=owner.gang)
+
+
+def _message(objects: JobObjects, group: PodGroup) -> Message | None:
+    """A PodGroup's conditions are never cleared and its events outlive their cause, so its phase says which holds."""
+    if group.phase == "Pending":
+        refusals = [event for event in objects.events if event.reason == "Unschedulable" and not event.warning]
+        if refusals:
+            latest = max(refusals, key=lambda event: event.time)
+            return Message(WORDING.title, latest.text, latest.time)
+    condition = next((each for each in group.conditions if each.type == "Unschedulable"), None)
+    if condition and any(pod.live and not pod.node for pod in objects.pods):
+        return Message(WORDING.title, condition.message, condition.time)
+    return None
+
+
+def _eviction(objects: JobObjects) -> Eviction | None:
+    evictions = [event for event in objects.events if event.reason == "Evict"]
+    if not evictions:
+        return None
+    latest = max(evictions, key=lambda event: event.time)
+    return Eviction(latest.time, "Evicted", latest.text, preempted=is_preemption(latest.text))
+
+
+def _guessed_pod_sets(objects: JobObjects, group: PodGroup) -> tuple[PodSet, ...]:
+    """With no pod or template to read, minResources is spread evenly, since real pods cannot all be smaller."""
+    has_template = objects.owner is not None and bool(objects.owner.pod_sets)
+    if objects.pods or has_template or not group.min_resources:
+        return ()
+    count = max(1, group.min_member)
+    requests = {resource: amount // count for resource, amount in group.min_resources.items()}
+    return (PodSet(name="", shape=shape_asking(requests, {}), count=count, minimum=count),)

@@ -1,0 +1,121 @@
+"""Makes gangs from a job's PodGroups, and from the use that a queue reports and no visible job explains."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ktop.kube.admission import PRIORITY_CLASSES
+from ktop.kube.pod import Pod
+from ktop.kube.quantity import add_to, beyond
+from ktop.kube.shape import PodBatch, Shape, requests_of
+from ktop.model.job import Job, ReplicaStatus
+from ktop.model.replicas import replicas_of_pods, with_gang
+from ktop.model.store import Store
+from ktop.model.system import UNSEEN, Context
+from ktop.systems.volcano.gang import Gang, JobOrder, PendingPods, Pods, one_at_a_time, without
+from ktop.systems.volcano.limits import Limits
+from ktop.systems.volcano.names import GROUP_NAME_ANNOTATION
+from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among
+
+
+class GroupMembers(NamedTuple):
+    """The part of a job that belongs to one PodGroup."""
+
+    group: PodGroup
+    pods: Sequence[Pod]
+    replicas: Sequence[ReplicaStatus]
+
+    def bound_pods(self) -> list[PodBatch]:
+        """Where the pods cannot be read, their owner's counts stand in for them."""
+        bound = [PodBatch(pod.shape, 1) for pod in self.pods if pod.node and pod.live and not pod.meta.deleting]
+        return bound or [PodBatch(each.shape, each.placed) for each in self.replicas if each.placed]
+
+
+class JobGang(NamedTuple):
+    job: Job
+    group: PodGroup
+    gang: Gang
+
+
+def members_by_group(job: Job) -> Iterator[GroupMembers]:
+    """Most jobs have one PodGroup, but a Deployment in the middle of a rollout has one for each ReplicaSet."""
+    groups = pod_groups_among(job.system_objects)
+    if len(groups) == 1:
+        yield GroupMembers(groups[0], job.members.pods, job.replicas)
+        return
+    for group in groups:
+        pods = [pod for pod in job.members.pods if pod.meta.tag(GROUP_NAME_ANNOTATION) == group.meta.name]
+        yield GroupMembers(group, pods, with_gang(replicas_of_pods(pods), group.min_member, {}))
+
+
+def gangs_of(job: Job, context: Context) -> Iterator[JobGang]:
+    for members in members_by_group(job):
+        group, replicas = members.group, members.replicas
+        bound = members.bound_pods()
+        if not (bound or replicas):
+            continue
+        gang = Gang(
+            job=job.uid,
+            queue=group.queue,
+            order=_job_order(context.store, group),
+            min_resources=group.min_resources or {},
+            pending=_pending_pods(group, replicas, from_scratch=False),
+            full_size=_pending_pods(group, replicas, from_scratch=True),
+            allocated=requests_of(bound),
+            is_enqueued=group.phase != "Pending",
+            is_placed=bool(bound),
+            has_pods=any(each.created for each in replicas),
+            cannot_run=context.cannot_run(job),
+        )
+        yield JobGang(job, group, gang)
+
+
+def unseen_gangs(limits: Limits, seen: Iterable[Gang]) -> list[Gang]:
+    """One gang for each leaf queue that reports more in use than the visible gangs hold."""
+    explained: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for gang in seen:
+        add_to(explained[gang.queue], gang.allocated)
+    unseen = []
+    for name, queue in limits.queues.items():
+        unexplained = beyond(queue.allocated, explained[name])
+        unexplained.pop("pods", None)
+        if unexplained and not limits.is_parent(name):
+            gang = Gang(
+                job=UNSEEN,
+                queue=name,
+                order=JobOrder(negated_priority=0, created=0, name=""),
+                min_resources=unexplained,
+                allocated=unexplained,
+                is_enqueued=True,
+                is_placed=True,
+            )
+            unseen.append(gang)
+    return unseen
+
+
+def _job_order(store: Store, group: PodGroup) -> JobOrder:
+    meta = group.meta
+    return JobOrder(-_priority_of(store, group), meta.created, f"{meta.namespace}/{meta.name}")
+
+
+def _priority_of(store: Store, group: PodGroup) -> int:
+    if named := store.get(PRIORITY_CLASSES, group.priority_class):
+        return named.value
+    return next((each.value for each in store.all(PRIORITY_CLASSES) if each.is_default), 0)
+
+
+def _pending_pods(group: PodGroup, replicas: Iterable[ReplicaStatus], from_scratch: bool) -> PendingPods:
+    unplaced: defaultdict[Shape, int] = defaultdict(int)
+    below_minimum: defaultdict[Shape, int] = defaultdict(int)
+    for each in replicas:
+        placed = 0 if from_scratch else each.placed
+        unplaced[each.shape] += max(0, each.count - placed)
+        below_minimum[each.shape] += max(0, each.minimum - placed)
+    pods, first = _batches(unplaced), _batches(below_minimum)
+    if group.min_member > 1 and first:
+        return PendingPods(first, without(pods, first))
+    return one_at_a_time(pods)
+
+
+def _batches(counts: Mapping[Shape, int]) -> Pods:
+    return tuple(PodBatch(shape, count) for shape, count in counts.items() if count)

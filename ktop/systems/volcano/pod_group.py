@@ -1,0 +1,98 @@
+"""Volcano's PodGroup, as the API server sends it and as ktop keeps it."""
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import field
+
+from ktop.kube.kind import Kind
+from ktop.kube.meta import Condition, Meta, Object, Record, Wire
+from ktop.kube.quantity import Amounts, Written, parse_amounts
+from ktop.systems.volcano.names import DEFAULT_QUEUE, GROUP
+from ktop.systems.volcano.queue import QUEUES
+
+_RESOURCE_QUOTA_PREFIXES = ("requests.", "limits.", "count/")
+
+
+class Topology(Wire):
+    mode: str = "hard"
+
+
+class PodGroupSpec(Wire):
+    queue: str = ""
+    min_member: int = 0
+    min_task_member: dict[str, int] = {}
+    min_resources: dict[str, Written] | None = None
+    priority_class_name: str = ""
+    network_topology: Topology | None = None
+
+
+class PodGroupStatus(Wire):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
+class PodGroupObject(Object):
+    spec: PodGroupSpec = field(default_factory=PodGroupSpec)
+    status: PodGroupStatus = field(default_factory=PodGroupStatus)
+
+
+class PodGroup(Record):
+    meta: Meta
+    queue: str
+    min_member: int
+    min_resources: Amounts | None
+    """With None, it is enqueued without any test."""
+    priority_class: str
+    min_task_member: Mapping[str, int] = {}
+    phase: str = "Pending"
+    needs_topology: bool = False
+    conditions: tuple[Condition, ...] = ()
+
+
+def pod_groups_among(system_objects: Iterable[object]) -> list[PodGroup]:
+    return [record for record in system_objects if isinstance(record, PodGroup)]
+
+
+def _min_resources(spec: PodGroupSpec) -> Amounts | None:
+    """Volcano's controllers repeat each amount under its ResourceQuota keys, which no queue limits."""
+    if spec.min_resources is None:
+        return None
+    return {
+        resource: amount
+        for resource, amount in parse_amounts(spec.min_resources).items()
+        if amount and resource != "pods" and not resource.startswith(_RESOURCE_QUOTA_PREFIXES)
+    }
+
+
+def _read_pod_group(wire: PodGroupObject, meta: Meta) -> PodGroup:
+    spec = wire.spec
+    return PodGroup(
+        meta=meta,
+        queue=spec.queue or DEFAULT_QUEUE,
+        min_member=spec.min_member,
+        min_resources=_min_resources(spec),
+        priority_class=spec.priority_class_name,
+        min_task_member=spec.min_task_member,
+        phase=wire.status.phase or "Pending",
+        needs_topology=spec.network_topology is not None and spec.network_topology.mode == "hard",
+        conditions=wire.status.conditions,
+    )
+
+
+def _refers_to(group: PodGroup) -> tuple[str, ...]:
+    if group.phase == "Running":
+        return QUEUES.key, "nodes", "pods"
+    return QUEUES.key, "nodes"
+
+
+POD_GROUPS = Kind(
+    group=GROUP,
+    name="PodGroup",
+    plural="podgroups",
+    wire=PodGroupObject,
+    read=_read_pod_group,
+    gives="who waits in Volcano and who holds its quota",
+    role="part",
+    bulky=True,
+    refers_to=_refers_to,
+)
