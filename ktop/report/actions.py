@@ -8,26 +8,33 @@ from ktop.model.queues import Queue
 from ktop.model.system import Action
 from ktop.monitor.picture import Picture
 from ktop.report import units
-from ktop.report.text import Line
-
-
-def _whose(jobs: Sequence[Job]) -> str:
-    owners = Counter(job.user or f"namespace {job.namespace}" for job in jobs)
-    states = Counter(job.state for job in jobs)
-    counts = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
-    return f"This is the work of {units.listed((name for name, _ in owners.most_common(5)), len(owners))} ({counts})."
+from ktop.report.names import job_title, queue_title
+from ktop.report.text import Line, cell
 
 
 def confirmation(
     picture: Picture, action: Action, choice: str, jobs: Sequence[Job], queue: Queue | None
 ) -> tuple[str, list[Line]]:
+    """The dialog's title and its paragraphs."""
     if queue:
-        subject = f"{queue.key.kind} {queue.key.title}"
-        jobs = [job for uid in queue.jobs.uids if (job := picture.jobs[uid].job).state != "finished"]
+        subject = queue_title(queue.key)
+        members = (picture.jobs[uid].job for uid in queue.jobs.uids)
+        jobs = [job for job in members if job.state != "finished"]
     elif len(jobs) == 1:
-        subject = f"{jobs[0].ref.kind} {jobs[0].namespace}/{jobs[0].name}"
+        subject = job_title(jobs[0])
     else:
         subject = f"{len(jobs)} jobs of {jobs[0].namespace}/{jobs[0].family.name}"
-    question = f"{action.name.capitalize()}{' of' if choice else ''} {subject}{f' to {choice}' if choice else ''}?"
-    whose = _whose(jobs) if jobs else "It has no jobs now."
-    return f"Confirm in {picture.origin.label}", [[(question, "strong")], [(whose, "")], [(action.consequence, "warn")]]
+    verb = action.name.capitalize()
+    question = f"{verb} of {subject} to {choice}?" if choice else f"{verb} {subject}?"
+    paragraphs = [cell(question, "strong"), cell(_whose(jobs)), cell(action.consequence, "warn")]
+    return f"Confirm in {picture.origin.label}", paragraphs
+
+
+def _whose(jobs: Sequence[Job]) -> str:
+    if not jobs:
+        return "It has no jobs now."
+    owners = Counter(job.user or f"namespace {job.namespace}" for job in jobs)
+    names = units.first_few((name for name, _ in owners.most_common()), most=5)
+    states = Counter(job.state for job in jobs)
+    counts = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
+    return f"This is the work of {names} ({counts})."

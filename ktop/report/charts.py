@@ -1,86 +1,125 @@
 """Bars, sparklines and charts. None relies on colour."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 from ktop.model.queues import Meter
 from ktop.monitor.picture import Sample
 from ktop.report import units
-from ktop.report.text import Line, Role
+from ktop.report.text import Line, Role, cell
 
-_EIGHTHS = " ▏▎▍▌▋▊▉"
-_LEVELS = " ▁▂▃▄▅▆▇█"
-LEGEND = (("█", "in use"), ("▓", "borrowed"), ("▚", "held by jobs that run nothing"), ("░", "free"), ("▒", "unknown"))
+_IN_USE = "█"
+_BORROWED = "▓"
+_IDLE = "▚"
+_FREE = "░"
+_UNKNOWN = "▒"
+LEGEND = (
+    (_IN_USE, "in use"),
+    (_BORROWED, "borrowed"),
+    (_IDLE, "held by jobs that run nothing"),
+    (_FREE, "free"),
+    (_UNKNOWN, "unknown"),
+)
+_EIGHTHS_ACROSS = ("", "▏", "▎", "▍", "▌", "▋", "▊", "▉")
+_EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
+_BUSY_FROM = 0.75
 
 
-def fullness(meter: Meter) -> float:
+def _fullness(meter: Meter) -> float:
     if not meter.used or meter.scale is None:
         return 0
     return meter.used / meter.scale if meter.scale else 1
 
 
 def tightest(meters: Iterable[Meter]) -> Meter | None:
-    """Never a sum, which would hide a full flavor."""
-    return max(meters, key=lambda m: (min(1, fullness(m)), m.idle > 0, bool(m.scale), m.used or 0), default=None)
+    """One meter stands for several, because their sum would hide a full flavor."""
+
+    def tightness(meter: Meter) -> tuple[float, bool, bool, int]:
+        return min(1, _fullness(meter)), meter.idle > 0, bool(meter.scale), meter.used or 0
+
+    return max(meters, key=tightness, default=None)
 
 
-def load_role(part: float) -> Role:
-    return "warn" if part >= 1 else "busy" if part >= 0.75 else "good"
+def borrowing(meter: Meter) -> int:
+    if meter.used is None or meter.scale is None:
+        return 0
+    return max(0, meter.used - meter.scale)
+
+
+def _load_role(meter: Meter) -> Role:
+    fullness = _fullness(meter)
+    if fullness >= 1:
+        return "warn"
+    return "busy" if fullness >= _BUSY_FROM else "good"
 
 
 def bar(meter: Meter, width: int) -> Line:
-    used, scale = meter.used, meter.scale
-    if used is None or scale is None:
-        return [(("░" if meter.unlimited else "▒") * width, "track")]
-    whole = max(used, scale)
+    """From the left it shows what is idle, what is in use, what is borrowed, and the rest."""
+    if meter.used is None or meter.scale is None:
+        glyph = _FREE if meter.unlimited else _UNKNOWN
+        return cell(glyph * width, "track")
+    whole = max(meter.used, meter.scale)
     if not whole:
-        return [(" " * width, "")]
+        return cell(" " * width)
 
-    def cells(amount: int) -> int:
-        return max(amount > 0, round(width * amount / whole))
+    def cells_for(amount: int) -> int:
+        """Even the smallest amount stays visible."""
+        return max(1, round(width * amount / whole)) if amount > 0 else 0
 
-    eighths = max(used > 0, width * 8 * used // whole)
-    idle = min(cells(min(meter.idle, used)), -(-eighths // 8))
-    borrowed = min(cells(max(0, used - scale)), width - idle)
-    own = max(0, eighths - 8 * (idle + borrowed))
+    used_eighths = max(1, width * 8 * meter.used // whole) if meter.used > 0 else 0
+    idle = min(cells_for(min(meter.idle, meter.used)), math.ceil(used_eighths / 8))
+    borrowed = min(cells_for(borrowing(meter)), width - idle)
+    full_cells, eighths = divmod(max(0, used_eighths - 8 * (idle + borrowed)), 8)
+    in_use = _IN_USE * full_cells + _EIGHTHS_ACROSS[eighths]
     # Beneath a ceiling that others share, what it does not use need not be free.
-    rest = "▒" if meter.quota is None and meter.available is None else "░"
-    solid = "█" * (own // 8) + _EIGHTHS[own % 8].strip()
+    rest = _UNKNOWN if meter.quota is None and meter.available is None else _FREE
     return [
-        ("▚" * idle, "bad"),
-        (solid, load_role(fullness(meter))),
-        ("▓" * borrowed, "borrowed"),
-        (rest * (width - idle - len(solid) - borrowed), "track"),
+        (_IDLE * idle, "bad"),
+        (in_use, _load_role(meter)),
+        (_BORROWED * borrowed, "borrowed"),
+        (rest * (width - idle - len(in_use) - borrowed), "track"),
     ]
 
 
 def figures(meter: Meter) -> Line:
     if meter.used is None:
-        return [("?", "dim")]
+        return cell("?", "dim")
     if meter.scale is None:
         return [(units.number(meter.resource, meter.used), ""), ("/∞" if meter.unlimited else "/?", "dim")]
-    return [(units.fraction(meter.resource, meter.used, meter.scale), "" if meter.used else "dim")]
-
-
-def borrowing(meter: Meter) -> int:
-    return max(0, meter.used - meter.scale) if meter.used is not None and meter.scale is not None else 0
+    return cell(units.fraction(meter.resource, meter.used, meter.scale), "" if meter.used else "dim")
 
 
 def resampled(
-    samples: Sequence[Sample], value: Callable[[Sample], float | None], start: float, end: float, width: int
+    samples: Sequence[Sample], value_of: Callable[[Sample], float | None], start: float, end: float, width: int
 ) -> list[float | None]:
-    """The peak in each of `width` steps. None is before anything was seen."""
+    """The peak in each of `width` steps, or None for a step before anything was seen."""
     times = [sample.time for sample in samples]
-    points = []
-    for step in range(width):
-        first, last = (bisect_right(times, start + (end - start) * edge / width) for edge in (step, step + 1))
-        points.append(
-            max((v for sample in samples[max(0, first - 1) : last] if (v := value(sample)) is not None), default=None)
-        )
-    return points
+    edges = [bisect_right(times, start + (end - start) * step / width) for step in range(width + 1)]
+    peaks = []
+    for first, last in pairwise(edges):
+        # The last sample before a step still holds when the step begins.
+        values = map(value_of, samples[max(0, first - 1) : last])
+        peaks.append(max((value for value in values if value is not None), default=None))
+    return peaks
+
+
+def top_of(points: Iterable[float | None]) -> float:
+    """The top of a chart's axis, which is at least 1."""
+    return max([1.0, *(point for point in points if point)])
 
 
 def chart(points: Sequence[float | None], top: float, height: int) -> list[str]:
-    """Rows from the top down. Zero keeps a baseline, to differ from unknown; the top keeps a gap."""
-    levels = [0 if point is None else 1 + round(min(1, point / top) * (8 * height - 2)) for point in points]
-    return ["".join(_LEVELS[max(0, min(8, level - 8 * row))] for level in levels) for row in reversed(range(height))]
+    """The rows from the top down. Zero keeps a baseline, to differ from unknown, and the top keeps a gap."""
+    steps = 8 * height - 2
+    levels = [0 if point is None else 1 + round(min(1, point / top) * steps) for point in points]
+    rows = []
+    for row in reversed(range(height)):
+        eighths = (max(0, min(8, level - 8 * row)) for level in levels)
+        rows.append("".join(_EIGHTHS_UP[eighth] for eighth in eighths))
+    return rows
+
+
+def sparkline(points: Sequence[float | None], top: float) -> str:
+    return "".join(chart(points, top, height=1))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ktop.model.queues import QueueKey
 from ktop.monitor.picture import Picture
 from ktop.report import units
+from ktop.report.names import queue_title
 from ktop.report.sheet import Link, Sheet
 
 ALL_NAMESPACES = "(all namespaces)"
@@ -30,7 +31,7 @@ def bars(picture: Picture, shown: tuple[str, ...]) -> dict[str, tuple[str, ...]]
 
 
 def queues(picture: Picture) -> dict[str, QueueKey]:
-    return {f"{key.kind} {key.title}": key for key in sorted(picture.queues)}
+    return {queue_title(key): key for key in sorted(picture.queues)}
 
 
 def narrowed(choices: Sequence[str], typed: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ktop.kube.yaml_output import dump_yaml
 from ktop.monitor.rights import Examination, Right
-from ktop.report.health import access
+from ktop.report.pages.access import access_page
 from ktop.report.sheet import Page, Scene
 from ktop.report.text import Line
 
@@ -13,6 +13,7 @@ _RBAC = "rbac.authorization.k8s.io"
 
 
 def _rules(rights: Sequence[Right]) -> list[dict[str, list[str]]]:
+    """Resources of one API group that need the same verbs share a rule."""
     verbs: dict[tuple[str, str], set[str]] = {}
     for right in rights:
         verbs.setdefault((right.group, right.resource), set()).add(right.verb)
@@ -25,23 +26,28 @@ def _rules(rights: Sequence[Right]) -> list[dict[str, list[str]]]:
     ]
 
 
+def _subject(username: str) -> dict[str, str]:
+    match username.split(":"):
+        case ["system", "serviceaccount", namespace, name]:
+            return {"kind": "ServiceAccount", "namespace": namespace, "name": name}
+    return {"kind": "User", "apiGroup": _RBAC, "name": username or "YOUR-USER-NAME"}
+
+
 def manifests(examination: Examination) -> Iterator[dict[str, Any]]:
-    account = examination.username.split(":")
-    subject = {"kind": "User", "apiGroup": _RBAC, "name": examination.username or "YOUR-USER-NAME"}
-    if account[:2] == ["system", "serviceaccount"] and len(account) == 4:
-        subject = {"kind": "ServiceAccount", "namespace": account[2], "name": account[3]}
-    # Named for the user, since what is lacking differs from one to the next.
-    name = "ktop-" + "".join(c if c.isalnum() else "-" for c in subject["name"].lower())
+    """A role and its binding for the cluster, and for each namespace in which rights are lacking."""
+    subject = _subject(examination.username)
+    # They are named for the user, since what is lacking differs from one user to the next.
+    name = "ktop-" + "".join(letter if letter.isalnum() else "-" for letter in subject["name"].lower())
     for namespace in sorted({right.namespace for right in examination.lacking}):
-        kind, meta = ("Role", {"name": name, "namespace": namespace}) if namespace else ("ClusterRole", {"name": name})
+        kind = "Role" if namespace else "ClusterRole"
+        metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
         rules = _rules([right for right in examination.lacking if right.namespace == namespace])
-        yield {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": meta, "rules": rules}
-        role = {"apiGroup": _RBAC, "kind": kind, "name": name}
+        yield {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules}
         yield {
             "apiVersion": f"{_RBAC}/v1",
             "kind": f"{kind}Binding",
-            "metadata": dict(meta),
-            "roleRef": role,
+            "metadata": dict(metadata),
+            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
             "subjects": [subject],
         }
 
@@ -50,9 +56,11 @@ def diagnosis(scene: Scene, examination: Examination | None) -> list[Line]:
     page = Page(scene.width)
     where = f" at {examination.server}, as {examination.username or 'an unnamed user'}" if examination else ""
     page.row([(scene.picture.origin.label, "strong"), (where, "")])
-    for name in examination.broken if examination else ():
-        page.say(f"The aggregated API {name} does not answer; ktop skips it.", "warn")
-    for line in [[], *access(scene, advise=False).lines()]:
+    if examination:
+        for name in examination.broken:
+            page.say(f"The aggregated API {name} does not answer; ktop skips it.", "warn")
+    page.row([])
+    for line in access_page(scene, advise=False).lines():
         page.row(line)
     if examination and examination.lacking:
         page.heading("An admin can give you the rest, read-only, by applying this")

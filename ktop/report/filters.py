@@ -10,14 +10,33 @@ def who_i_am(selection: Selection) -> str:
     return f"namespace {selection.picture.origin.namespace or '(none)'}"
 
 
+def filters_in_words(selection: Selection) -> str:
+    """For the border of the jobs pane."""
+    lens = selection.lens
+    words = []
+    if lens.mine:
+        words.append(f"mine ({who_i_am(selection)})")
+    if lens.attention:
+        words.append("needs a person")
+    if lens.text:
+        words.append(f"/{lens.text}")
+    if hidden := len(selection.in_namespace) - len(selection.shown):
+        words.append(f"{hidden:,} hidden")
+    if lens.reverse:
+        words.append(f"by {lens.sort} reversed")
+    elif lens.sort != "position":
+        words.append(f"by {lens.sort}")
+    return " · ".join(words)
+
+
 def hidden_by_filters(selection: Selection) -> str:
-    lens, sentences = selection.lens, []
+    sentences = []
     elsewhere = len(selection.picture.jobs) - len(selection.in_namespace)
     if elsewhere and not selection.in_scope:
         sentences.append(f"Other namespaces have {units.counted(elsewhere, 'job')}.")
     if unselected := len(selection.in_namespace) - len(selection.labelled):
         sentences.append(f"The label selector hides {units.counted(unselected, 'job')}.")
-    if lens.mine:
+    if selection.lens.mine:
         sentences.append(_hidden_as_not_mine(selection))
     return " ".join(sentences)
 
@@ -29,5 +48,6 @@ def _hidden_as_not_mine(selection: Selection) -> str:
         return f"No job names a user, so ktop takes yours to be those of {who_i_am(selection)}, and hides {hidden}."
     text = f"ktop takes you for {who_i_am(selection)} (--me changes that), and hides {hidden}."
     if unnamed := sum(1 for job in others if not job.user):
-        text += f" Of those, {unnamed:,} {'names' if unnamed == 1 else 'name'} no user and may be yours."
+        verb = "names" if unnamed == 1 else "name"
+        text += f" Of those, {unnamed:,} {verb} no user and may be yours."
     return text

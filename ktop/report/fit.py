@@ -9,7 +9,7 @@ from ktop.monitor.picture import Picture
 from ktop.report import units
 from ktop.report.health import dump_command, names_of
 from ktop.report.json_report import Json, envelope, job_entry, numbers
-from ktop.report.pages.job import explain
+from ktop.report.pages.why import explain
 from ktop.report.sheet import Page, Scene
 from ktop.report.text import Line, Span
 from ktop.sources.manifests.reading import Manifest
@@ -25,6 +25,8 @@ _WORDS: dict[Answer, Span] = {
     "now": ("would start now", "good"),
     "no-pods": ("runs no pods", "dim"),
 }
+_QUOTAS = "resourcequotas"
+_WIDEST_TEXT = 120
 
 
 class Result(NamedTuple):
@@ -55,7 +57,8 @@ def _size_in_words(job: Job) -> str:
     for pods in job.pod_sets:
         role = f"{pods.name}: " if len(job.pod_sets) > 1 else ""
         each = units.amounts(pods.shape.requests, most=len(pods.shape.requests))
-        asking = f"{'asking' if pods.count == 1 else 'each asking'} {each}" if each else "with no requests"
+        verb = "asking" if pods.count == 1 else "each asking"
+        asking = f"{verb} {each}" if each else "with no requests"
         sizes.append(f"{role}{units.counted(pods.count, 'pod')}, {asking}")
     return f"Read as {'; '.join(sizes)}."
 
@@ -64,34 +67,38 @@ def _dump_note(picture: Picture) -> str:
     """A kind that a dump leaves out may be the very one that refuses the job."""
     if picture.origin.mode != "dump":
         return ""
-    left_out = picture.kinds_in("forbidden")
-    has_no_quotas = not any(count for kind, count in picture.counts.items() if kind.key == "resourcequotas")
-    others = [kind for kind in left_out if kind.key != "resourcequotas"]
+    has_no_quotas = not any(count for kind, count in picture.counts.items() if kind.key == _QUOTAS)
+    others = [kind for kind in picture.kinds_in("forbidden") if kind.key != _QUOTAS]
     sentences = []
     if has_no_quotas:
-        sentences.append("The dump has no quotas (resourcequotas), and one that it leaves out could refuse a job.")
+        sentences.append(f"The dump has no quotas ({_QUOTAS}), and one that it leaves out could refuse a job.")
     if others:
-        sentences.append(f"It{' also' if has_no_quotas else ''} leaves out {names_of(others, len(others))}.")
-    return " ".join([*sentences, "For a full dump:"]) if sentences else ""
+        subject = "It also" if has_no_quotas else "It"
+        sentences.append(f"{subject} leaves out {names_of(others, most=len(others))}.")
+    return units.sentences(*sentences, "For a full dump:") if sentences else ""
 
 
 def fit_lines(scene: Scene, results: Sequence[Result]) -> list[Line]:
-    page = Page(min(scene.width, 120))
+    page = Page(min(scene.width, _WIDEST_TEXT))
     for result in results:
-        manifest, fit = result.manifest, result.fit
-        name = "/".join(filter(None, [manifest.namespace, manifest.name]))
-        page.paragraph([(f"{manifest.kind_name} {name} ", "strong"), _WORDS[result.answer]])
-        if fit.view:
-            page.say(_size_in_words(fit.view.job))
-            explain(page, scene, fit.view, holders_shown=3)
-        for note in result.notes():
-            page.say(note, "warn")
-        if fit.other_queues and result.answer != "now":
-            page.say(f"It would start now in queue {units.listed(fit.other_queues)}.", "accent")
+        _add_result(page, scene, result)
     if note := _dump_note(scene.picture):
         page.say(note, "warn")
-        page.row([(f"  {dump_command(scene.picture)}", "")])  # on one line, so that it can be copied
+        page.row([(f"  {dump_command(scene.picture)}", "")])  # It is not wrapped, so that it can be copied.
     return page.sheet("").lines()
+
+
+def _add_result(page: Page, scene: Scene, result: Result) -> None:
+    manifest, fit = result.manifest, result.fit
+    name = "/".join(part for part in (manifest.namespace, manifest.name) if part)
+    page.paragraph([(f"{manifest.kind_name} {name} ", "strong"), _WORDS[result.answer]])
+    if fit.view:
+        page.say(_size_in_words(fit.view.job))
+        explain(page, scene, fit.view, holders_shown=3)
+    for note in result.notes():
+        page.say(note, "warn")
+    if fit.other_queues and result.answer != "now":
+        page.say(f"It would start now in queue {units.listed(fit.other_queues)}.", "accent")
 
 
 def fit_json(picture: Picture, results: Sequence[Result]) -> Json:

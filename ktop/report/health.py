@@ -1,114 +1,111 @@
-"""How current and how complete the picture is."""
+"""How current and how complete the picture is, and what is shown when it has no jobs."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from ktop.kube.kind import FORBIDDEN, Kind
+from ktop.kube.kind import FORBIDDEN, Kind, KindState
 from ktop.monitor.picture import Picture
 from ktop.report import units
 from ktop.report.filters import hidden_by_filters
 from ktop.report.sheet import Page, Scene, Sheet
-from ktop.report.text import Line, Role, Span, joined
+from ktop.report.text import Line, Role, Span, cell, joined
 
-_TOTALS: tuple[tuple[str, str, Role], ...] = (
-    ("running", "running", "good"),
-    ("waiting", "waiting", ""),
-    ("stuck", "stuck", "warn"),
-    ("blocked", "blocked", "warn"),
-    ("never", "never", "bad"),
-    ("trouble", "in trouble", "bad"),
+
+class _Total(NamedTuple):
+    key: str
+    short: str
+    for_one: str
+    for_several: str
+    role: Role
+
+
+class Gap(NamedTuple):
+    """A kind that cannot be read, or only in part."""
+
+    kind: Kind[Any]
+    reason: str
+
+
+_TOTALS = (
+    _Total("running", short="run", for_one="running", for_several="running", role="good"),
+    _Total("waiting", short="wait", for_one="waiting", for_several="waiting", role=""),
+    _Total("stuck", short="stuck", for_one="stuck", for_several="stuck", role="warn"),
+    _Total("blocked", short="blocked", for_one="blocked", for_several="blocked", role="warn"),
+    _Total("never", short="never", for_one="never fits", for_several="never fit", role="bad"),
+    _Total("trouble", short="trouble", for_one="in trouble", for_several="in trouble", role="bad"),
 )
+_SHOWN_EVEN_AT_ZERO = ("running", "waiting")
 _BUILT_IN_GROUPS = ("", "apps", "batch", "node.k8s.io", "scheduling.k8s.io")
-_ELSEWHERE = "what other namespaces run, hold or wait for may be missing"
+_MOST_KINDS_NAMED = 3
 
 
 def totals(scene: Scene, roomy: bool) -> Line:
     if not scene.sees_jobs:
         return []
-    counts = scene.selection.totals
-    shown = ((counts[key], word, role) for key, word, role in _TOTALS if counts[key] or key in ("running", "waiting"))
-    if roomy:
-        return joined(
-            (
-                (f"{n:,} {word}{(' fits' if n == 1 else ' fit') if word == 'never' else ''}", role)
-                for n, word, role in shown
-            ),
-            "  ",
-        )
-    return joined(
-        ((f"{n} {word.removesuffix('ning').removesuffix('ing').removeprefix('in ')}", role) for n, word, role in shown),
-        " ",
-    )
+    spans: list[Span] = []
+    for total in _TOTALS:
+        count = scene.selection.totals[total.key]
+        if count or total.key in _SHOWN_EVEN_AT_ZERO:
+            long = total.for_one if count == 1 else total.for_several
+            spans.append((f"{count:,} {long}" if roomy else f"{count} {total.short}", total.role))
+    return joined(spans, "  " if roomy else " ")
 
 
-def unseen(picture: Picture) -> list[tuple[Kind[Any], str]]:
-    """The kinds that cannot be read, or only in part, and why."""
-    found = []
+def unseen(picture: Picture) -> list[Gap]:
+    gaps = []
     for kind, state in picture.states.items():
         if kind.optional and state.phase == "forbidden" and state != FORBIDDEN:
-            continue  # an older recording does not have it
+            continue  # An older recording does not have it, which is no lack of rights.
         if kind.access == "watch" and state.phase != "loading" and not state.has_data:
-            found.append((kind, state.reason))
+            gaps.append(Gap(kind, state.reason))
         elif state.namespaces is not None:
-            found.append((kind, f"readable only in {', '.join(state.namespaces)}"))
-    return sorted(found, key=lambda pair: pair[0].key)
+            gaps.append(Gap(kind, f"readable only in {', '.join(state.namespaces)}"))
+    return sorted(gaps, key=lambda gap: gap.kind.key)
+
+
+def is_read(state: KindState) -> bool:
+    """Whether the kind is installed, and its objects have arrived."""
+    return state.has_data and state.phase != "absent"
 
 
 def visible_namespaces(picture: Picture) -> str:
-    reach = [
-        state.namespaces
-        for kind, state in picture.states.items()
-        if kind.bulky and state.has_data and state.phase != "absent"
-    ]
-    if picture.has_jobs and not reach:
+    states = [state for kind, state in picture.states.items() if kind.bulky and is_read(state)]
+    if picture.has_jobs and not states:
         return "no namespace"
-    if not reach or None in reach:
+    if not states or any(state.namespaces is None for state in states):
         return "all namespaces"
-    names = sorted({name for namespaces in reach for name in namespaces or ()})
-    return units.listed(names[:2], len(names))
+    names = {name for state in states for name in state.namespaces or ()}
+    return units.first_few(sorted(names), most=2)
 
 
-def names_of(kinds: Iterable[Kind[Any]], most: int = 3) -> str:
-    names = list(dict.fromkeys(kind.plural for kind in kinds))
-    return units.listed(names[:most], len(names))
+def names_of(kinds: Iterable[Kind[Any]], most: int = _MOST_KINDS_NAMED) -> str:
+    return units.first_few(dict.fromkeys(kind.plural for kind in kinds), most)
+
+
+def _worth_naming(picture: Picture, phase: str) -> list[Kind[Any]]:
+    """The kinds in a phase, less those that few users may read or that hardly any verdict needs."""
+    return [kind for kind in picture.kinds_in(phase) if not kind.home and not kind.optional]
 
 
 def warnings(picture: Picture, now: float) -> list[Span]:
-    """Most urgent first."""
+    """The most urgent comes first."""
     found: list[Span] = []
     if stale := picture.stale:
         kinds = picture.kinds_in("stale")
-        which = "" if len(kinds) > 3 else f" ({names_of(kinds)})"
+        which = units.aside(names_of(kinds)) if len(kinds) <= _MOST_KINDS_NAMED else ""
         length = f"for {units.age(now - stale.since)}" if stale.since else "and never loaded"
         found.append((f"STALE {length}{which}: {stale.reason}", "bad"))
     if picture.notice:
         found.append((picture.notice, "bad"))
     if picture.malformed:
         found.append((f"{units.counted(len(picture.malformed), 'malformed object')} skipped", "warn"))
-    hidden = [kind for kind in picture.kinds_in("forbidden") if not (kind.home or kind.optional)]
-    if hidden := sorted(hidden, key=lambda kind: (not kind.indexes, kind.role != "other")):
-        found.append((f"cannot see {names_of(hidden)}", "dim"))
+    if forbidden := _worth_naming(picture, "forbidden"):
+        # The kinds with indexes are those that rules look into, so their loss matters most.
+        forbidden.sort(key=lambda kind: (not kind.indexes, kind.role != "other"))
+        found.append((f"cannot see {names_of(forbidden)}", "dim"))
     if polled := [kind for kind, state in picture.states.items() if state.polled]:
-        found.append((f"polling {names_of(polled, 2)}", "dim"))
+        found.append((f"polling {names_of(polled, most=2)}", "dim"))
     return found
-
-
-def loading(scene: Scene) -> Sheet:
-    page, picture = Page(scene.width), scene.picture
-    states = sorted(
-        ((k, s) for k, s in picture.states.items() if s.phase != "absent" and k.access == "watch"),
-        key=lambda pair: (pair[1].phase != "loading", -picture.counts.get(pair[0], 0)),
-    )
-    rows: list[list[Line]] = [
-        [
-            [(kind.key, "")],
-            [(f"{picture.counts.get(kind, 0):,}", "")],
-            [("loading…", "accent") if state.phase == "loading" else (state.reason or "done", "dim")],
-        ]
-        for kind, state in states
-    ]
-    page.table(["", ">", ""], rows)
-    return page.sheet("Loading")
 
 
 def dump_command(picture: Picture) -> str:
@@ -116,9 +113,8 @@ def dump_command(picture: Picture) -> str:
     watched = [kind for kind in picture.states if kind.access == "watch" and not kind.home]
     in_use = [kind for kind in watched if picture.counts.get(kind)] + picture.kinds_in("forbidden")
     groups = {*_BUILT_IN_GROUPS, *(kind.group for kind in in_use)}
-    return (
-        f"kubectl get -A -o json {','.join(kind.resource for kind in watched if kind.group in groups)} > cluster.json"
-    )
+    resources = ",".join(kind.resource for kind in watched if kind.group in groups)
+    return f"kubectl get -A -o json {resources} > cluster.json"
 
 
 def why_blind(scene: Scene) -> str:
@@ -131,73 +127,39 @@ def why_blind(scene: Scene) -> str:
     )
 
 
+def kind_row(picture: Picture, kind: Kind[Any], status: Span) -> list[Line]:
+    return [cell(kind.key), cell(f"{picture.counts.get(kind, 0):,}"), [status]]
+
+
+def loading(scene: Scene) -> Sheet:
+    picture = scene.picture
+    states = picture.states
+    kinds = [kind for kind, state in states.items() if kind.access == "watch" and state.phase != "absent"]
+    kinds.sort(key=lambda kind: (states[kind].phase != "loading", -picture.counts.get(kind, 0)))
+    page = Page(scene.width)
+    page.table(["", ">", ""], [kind_row(picture, kind, _progress(states[kind])) for kind in kinds])
+    return page.sheet("Loading")
+
+
+def _progress(state: KindState) -> Span:
+    if state.phase == "loading":
+        return "loading…", "accent"
+    return state.reason or "done", "dim"
+
+
 def nothing_here(scene: Scene) -> Sheet:
-    page, picture = Page(scene.width), scene.picture
+    page = Page(scene.width)
     if not scene.sees_jobs:
         page.say(why_blind(scene), "warn")
         return page.sheet("Jobs")
+    lens = scene.lens
+    no_jobs = f"No jobs in {lens.namespace or visible_namespaces(scene.picture)}"
     if hidden := hidden_by_filters(scene.selection):
-        lens = scene.lens
-        where = f"in {lens.namespace or visible_namespaces(picture)}"
-        page.say(f"No jobs {where}{' match' if lens.mine or lens.selector else ''}. {hidden}")
+        page.say(f"{no_jobs} match. {hidden}" if lens.mine or lens.selector else f"{no_jobs}. {hidden}")
         return page.sheet("No jobs")
-    page.say(f"No jobs in {scene.lens.namespace or visible_namespaces(picture)}. New ones appear here by themselves.")
-    for words, phase in (("Looked for", "synced"), ("Not installed", "absent"), ("Not readable", "forbidden")):
-        kinds = [k for k in picture.kinds_in(phase) if not (k.home or k.optional) and k.role != "defaults"]
-        page.say(f"{words}: {', '.join(kind.resource for kind in kinds)}." if kinds else "", "dim")
+    page.say(f"{no_jobs}. New ones appear here by themselves.")
+    for phase, words in {"synced": "Looked for", "absent": "Not installed", "forbidden": "Not readable"}.items():
+        resources = [kind.resource for kind in _worth_naming(scene.picture, phase) if kind.role != "defaults"]
+        if resources:
+            page.say(f"{words}: {', '.join(resources)}.", "dim")
     return page.sheet("No jobs")
-
-
-def access(scene: Scene, advise: bool = True) -> Sheet:
-    page, picture = Page(scene.width), scene.picture
-    gaps = unseen(picture)
-    page.heading("What ktop cannot see, and what that costs" if gaps else "ktop can read all that it needs")
-    in_part: dict[tuple[str, ...], list[str]] = {}
-    unreadable: list[Line] = []
-    for kind, reason in gaps:
-        if (state := picture.states[kind]).has_data and state.namespaces:
-            in_part.setdefault(state.namespaces, []).append(kind.key)
-        else:
-            unreadable.append([(kind.key, "warn"), (f" ({reason}): ", "dim"), (kind.gives, "")])
-    for namespaces, keys in in_part.items():
-        where = units.listed(namespaces[:5], len(namespaces))
-        page.paragraph([(f"Outside {where}", "warn"), (f" ({', '.join(keys)}): ", "dim"), (_ELSEWHERE, "")], indent=2)
-    for line in unreadable:
-        page.paragraph(line, indent=2)
-    page.say(
-        "`ktop doctor` prints the read-only rights that would give the rest."
-        if advise and gaps and picture.origin.mode == "live"
-        else "",
-        "dim",
-    )
-    if gaps and picture.origin.mode == "dump":
-        page.say(f"For a full dump: {dump_command(picture)}", "dim")
-    if picture.malformed:
-        page.heading("Skipped as malformed")
-        for fault in picture.malformed[:50]:
-            page.paragraph([(fault, "")], indent=2)
-    page.heading("Read")
-    read = [
-        (kind, state)
-        for kind, state in picture.states.items()
-        if kind.access == "watch" and state.has_data and state.phase != "absent"
-    ]
-    page.table(
-        ["KIND", ">OBJECTS", "STATE"],
-        [
-            [
-                [(kind.key, "")],
-                [(f"{picture.counts.get(kind, 0):,}", "")],
-                [
-                    (f"stale: {s.reason}", "bad")
-                    if s.phase == "stale"
-                    else ("polled: it may be listed, not watched" if s.polled else "current", "dim")
-                ],
-            ]
-            for kind, s in read
-        ],
-    )
-    if absent := [kind.resource for kind in picture.kinds_in("absent") if not kind.home]:
-        page.heading("Not installed")
-        page.say(", ".join(absent), "dim")
-    return page.sheet("access")

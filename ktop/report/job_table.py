@@ -1,155 +1,206 @@
 """The jobs of a queue, with families folded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from ktop.model.queues import QueueKey
-from ktop.monitor.picture import JobView, Picture
+from ktop.monitor.picture import JobView
 from ktop.report import units
-from ktop.report.filters import who_i_am
-from ktop.report.lens import Fold, Selection
+from ktop.report.filters import filters_in_words
+from ktop.report.lens import Fold, Lens, Selection
 from ktop.report.outlook import asks, outlook, why
 from ktop.report.real_use import pods_of, real_use
 from ktop.report.sheet import Link, Scene, Sheet, notice
-from ktop.report.text import Column, Line, Span, joined, shortened, table_header, table_row
+from ktop.report.text import Column, Line, Role, Span, cell, joined, shortened, table_header, table_row
 
+Row = JobView | Fold
+_ROOMY_WIDTH = 100
+_MARK_WIDTH = 2
 # Failures come first, so that a narrow column cannot hide them.
-_FOLD_COUNTS: tuple[tuple[str, Span], ...] = (
-    ("failed", ("failed", "bad")),
-    ("trouble", ("in trouble", "bad")),
-    ("waiting", ("waiting", "")),
-    ("running", ("running", "good")),
-    ("succeeded", ("done", "dim")),
-)
+_FOLD_COUNTS: dict[str, Span] = {
+    "failed": ("failed", "bad"),
+    "trouble": ("in trouble", "bad"),
+    "waiting": ("waiting", ""),
+    "running": ("running", "good"),
+    "succeeded": ("done", "dim"),
+}
+
+
+class _Format(NamedTuple):
+    """All that the columns depend on, apart from the rows."""
+
+    width: int
+    shows_kind: bool
+    shows_queue: bool
+    has_metrics: bool
+    has_marks: bool
+    on_screen: bool
+    """Only the screen cuts what is long. Printed output keeps every name whole."""
+
+
+class _Table:
+    """It is kept while the rows stay the same, since sizing the columns takes a pass over all of them."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.rows = rows
+        self.links = [link_of(row) for row in rows]
+        self._columns: dict[_Format, list[Column]] = {}
+
+    def columns(self, form: _Format) -> list[Column]:
+        if form not in self._columns:
+            self._columns[form] = list(_columns(self.rows, form))
+        return self._columns[form]
+
+
+@lru_cache(maxsize=2)
+def _table(selection: Selection, key: QueueKey | None) -> _Table:
+    return _Table(selection.job_rows(key))
+
+
+def job_table(scene: Scene, key: QueueKey | None, wide: bool = False, on_screen: bool = True) -> Sheet:
+    title = f"Jobs in {key.title}" if key else "All jobs"
+    filters = filters_in_words(scene.selection)
+    table = _table(scene.selection, key)
+    if not table.rows:
+        return notice(title, f"No jobs here match: {filters}." if filters else "No jobs here.", scene.width)
+    form = _Format(
+        width=scene.width,
+        shows_kind=wide,
+        shows_queue=wide and key is None,
+        has_metrics=bool(scene.picture.using),
+        has_marks=bool(scene.lens.followed or scene.lens.toggled),
+        on_screen=on_screen,
+    )
+    columns = table.columns(form)
+    widths = {column.title: column.width for column in columns}
+    gap = 2 if scene.width >= _ROOMY_WIDTH else 1
+
+    def draw(index: int) -> Line:
+        cells = _cells(scene, table.rows[index], widths)
+        return table_row(columns, [cells[column.title] for column in columns], gap)
+
+    return Sheet(title=title, links=table.links, draw=draw, header=table_header(columns, gap), note=filters)
+
+
+def link_of(row: Row) -> Link:
+    return Link("family", row.family) if isinstance(row, Fold) else Link("job", row.job.ref.uid)
 
 
 def fold_counts(fold: Fold) -> Line:
     counts = fold.counts
-    return joined((f"{counts[key]} {word}", role) for key, (word, role) in _FOLD_COUNTS if counts[key])
+    return joined((f"{counts[key]} {word}", role) for key, (word, role) in _FOLD_COUNTS.items() if counts[key])
 
 
-def link_of(row: JobView | Fold) -> Link:
-    return Link("family", row.family) if isinstance(row, Fold) else Link("job", row.job.ref.uid)
-
-
-def _fold_outlook(picture: Picture, fold: Fold, lead: JobView, now: float) -> Span:
-    worst = fold.worst
-    if worst.needs_a_person or not lead.finding:
-        return ("failed", "bad") if worst.job.outcome and fold.counts["failed"] else outlook(picture, worst, now)
-    text, role = outlook(picture, lead, now)
-    return text.replace("in ~", "next ~"), role
-
-
-def _columns(
-    scene: Scene, rows: Sequence[JobView | Fold], key: QueueKey | None, wide: bool, on_screen: bool
-) -> list[Column]:
-    width = scene.width
+def _columns(rows: Sequence[Row], form: _Format) -> Iterator[Column]:
+    width, is_roomy = form.width, form.width >= _ROOMY_WIDTH
     views = [row.views[0] if isinstance(row, Fold) else row for row in rows]
+    namespaces = {view.job.namespace for view in views}
+    users = {view.job.user for view in views}
 
-    def longest(texts: Callable[[JobView], str], least: int, most: int) -> int:
-        found = max([least, *map(len, set(map(texts, views)))])
-        return min(found, most) if on_screen else found
+    def sized(title: str, texts: Iterable[str], most: int, right: bool = False) -> Column:
+        needed = max(map(len, {title, *texts}))
+        return Column(title, min(needed, most) if form.on_screen else needed, right)
 
-    name = max(
-        [
-            8,
-            *(
-                len(row.family.name) + len(str(len(row.views))) + 4 if isinstance(row, Fold) else len(row.job.name)
-                for row in rows
-            ),
-        ]
-    )
-    name += 2 * bool(scene.lens.followed or scene.lens.toggled)
-    spans_namespaces = len({view.job.namespace for view in views}) > 1
-    wanted = [
-        (Column("#", longest(lambda view: str(view.position or ""), 1, 5), True), width >= 50),
-        (Column("NAMESPACE", longest(lambda view: view.job.namespace, 9, 18)), spans_namespaces and width >= 100),
-        (Column("JOB", min(name, max(14, width // 4)) if on_screen else name), True),
-        (Column("KIND", longest(lambda view: view.job.ref.kind, 4, 12)), wide),
-        (Column("QUEUE", longest(lambda view: view.queue.title if view.queue else "", 5, 16)), wide and key is None),
-        (
-            Column("USER", longest(lambda view: view.job.user, 4, 12 if width >= 100 else 7)),
-            width >= 60 and any(v.job.user for v in views),
-        ),
-        (Column("ASKS", 14 if width >= 100 else 10, True), width >= 70),
-        (Column("USING", 22, True), width >= 130 and bool(scene.picture.using)),
-        (Column("FOR", 4, True), True),
-        (Column("OUTLOOK", 12 if width >= 100 else 11), True),
-        (Column("WHY", 0), width >= 50),
-    ]
-    return [column for column, is_shown in wanted if is_shown]
+    if width >= 50:
+        yield sized("#", map(_position, views), most=5, right=True)
+    if is_roomy and len(namespaces) > 1:
+        yield sized("NAMESPACE", namespaces, most=18)
+    yield Column("JOB", _name_width(rows, form))
+    if form.shows_kind:
+        yield sized("KIND", (view.job.ref.kind for view in views), most=12)
+    if form.shows_queue:
+        yield sized("QUEUE", map(_queue_name, views), most=16)
+    if width >= 60 and any(users):
+        yield sized("USER", users, most=12 if is_roomy else 7)
+    if width >= 70:
+        yield Column("ASKS", 14 if is_roomy else 10, right=True)
+    if width >= 130 and form.has_metrics:
+        yield Column("USING", 22, right=True)
+    yield Column("FOR", 4, right=True)
+    yield Column("OUTLOOK", 12 if is_roomy else 11)
+    if width >= 50:
+        yield Column("WHY", 0)
 
 
-def _cells(scene: Scene, row: JobView | Fold, name_width: int, wants_use: bool) -> dict[str, Line]:
-    picture, selection, now, _ = scene
-    lens, fold = scene.lens, row if isinstance(row, Fold) else None
-    view = row.lead if isinstance(row, Fold) else picture.jobs.get(row.job.uid, row)
-    job = view.job
-    marks = "★ " if job.family in lens.followed or (not fold and job.uid in lens.followed) else ""
-    if fold:
-        marks, suffix = ("▾ " if fold.family in lens.toggled else "▸ ") + marks, f" ×{len(fold.views)}"
+def _name_width(rows: Sequence[Row], form: _Format) -> int:
+    def needed_by(row: Row) -> int:
+        if isinstance(row, Fold):
+            return _MARK_WIDTH + len(row.family.name + _member_count(row))
+        return len(row.job.name)
+
+    needed = max(8, *map(needed_by, rows))
+    if form.has_marks:
+        needed += _MARK_WIDTH
+    if not form.on_screen:
+        return needed
+    return min(needed, max(14, form.width // 4))
+
+
+def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
+    """The cells by the titles of their columns. A fold shows the member that is first in line."""
+    picture = scene.picture
+    if isinstance(row, Fold):
+        view, members = row.lead, row.views
+        prospect, notes = _fold_outlook(scene, row, view), fold_counts(row)
     else:
-        marks, suffix = ("  " if job.family in lens.toggled else "") + marks, ""
-    name = shortened(fold.family.name if fold else job.name, name_width - len(marks + suffix))
-    is_mine = selection.has_users and selection.is_mine(view)
-    use = real_use(picture, pods_of(v.job for v in (fold.views if fold else [view]))) if wants_use else None
+        view = picture.jobs.get(row.job.uid, row)  # The rows outlive pictures that differ only in pods.
+        members = [view]
+        prospect, notes = outlook(picture, view, scene.now), joined(why(picture, view, scene.now), " · ")
+    job = view.job
+    is_mine = scene.selection.has_users and scene.selection.is_mine(view)
+    used = real_use(picture, pods_of(members)) if "USING" in widths else {}
     return {
-        "#": [(str(view.position or ""), "dim")],
-        "NAMESPACE": [(job.namespace, "dim")],
-        "JOB": [(marks, "accent"), (name, "dim" if job.outcome else "strong" if is_mine else ""), (suffix, "accent")],
-        "KIND": [(job.ref.kind, "dim")],
-        "QUEUE": [(view.queue.title if view.queue else "", "dim")],
-        "USER": [(job.user, "accent" if is_mine else "")],
-        "ASKS": [(asks(job), "dim" if job.outcome else "")],
-        "USING": [(units.amounts(use), "dim")] if use else [],
-        "FOR": [(units.age(now - job.since), "" if job.waits else "dim")],
-        "OUTLOOK": [_fold_outlook(picture, fold, view, now) if fold else outlook(picture, view, now)],
-        "WHY": fold_counts(fold) if fold else joined(why(picture, view), " · "),
+        "#": cell(_position(view), "dim"),
+        "NAMESPACE": cell(job.namespace, "dim"),
+        "JOB": _name_cell(scene.lens, row, _name_role(view, is_mine), widths["JOB"]),
+        "KIND": cell(job.ref.kind, "dim"),
+        "QUEUE": cell(_queue_name(view), "dim"),
+        "USER": cell(job.user, "accent" if is_mine else ""),
+        "ASKS": cell(asks(job), "dim" if job.outcome else ""),
+        "USING": cell(units.amounts(used), "dim"),
+        "FOR": cell(units.age(scene.now - job.since), "" if job.waits else "dim"),
+        "OUTLOOK": [prospect],
+        "WHY": notes,
     }
 
 
-def filters_in_words(selection: Selection) -> str:
-    lens, words = selection.lens, []
-    if lens.mine:
-        words.append(f"mine ({who_i_am(selection)})")
-    if lens.attention:
-        words.append("needs a person")
-    if lens.text:
-        words.append(f"/{lens.text}")
-    if hidden := len(selection.in_namespace) - len(selection.shown):
-        words.append(f"{hidden:,} hidden")
-    if lens.sort != "position" or lens.reverse:
-        words.append(f"by {lens.sort} reversed" if lens.reverse else f"by {lens.sort}")
-    return " · ".join(words)
+def _position(view: JobView) -> str:
+    return str(view.position) if view.position else ""
 
 
-class _Layout:
-    """Remembered while the rows stay the same, since it takes a pass over all of them."""
-
-    def __init__(self, rows: list[JobView | Fold]) -> None:
-        self.rows = rows
-        self.links = [link_of(row) for row in rows]
-        self.columns: dict[object, list[Column]] = {}
+def _queue_name(view: JobView) -> str:
+    return view.queue.title if view.queue else ""
 
 
-@lru_cache(maxsize=2)
-def _layout(selection: Selection, key: QueueKey | None) -> _Layout:
-    return _Layout(selection.job_rows(key))
+def _member_count(fold: Fold) -> str:
+    return f" ×{len(fold.views)}"
 
 
-def job_table(scene: Scene, key: QueueKey | None, wide: bool = False, on_screen: bool = True) -> Sheet:
-    title, filters = f"Jobs in {key.title}" if key else "All jobs", filters_in_words(scene.selection)
-    layout = _layout(scene.selection, key)
-    if not layout.rows:
-        return notice(title, f"No jobs here{f' match: {filters}' if filters else ''}.", scene.width)
-    setting = scene.width, wide, on_screen, bool(scene.picture.using)
-    if setting not in layout.columns:
-        layout.columns[setting] = _columns(scene, layout.rows, key, wide, on_screen)
-    columns, gap = layout.columns[setting], 2 if scene.width >= 100 else 1
-    widths = {column.title: column.width for column in columns}
+def _name_role(view: JobView, is_mine: bool) -> Role:
+    if view.job.outcome:
+        return "dim"
+    return "strong" if is_mine else ""
 
-    def draw(index: int) -> Line:
-        cells = _cells(scene, layout.rows[index], widths["JOB"], "USING" in widths)
-        return table_row(columns, [cells[column.title] for column in columns], gap)
 
-    return Sheet(title, layout.links, draw, table_header(columns, gap), filters)
+def _name_cell(lens: Lens, row: Row, role: Role, width: int) -> Line:
+    if isinstance(row, Fold):
+        name, suffix = row.family.name, _member_count(row)
+        marks = "▾ " if row.family in lens.toggled else "▸ "
+        is_followed = row.family in lens.followed
+    else:
+        name, suffix = row.job.name, ""
+        marks = "  " if row.job.family in lens.toggled else ""
+        is_followed = row.job.family in lens.followed or row.job.uid in lens.followed
+    if is_followed:
+        marks += "★ "
+    return [(marks, "accent"), (shortened(name, width - len(marks + suffix)), role), (suffix, "accent")]
+
+
+def _fold_outlook(scene: Scene, fold: Fold, lead: JobView) -> Span:
+    worst = fold.worst
+    if lead.finding and not worst.needs_a_person:
+        return outlook(scene.picture, lead, scene.now, estimate_prefix="next")
+    if worst.job.outcome and fold.counts["failed"]:
+        return "failed", "bad"
+    return outlook(scene.picture, worst, scene.now)

@@ -4,10 +4,12 @@ from typing import Any
 
 from ktop.kube.meta import rfc3339
 from ktop.kube.quantity import Amounts, as_number
+from ktop.model.findings import Finding
 from ktop.model.holders import MAX_HOLDERS
 from ktop.model.job import Job
-from ktop.model.queues import Queue
-from ktop.monitor.picture import Estimate, JobView, Picture
+from ktop.model.queues import Meter, Queue
+from ktop.model.reasons import Loading, Unreadable
+from ktop.monitor.picture import JobView, Picture
 from ktop.report.explanation import explanation, message_of
 from ktop.report.health import unseen
 from ktop.report.lens import Selection
@@ -40,6 +42,19 @@ def identity(job: Job) -> Json:
     }
 
 
+def _meter(meter: Meter) -> Json:
+    return {
+        "resource": meter.resource,
+        "flavor": meter.flavor,
+        "used": _number(meter.used),
+        "quota": _number(meter.quota),
+        "ceiling": _number(meter.ceiling),
+        "available": _number(meter.available),
+        "idle": _number(meter.idle),
+        "unlimited": meter.unlimited,
+    }
+
+
 def _queue(queue: Queue) -> Json:
     key, parent = queue.key, queue.parent
     return {
@@ -47,23 +62,25 @@ def _queue(queue: Queue) -> Json:
         "kind": key.kind,
         "namespace": key.namespace or None,
         "name": key.name,
-        "parent": parent and parent.name,
-        "parent_kind": parent and parent.kind,
+        "parent": parent.name if parent else None,
+        "parent_kind": parent.kind if parent else None,
         "state": queue.state or None,
         "running": queue.jobs.running,
         "waiting": queue.jobs.waiting,
-        "resources": [
-            {"resource": meter.resource, "flavor": meter.flavor}
-            | {name: _number(getattr(meter, name)) for name in ("used", "quota", "ceiling", "available", "idle")}
-            | {"unlimited": meter.unlimited}
-            for meter in queue.meters
-        ],
+        "resources": [_meter(meter) for meter in queue.meters],
     }
 
 
-def _estimate(estimate: Estimate) -> Json:
-    times = {name: getattr(estimate, name) for name in ("earliest", "likely", "latest")}
-    return {name: stamp(time) for name, time in times.items()} | {"basis": basis_in_words(estimate)}
+def _start_estimate(picture: Picture, view: JobView) -> Json | None:
+    if not view.finding or view.finding.verdict != "starts" or view.job.uid not in picture.estimates:
+        return None
+    estimate = picture.estimates[view.job.uid].from_now(picture.time)
+    return {
+        "earliest": stamp(estimate.earliest),
+        "likely": stamp(estimate.likely),
+        "latest": stamp(estimate.latest),
+        "basis": basis_in_words(estimate),
+    }
 
 
 def _failure(job: Job) -> Json | None:
@@ -78,46 +95,57 @@ def _failure(job: Job) -> Json | None:
     }
 
 
+def _shortfall(finding: Finding) -> list[Json] | None:
+    """An empty list says that nothing is lacking, and None that ktop could not work it out."""
+    is_computed = finding.evidence == "computed" and not isinstance(finding.reason, Unreadable | Loading)
+    if not finding.shortfall and not is_computed:
+        return None
+    return [
+        {"resource": shortage.resource, "flavor": shortage.flavor, "amount": as_number(shortage.amount)}
+        for shortage in finding.shortfall
+    ]
+
+
+def _holders(picture: Picture, finding: Finding) -> list[Json]:
+    views = (picture.jobs.get(holding.uid) for holding in finding.holders.largest[:MAX_HOLDERS])
+    return [identity(view.job) | {"ends": view.job.ends} for view in views if view]
+
+
+def _system(view: JobView) -> str | None:
+    if view.queue:
+        return view.queue.system
+    return view.job.admissions[0].system if view.job.admissions else None
+
+
 def job_entry(picture: Picture, view: JobView) -> Json:
-    job, finding, message = view.job, view.finding, message_of(picture, view)
-    estimate = picture.estimates.get(job.uid) if finding and finding.verdict == "starts" else None
-    measured = (
-        finding
-        if finding
-        and (finding.shortfall or (finding.evidence == "computed" and finding.cause not in ("unreadable", "loading")))
-        else None
-    )
-    holders = (
-        (picture.jobs[h.uid].job for h in finding.holders.largest[:MAX_HOLDERS] if h.uid in picture.jobs)
-        if finding
-        else ()
-    )
+    job, finding = view.job, view.finding
+    failure = _failure(job)
+    message = message_of(picture, view)
     return identity(job) | {
         "family": job.family.name,
-        "system": view.queue.system if view.queue else job.admissions[0].system if job.admissions else None,
-        "queue": view.queue and view.queue.name,
+        "system": _system(view),
+        "queue": view.queue.name if view.queue else None,
         "state": job.state,
         "since": stamp(job.since),
         "outcome": job.outcome,
         "trouble": job.trouble or None,
-        "failure": _failure(job),
+        "failure": failure,
         "ends": job.ends,
         "idle": view.idle,
         "requests": numbers(job.requests),
-        "verdict": finding and finding.verdict,
-        "cause": finding and finding.cause,
-        "cause_detail": finding and finding.reason.cause_detail,
-        "decided_by": finding and finding.system,
-        "evidence": finding and finding.evidence,
+        "verdict": finding.verdict if finding else None,
+        "cause": finding.cause if finding else None,
+        "cause_detail": finding.reason.cause_detail if finding else None,
+        "decided_by": finding.system if finding else None,
+        "evidence": finding.evidence if finding else None,
         "unchecked": list(view.unchecked),
         "position": view.position,
-        "shortfall": measured
-        and [{"resource": s.resource, "flavor": s.flavor, "amount": as_number(s.amount)} for s in measured.shortfall],
-        "holders": finding and [identity(holder) | {"ends": holder.ends} for holder in holders],
-        "holder_count": finding and finding.holders.count,
-        "start_estimate": estimate and _estimate(estimate.from_now(picture.time)),
-        "explanation": explanation(picture, view, picture.time) if finding or job.trouble or _failure(job) else None,
-        "message": message and message.text,
+        "shortfall": _shortfall(finding) if finding else None,
+        "holders": _holders(picture, finding) if finding else None,
+        "holder_count": finding.holders.count if finding else None,
+        "start_estimate": _start_estimate(picture, view),
+        "explanation": explanation(picture, view, picture.time) if finding or job.trouble or failure else None,
+        "message": message.text if message else None,
     }
 
 
@@ -148,4 +176,4 @@ def status(picture: Picture, selection: Selection) -> Json:
         selection.shown.values(), key=lambda view: (view.job.namespace, view.job.ref.kind, view.job.name, view.job.uid)
     )
     jobs = [job_entry(picture, view) for view in views]
-    return envelope(picture, queues=list(map(_queue, queues)), jobs=jobs, hidden=hidden(selection))
+    return envelope(picture, queues=[_queue(queue) for queue in queues], jobs=jobs, hidden=hidden(selection))

@@ -19,7 +19,16 @@ def trouble_in_words(trouble: str) -> str:
     return f"{_TROUBLES[trouble]} ({trouble})" if trouble in _TROUBLES else trouble
 
 
-def preemption_in_words(picture: Picture | None, text: str, by: str) -> str:
-    wordings = picture.wording.values() if picture else []
-    reason = next((words for wording in wordings for key, words in wording.preemptions.items() if key in text), "")
-    return f"preempted{f' by {by}' if by else ''}{f': {reason}' if reason else ''}"
+def preemption_in_words(picture: Picture | None, message: str, by: str) -> str:
+    """The systems know what their messages mean, so without a picture no reason is given."""
+    words = f"preempted by {by}" if by else "preempted"
+    reason = _preemption_reason(picture, message) if picture else ""
+    return f"{words}: {reason}" if reason else words
+
+
+def _preemption_reason(picture: Picture, message: str) -> str:
+    for wording in picture.wording.values():
+        for piece, reason in wording.preemptions.items():
+            if piece in message:
+                return reason
+    return ""

@@ -2,17 +2,17 @@
 
 import humanize
 
-from ktop.kube.quantity import extended_total
 from ktop.model.findings import Verdict
 from ktop.model.job import Job
-from ktop.monitor.picture import Estimate, JobView, Picture
+from ktop.model.reasons import Loading, NoNode, QuotaInUse, Starting
+from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
-from ktop.report.names import name_of
 from ktop.report.reasons.catalogue import words_for
 from ktop.report.reasons.words import Wait
-from ktop.report.text import Role, Span
+from ktop.report.text import Span
+from ktop.report.timing import when
 
-VERDICT_WORDS: dict[Verdict, Span] = {
+_VERDICTS: dict[Verdict, Span] = {
     "starts": ("will start", ""),
     "unknown": ("unknown", "dim"),
     "stuck": ("stuck", "warn"),
@@ -21,30 +21,29 @@ VERDICT_WORDS: dict[Verdict, Span] = {
 }
 
 
+def pods_placed(job: Job) -> int:
+    return sum(replicas.placed for replicas in job.replicas)
+
+
+def pods_wanted(job: Job) -> int:
+    return sum(replicas.count for replicas in job.replicas)
+
+
 def asks(job: Job) -> str:
+    """Its request for the most prominent resource, which is given for each pod if they all ask the same."""
     if not job.requests:
-        return "" if any(part.guessed for part in job.replicas) or not job.pod_sets else "no requests"
+        is_size_known = job.pod_sets and not any(replicas.guessed for replicas in job.replicas)
+        return "no requests" if is_size_known else ""
     resource = min(job.requests, key=units.prominence)
-    sets = [pods for pods in job.pod_sets if pods.count and resource in pods.shape.requests]
-    each, count = {pods.shape.requests[resource] for pods in sets}, sum(pods.count for pods in sets)
-    if len(each) == 1 and count > 1:
-        return f"{count} × {units.amount(resource, each.pop())}"
+    asking = [pod_set for pod_set in job.pod_sets if pod_set.count and resource in pod_set.shape.requests]
+    pods = sum(pod_set.count for pod_set in asking)
+    per_pod = {pod_set.shape.requests[resource] for pod_set in asking}
+    if pods > 1 and len(per_pod) == 1:
+        return f"{pods} × {units.amount(resource, per_pod.pop())}"
     return units.amount(resource, job.requests[resource])
 
 
-def when(estimate: Estimate, now: float) -> str:
-    estimate = estimate.from_now(now)
-    left = estimate.likely - now
-    if estimate.basis.source == "deadline":
-        return f"within {units.at_most(left)}"
-    return (
-        "any moment"
-        if left < 5
-        else f"in ~{units.roughly(left, (estimate.latest or 2 * estimate.likely) - estimate.earliest)}"
-    )
-
-
-def outlook(picture: Picture, view: JobView, now: float) -> Span:
+def outlook(picture: Picture, view: JobView, now: float, estimate_prefix: str = "in") -> Span:
     job, finding = view.job, view.finding
     if job.outcome:
         return ("done", "dim") if job.outcome == "succeeded" else ("failed", "bad")
@@ -52,27 +51,30 @@ def outlook(picture: Picture, view: JobView, now: float) -> Span:
         return "in trouble", "bad"
     if not finding:
         return "running", "good"
-    if finding.cause in ("starting", "loading"):
-        return finding.cause, "good" if finding.cause == "starting" else "dim"
-    if finding.verdict == "starts" and (estimate := picture.estimates.get(job.uid)):
-        return when(estimate, now), "accent"
+    if isinstance(finding.reason, Starting):
+        return "starting", "good"
+    if isinstance(finding.reason, Loading):
+        return "loading", "dim"
+    if finding.verdict == "starts" and job.uid in picture.estimates:
+        return when(picture.estimates[job.uid], now, estimate_prefix), "accent"
     if finding.verdict == "unknown" and view.position:
         return f"{humanize.ordinal(view.position)} in line", ""
-    return VERDICT_WORDS[finding.verdict]
+    return _VERDICTS[finding.verdict]
 
 
-def why(picture: Picture, view: JobView) -> list[Span]:
-    job, finding = view.job, view.finding
-    notes: list[Span] = [(job.trouble, "bad")] if job.trouble else []
+def why(picture: Picture, view: JobView, now: float) -> list[Span]:
+    """The notes in the WHY column."""
+    job = view.job
+    notes: list[Span] = []
+    if job.trouble:
+        notes.append((job.trouble, "bad"))
     if job.state == "partial":
-        notes.append((f"{sum(p.placed for p in job.replicas)}/{sum(p.count for p in job.replicas)} pods", "good"))
-    if finding:
-        role: Role = "dim" if finding.cause == "starting" else ""
-        notes.append((words_for(finding.reason, Wait(picture, view, finding, picture.time)).brief, role))
-        if finding.cause in ("quota", "nodes") and finding.verdict == "stuck" and finding.holders.staying:
-            notes.append((f"{name_of(picture, finding.holders.staying[0].uid, job)} never leaves", ""))
+        notes.append((f"{pods_placed(job)}/{pods_wanted(job)} pods", "good"))
+    if view.finding:
+        notes += _obstacles(Wait(picture, view, view.finding, now))
     elif job.progress and job.state == "running":
-        notes.append((f"{job.progress[0]}/{job.progress[1]} done", "dim"))
+        done, completions = job.progress
+        notes.append((f"{done}/{completions} done", "dim"))
     elif job.ends is False and not job.trouble:
         notes.append(("service", "dim"))
     if view.idle:
@@ -82,5 +84,9 @@ def why(picture: Picture, view: JobView) -> list[Span]:
     return notes
 
 
-def size_rank(job: Job) -> tuple[int, int]:
-    return extended_total(job.requests), job.requests.get("cpu", 0)
+def _obstacles(wait: Wait) -> list[Span]:
+    reason, staying = wait.finding.reason, wait.finding.holders.staying
+    notes: list[Span] = [(words_for(reason, wait).brief, "dim" if isinstance(reason, Starting) else "")]
+    if isinstance(reason, QuotaInUse | NoNode) and wait.finding.verdict == "stuck" and staying:
+        notes.append((f"{wait.name_of(staying[0].uid)} never leaves", ""))
+    return notes

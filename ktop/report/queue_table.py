@@ -2,122 +2,188 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from ktop.model.queues import Meter, Queue
-from ktop.monitor.picture import Picture
 from ktop.report import charts, units
-from ktop.report.lens import QueueRow, Selection
+from ktop.report.lens import Selection
+from ktop.report.queue_tree import QueueRow
 from ktop.report.sheet import Link, Scene, Sheet
-from ktop.report.text import Column, Line, fit, shortened, table_header, table_row, width_of
+from ktop.report.text import Column, Line, cell, fit, shortened, table_header, table_row, width_of
 
 ALL_JOBS = Link("queue", None)
+_COUNT_COLUMNS = (Column("RUN", 4, right=True), Column("WAIT", 4, right=True))
 _TREND_WIDTH = 10
-_TREND_SECONDS = 30 * 60
+_TREND_COLUMNS = (Column("USE", _TREND_WIDTH), Column("LINE", _TREND_WIDTH))
+_TREND_SECONDS = 30 * units.MINUTE
+_NARROWEST_BAR = 3
+_WIDEST_GAUGE = 40
+_LABELS_THAT_THE_TITLE_GIVES = ("GPU", "CPU", "memory")
 
 
-def _notes(queue: Queue, resources: Sequence[str]) -> Line:
-    unshown = sorted(
-        {units.label(resource) for resource in queue.refusing if units.column_of(resource) not in resources}
+def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
+    """On the screen, the first row stands for all jobs."""
+    table = _Table(scene, on_screen)
+    rows: list[QueueRow | None] = [None] if on_screen else []
+    rows += scene.selection.queue_rows
+
+    def draw(index: int) -> Line:
+        row = rows[index]
+        return table.queue_row(row) if row else table.all_jobs_row()
+
+    return Sheet(
+        title="Queues",
+        links=[Link("queue", row.key) if row else ALL_JOBS for row in rows],
+        draw=draw,
+        header=fit(table.header(), scene.width) if on_screen else table.header(),
+        note=f"/{scene.lens.queue_text}" if scene.lens.queue_text else "",
     )
-    return [(f" {note}", "warn") for note in filter(None, [queue.state, *(f"{name}!" for name in unshown)])]
 
 
-def _marker(row: QueueRow) -> str:
-    return row.stem + {True: "▾ ", False: "▸ ", None: "" if row.stem else "  "}[row.is_open]
-
-
-def _gauge(meters: Sequence[Meter], width: int, text_width: int) -> Line:
-    if not (meter := charts.tightest(meters)):
-        return []
-    text = charts.figures(meter)
-    several = len({(m.flavor, m.resource) for m in meters}) > 1 or units.label(meter.resource) not in (
-        "GPU",
-        "CPU",
-        "memory",
-    )
-    which = (
-        meter.flavor
-        or ("limit" if meter.resource.startswith("limits.") else "")
-        or (units.label(meter.resource) if "/" in meter.resource else "")
-    )
-    extras: Line = (
-        [(f" +{units.number(meter.resource, over)}", "borrowed")] if (over := charts.borrowing(meter)) else []
-    )
-    for extra in extras + ([(f" {which}", "dim")] if several and which else []):
-        text += [extra] if width_of([*text, extra]) <= text_width else []
-    bar_width = width - max(text_width, width_of(text)) - 1
-    return [*charts.bar(meter, bar_width), (" ", ""), *text] if bar_width >= 3 else text
-
-
-def _trends(picture: Picture, queue: Queue, now: float) -> list[Line]:
-    if not (past := picture.history.get(queue.key)) or not past.samples:
-        return [[], []]
-    # Whole steps, so that a quiet chart does not crawl.
-    step = 60 if now - past.samples[0].time < _TREND_WIDTH * 60 else _TREND_SECONDS // _TREND_WIDTH
-    end = (now // step + 1) * step
-    start = end - step * _TREND_WIDTH
-    use = charts.resampled(past.samples, lambda sample: sample.use, start, end, _TREND_WIDTH)
-    waiting = charts.resampled(past.samples, lambda sample: sample.waiting, start, end, _TREND_WIDTH)
-    most = max([1.0, *filter(None, waiting)])
-    return [[(charts.chart(use, 1, 1)[0], "dim")], [(charts.chart(waiting, most, 1)[0], "dim")]]
-
-
-def _count(value: int | None) -> Line:
-    return [("?", "dim")] if value is None else [(str(value), "" if value else "dim")]
+class _Contents(NamedTuple):
+    resources: list[str]
+    """Those that get a column."""
+    name_width: int
+    """What the longest name needs, with its notes."""
 
 
 @lru_cache(maxsize=1)
-def _contents(selection: Selection, most_bars: int) -> tuple[list[str], int]:
-    """The resources that get a column, and the width of the longest name."""
+def _contents(selection: Selection, most_bars: int) -> _Contents:
     queues = selection.queues
-    present = set(map(units.column_of, {meter.resource for queue in queues.values() for meter in queue.meters}))
+    present = {units.column_of(meter.resource) for queue in queues.values() for meter in queue.meters}
     resources = [resource for resource in selection.lens.resources if resource in present][:most_bars]
     widths = (
         len(_marker(row) + row.key.title) + width_of(_notes(queues[row.key], resources)) for row in selection.queue_rows
     )
-    return resources, max([10, *widths])
+    return _Contents(resources, max([10, *widths]))
 
 
-def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
-    picture, selection, now, width = scene
-    rows, queues = selection.queue_rows, selection.queues
-    resources, longest = _contents(selection, max(1, (width - 26) // 15))
-    gap = 2 if width >= 100 else 1
-    columns = [
-        Column("QUEUE", min(longest, max(14, width // 4)) if on_screen else longest),
-        Column("RUN", 4, True),
-        Column("WAIT", 4, True),
-    ]
-    has_oldest, has_trends = width >= 90, on_screen and width >= 140 and picture.origin.mode != "dump"
-    columns += [Column("OLDEST", 6, True)] if has_oldest else []
-    spare = width - sum(column.width + gap for column in columns) - has_trends * 2 * (_TREND_WIDTH + gap)
-    each = min(40, (spare + gap) // max(1, len(resources)) - gap)
-    text_width = 15 if each >= 26 else 10 if each >= 18 else 8
-    columns += [Column(units.column_title(r), each) for r in resources]
-    columns += [Column("USE", _TREND_WIDTH), Column("LINE", _TREND_WIDTH)] if has_trends else []
+class _Table:
+    """The columns that fit into the scene's width, and the rows drawn in them."""
 
-    def draw(index: int) -> Line:
-        if on_screen and not index:
-            totals = selection.totals
-            counts = [_count(totals[name] if scene.sees_jobs else None) for name in ("running", "waiting")]
-            return table_row(columns[:3], [[("  All jobs", "strong")], *counts], gap)
-        row = rows[index - on_screen]
-        queue = picture.queues.get(row.key) or queues[row.key]
-        marker, notes = _marker(row), _notes(queue, resources)
-        name = shortened(row.key.title, max(6, columns[0].width - len(marker) - width_of(notes)))
-        cells: list[Line] = [
-            [(marker, "dim"), (name, ""), *notes],
-            _count(queue.jobs.running),
-            _count(queue.jobs.waiting),
-        ]
-        cells += [[(units.age(now - queue.jobs.oldest), "")] if queue.jobs.oldest else []] if has_oldest else []
-        cells += [
-            _gauge([m for m in queue.meters if units.column_of(m.resource) == r], each, text_width) for r in resources
-        ]
-        return table_row(columns, cells + (_trends(picture, queue, now) if has_trends else []), gap)
+    def __init__(self, scene: Scene, on_screen: bool) -> None:
+        width = scene.width
+        contents = _contents(scene.selection, most_bars=max(1, (width - 26) // 15))
+        self._scene = scene
+        self._resources = contents.resources
+        self._gap = 2 if width >= 100 else 1
+        self._has_oldest = width >= 90
+        self._has_trends = on_screen and width >= 140 and scene.picture.origin.mode != "dump"
+        name_width = min(contents.name_width, max(14, width // 4)) if on_screen else contents.name_width
+        self._name_column = Column("QUEUE", name_width)
 
-    links = [*([ALL_JOBS] if on_screen else []), *(Link("queue", row.key) for row in rows)]
-    note = f"/{scene.lens.queue_text}" if scene.lens.queue_text else ""
-    return Sheet(
-        "Queues", links, draw, fit(table_header(columns, gap), width) if on_screen else table_header(columns, gap), note
-    )
+        left = [self._name_column, *_COUNT_COLUMNS]
+        if self._has_oldest:
+            left.append(Column("OLDEST", 6, right=True))
+        right = _TREND_COLUMNS if self._has_trends else ()
+        self._gauge_width = self._share_of_the_rest([*left, *right])
+        gauges = [Column(units.column_title(resource), self._gauge_width) for resource in self._resources]
+        self._columns = [*left, *gauges, *right]
+
+    def _share_of_the_rest(self, other_columns: Sequence[Column]) -> int:
+        rest = self._scene.width - sum(column.width + self._gap for column in other_columns)
+        with_gap = (rest + self._gap) // max(1, len(self._resources))  # The last column needs no gap.
+        return min(_WIDEST_GAUGE, with_gap - self._gap)
+
+    def header(self) -> Line:
+        return table_header(self._columns, self._gap)
+
+    def all_jobs_row(self) -> Line:
+        totals = self._scene.selection.totals
+        counts = [totals["running"], totals["waiting"]] if self._scene.sees_jobs else [None, None]
+        cells = [cell("  All jobs", "strong"), *map(_count, counts)]
+        return table_row([self._name_column, *_COUNT_COLUMNS], cells, self._gap)
+
+    def queue_row(self, row: QueueRow) -> Line:
+        scene = self._scene
+        queue = scene.picture.queues.get(row.key) or scene.selection.queues[row.key]
+        cells = [self._name(row, queue), _count(queue.jobs.running), _count(queue.jobs.waiting)]
+        if self._has_oldest:
+            cells.append(cell(units.age(scene.now - queue.jobs.oldest)) if queue.jobs.oldest else [])
+        for resource in self._resources:
+            meters = [meter for meter in queue.meters if units.column_of(meter.resource) == resource]
+            cells.append(_gauge(meters, self._gauge_width))
+        if self._has_trends:
+            cells += _trends(scene, queue)
+        return table_row(self._columns, cells, self._gap)
+
+    def _name(self, row: QueueRow, queue: Queue) -> Line:
+        marker = _marker(row)
+        notes = _notes(queue, self._resources)
+        room = self._name_column.width - len(marker) - width_of(notes)
+        return [(marker, "dim"), (shortened(row.key.title, max(6, room)), ""), *notes]
+
+
+def _marker(row: QueueRow) -> str:
+    if row.is_open is None:
+        return row.stem or "  "
+    return row.stem + ("▾ " if row.is_open else "▸ ")
+
+
+def _notes(queue: Queue, resources: Sequence[str]) -> Line:
+    """Its state, and each resource that refuses jobs and has no bar to show it."""
+    without_a_bar = {units.label(resource) for resource in queue.refusing if units.column_of(resource) not in resources}
+    notes = [queue.state] if queue.state else []
+    notes += [f"{label}!" for label in sorted(without_a_bar)]
+    return [(f" {note}", "warn") for note in notes]
+
+
+def _count(value: int | None) -> Line:
+    if value is None:
+        return cell("?", "dim")
+    return cell(str(value), "" if value else "dim")
+
+
+def _gauge(meters: Sequence[Meter], width: int) -> Line:
+    """The bar and the figures of the tightest meter, with as many remarks as fit."""
+    meter = charts.tightest(meters)
+    if not meter:
+        return []
+    text = charts.figures(meter)
+    text_width = _text_width(width)
+    for remark in _remarks(meter, meters):
+        if width_of([*text, remark]) <= text_width:
+            text.append(remark)
+    bar_width = width - max(text_width, width_of(text)) - 1
+    if bar_width < _NARROWEST_BAR:
+        return text
+    return [*charts.bar(meter, bar_width), (" ", ""), *text]
+
+
+def _text_width(gauge_width: int) -> int:
+    if gauge_width >= 26:
+        return 15
+    return 10 if gauge_width >= 18 else 8
+
+
+def _remarks(meter: Meter, among: Sequence[Meter]) -> Line:
+    remarks: Line = []
+    if borrowed := charts.borrowing(meter):
+        remarks.append((f" +{units.number(meter.resource, borrowed)}", "borrowed"))
+    is_one_of_several = len({(each.flavor, each.resource) for each in among}) > 1
+    needs_a_name = is_one_of_several or units.label(meter.resource) not in _LABELS_THAT_THE_TITLE_GIVES
+    if needs_a_name and (name := _name_within_column(meter)):
+        remarks.append((f" {name}", "dim"))
+    return remarks
+
+
+def _name_within_column(meter: Meter) -> str:
+    if meter.flavor:
+        return meter.flavor
+    if meter.resource.startswith("limits."):
+        return "limit"
+    return units.label(meter.resource) if "/" in meter.resource else ""
+
+
+def _trends(scene: Scene, queue: Queue) -> list[Line]:
+    """The sparklines of its use and of its waiting jobs."""
+    history = scene.picture.history.get(queue.key)
+    if not history or not history.samples:
+        return [[], []]
+    is_young = scene.now - history.samples[0].time < _TREND_WIDTH * units.MINUTE
+    step = units.MINUTE if is_young else _TREND_SECONDS // _TREND_WIDTH
+    end = (scene.now // step + 1) * step  # It moves in whole steps, so that a quiet chart does not crawl.
+    start = end - step * _TREND_WIDTH
+    use = charts.resampled(history.samples, lambda sample: sample.use, start, end, width=_TREND_WIDTH)
+    waiting = charts.resampled(history.samples, lambda sample: sample.waiting, start, end, width=_TREND_WIDTH)
+    return [cell(charts.sparkline(use, top=1), "dim"), cell(charts.sparkline(waiting, charts.top_of(waiting)), "dim")]

@@ -1,34 +1,42 @@
 """What pods really use, where the cluster has metrics, against what they reserve."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import Amounts, total
-from ktop.model.job import Job
-from ktop.monitor.picture import Picture
+from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 
 
-def pods_of(jobs: Iterable[Job]) -> Iterator[Pod]:
-    return (pod for job in jobs for pod in job.members.pods)
+class _Measurement(NamedTuple):
+    reserved: Amounts
+    used: Amounts
 
 
-def _measured(picture: Picture, pods: Iterable[Pod]) -> list[tuple[Pod, Amounts]]:
-    return [
-        (pod, use)
-        for pod in (pods if picture.using else ())
-        if pod.live and (use := picture.using.get((pod.meta.namespace, pod.meta.name)))
-    ]
+def pods_of(views: Iterable[JobView]) -> Iterator[Pod]:
+    return (pod for view in views for pod in view.job.members.pods)
+
+
+def _measurements(picture: Picture, pods: Iterable[Pod]) -> Iterator[_Measurement]:
+    if not picture.using:
+        return  # Most clusters have no metrics, and this spares a pass over every pod.
+    for pod in pods:
+        used = picture.using.get((pod.meta.namespace, pod.meta.name))
+        if used and pod.live:
+            yield _Measurement(pod.shape.requests, used)
 
 
 def real_use(picture: Picture, pods: Iterable[Pod]) -> Amounts:
-    return total((use, 1) for _, use in _measured(picture, pods))
+    return total((measurement.used, 1) for measurement in _measurements(picture, pods))
 
 
 def reserved_and_used(picture: Picture, pods: Iterable[Pod]) -> str:
-    """Like with like: only the pods and the resources that are measured."""
-    if not (measured := _measured(picture, pods)):
+    """To compare like with like, it counts only the pods and the resources that are measured."""
+    measurements = list(_measurements(picture, pods))
+    if not measurements:
         return ""
-    used = total((use, 1) for _, use in measured)
-    reserved = {r: a for r, a in total((pod.shape.requests, 1) for pod, _ in measured).items() if r in used}
+    used = total((measurement.used, 1) for measurement in measurements)
+    requested = total((measurement.reserved, 1) for measurement in measurements)
+    reserved = {resource: amount for resource, amount in requested.items() if resource in used}
     return f"Reserved {units.amounts(reserved) or 'nothing'}; using {units.amounts(used) or 'nothing'}."

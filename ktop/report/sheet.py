@@ -60,14 +60,18 @@ class Page:
     _links: list[Link | None] = field(default_factory=list)
 
     def row(self, line: Line | Callable[[], Line], link: Link | None = None) -> None:
+        """A row that is given as a function is drawn only when it is visible."""
         self._rows.append(line)
         self._links.append(link)
 
     def paragraph(self, line: Line, link: Link | None = None, indent: int = 0) -> None:
-        for number, row in enumerate(wrap(line, self.width, indent)):
-            self.row(row, None if number else link)
+        first, *rest = wrap(line, self.width, indent)
+        self.row(first, link)
+        for row in rest:
+            self.row(row)
 
     def say(self, text: str, role: Role = "") -> None:
+        """An empty text adds no row."""
         if text:
             self.paragraph([(text, role)])
 
@@ -77,7 +81,7 @@ class Page:
         self.row([(text, "strong")])
 
     def table(self, titles: Sequence[str], rows: Sequence[Sequence[Line]], links: Iterable[Link | None] = ()) -> None:
-        header, *lines = aligned(titles, rows, max(12, self.width // 2))
+        header, *lines = aligned(titles, rows, widest=max(12, self.width // 2))
         if any(titles):
             self.row(header)
         targets = iter(links)
@@ -89,7 +93,7 @@ class Page:
             row = self._rows[index]
             return row() if callable(row) else row
 
-        return Sheet(title, self._links, draw, None, note, start)
+        return Sheet(title, self._links, draw, note=note, start=start)
 
 
 def notice(title: str, text: str, width: int) -> Sheet:

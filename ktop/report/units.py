@@ -1,7 +1,8 @@
-"""Amounts and times as people say them."""
+"""Amounts and times as people say them. A `key` is the name of a resource, or a quota's key such as `limits.cpu`."""
 
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -10,21 +11,30 @@ import humanize
 from ktop.kube.quantity import MILLI, ONE, Amounts, is_extended
 
 ACCELERATOR = "accelerator"
+MAIN_COLUMNS = (ACCELERATOR, "cpu", "memory")
+"""In the order in which people care about them."""
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
 _BYTE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _NOT_ACCELERATORS = re.compile(
     r"rdma|efa|sriov|hostdev|storageclass|network|fuse|vgpu-(?:memory|cores)|gpumem|gpucores"
 )
+_ROUND_STEPS = (10, 30, MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE, 30 * MINUTE, HOUR, 6 * HOUR, DAY)
+_LONGEST_DURATION = 1e10  # A timedelta overflows on a broken timestamp.
 
 
-def base_resource(key: str) -> str:
+def _base_resource(key: str) -> str:
     return key.removeprefix("requests.").removeprefix("limits.")
 
 
 @lru_cache(maxsize=1024)
 def column_of(key: str) -> str:
     """The column of bars in which a resource stands."""
-    resource = base_resource(key)
-    return ACCELERATOR if is_extended(resource) and not _NOT_ACCELERATORS.search(resource) else resource
+    resource = _base_resource(key)
+    is_accelerator = is_extended(resource) and not _NOT_ACCELERATORS.search(resource)
+    return ACCELERATOR if is_accelerator else resource
 
 
 def column_title(column: str) -> str:
@@ -35,14 +45,23 @@ def accelerators(values: Amounts) -> int:
     return sum(value for key, value in values.items() if column_of(key) == ACCELERATOR)
 
 
+def rank(key: str) -> int:
+    """Accelerators come first, then CPU, then memory, and all the others share the last place."""
+    column = column_of(key)
+    return MAIN_COLUMNS.index(column) if column in MAIN_COLUMNS else len(MAIN_COLUMNS)
+
+
 def prominence(key: str) -> tuple[int, str]:
-    return {ACCELERATOR: 0, "cpu": 1, "memory": 2}.get(column_of(key), 3), key
+    """The order in which resources are listed."""
+    return rank(key), key
 
 
 def label(key: str) -> str:
-    resource = base_resource(key)
-    name = resource if resource.startswith("count/") else resource.rpartition("/")[2]
-    name = name.upper() if name in ("cpu", "gpu", "tpu") else name
+    name = _base_resource(key)
+    if not name.startswith("count/"):
+        _vendor, _, name = name.rpartition("/")
+    if name in ("cpu", "gpu", "tpu"):
+        name = name.upper()
     return f"{name} limit" if key.startswith("limits.") else name
 
 
@@ -51,34 +70,45 @@ def _is_bytes(key: str) -> bool:
 
 
 def _digits(value: float, places: int) -> str:
-    """Never rounds a real amount to nothing."""
-    text = f"{value:.{places}f}" if value < 100 else f"{value:.0f}"
-    text = text.rstrip("0").rstrip(".") if "." in text else text
-    return text if text != "0" or not value else f"{value:.1g}"
+    """It has no trailing zeros, and never rounds a real amount to nothing."""
+    rounded = round(value, places if value < 100 else 0)
+    if value and not rounded:
+        return f"{value:.1g}"
+    return f"{rounded:.0f}" if rounded.is_integer() else str(rounded)
 
 
-def _byte_unit(amount: int) -> int:
-    return min(len(_BYTE_UNITS) - 1, max(0, (amount // ONE).bit_length() - 1) // 10)
+def _byte_power(value: int) -> int:
+    """The largest power of 1024 that fits into the value."""
+    power = 0
+    while power + 1 < len(_BYTE_UNITS) and abs(value) >= ONE * 1024 ** (power + 1):
+        power += 1
+    return power
 
 
-def number(key: str, amount: int) -> str:
+def _scaled(value: int, power: int) -> str:
+    return _digits(value / ONE / 1024**power, places=1)
+
+
+def number(key: str, value: int) -> str:
     if _is_bytes(key):
-        unit = _byte_unit(amount)
-        return _digits(amount / ONE / 1024**unit, 1) + _BYTE_UNITS[unit]
-    return f"{-(-amount // MILLI)}m" if 0 < amount < ONE and key.endswith("cpu") else _digits(amount / ONE, 2)
+        power = _byte_power(value)
+        return _scaled(value, power) + _BYTE_UNITS[power]
+    if key.endswith("cpu") and 0 < value < ONE:
+        return f"{math.ceil(value / MILLI)}m"
+    return _digits(value / ONE, places=2)
 
 
 def amount(key: str, value: int) -> str:
     name = label(key)
-    return f"{number(key, value)} {'pod' if name == 'pods' and value == ONE else name}"
+    if name == "pods" and value == ONE:
+        name = "pod"
+    return f"{number(key, value)} {name}"
 
 
 def fraction(key: str, used: int, whole: int) -> str:
-    """Both in one unit, as in 0.7/1Ti."""
-    if not _is_bytes(key):
-        return f"{_digits(used / ONE, 1)}/{_digits(whole / ONE, 1)}"
-    unit = _byte_unit(whole or used)
-    return "/".join(_digits(value / ONE / 1024**unit, 1) for value in (used, whole)) + _BYTE_UNITS[unit]
+    """Both are in one unit, as in 0.7/1Ti."""
+    power = _byte_power(whole or used) if _is_bytes(key) else 0
+    return f"{_scaled(used, power)}/{_scaled(whole, power)}{_BYTE_UNITS[power]}"
 
 
 def amounts(values: Amounts, most: int = 3) -> str:
@@ -86,55 +116,79 @@ def amounts(values: Amounts, most: int = 3) -> str:
     return ", ".join(amount(key, values[key]) for key in keys[:most])
 
 
+def _time_unit(seconds: float) -> tuple[int, str]:
+    """The length and the letter of the unit that suits a span of time."""
+    if seconds < MINUTE:
+        return 1, "s"
+    if seconds < 2 * HOUR:
+        return MINUTE, "m"
+    if seconds < 2 * DAY:
+        return HOUR, "h"
+    return DAY, "d"
+
+
 def age(seconds: float) -> str:
     """For columns. It rounds down, as kubectl does."""
-    whole = max(0, int(seconds))
-    for below, size, unit in ((60, 1, "s"), (7200, 60, "m"), (2 * 86400, 3600, "h")):
-        if whole < below:
-            return f"{whole // size}{unit}"
-    return f"{whole // 86400}d"
+    length, letter = _time_unit(seconds)
+    return f"{max(0, int(seconds)) // length}{letter}"
 
 
 def at_most(seconds: float) -> str:
-    """As `age`, but rounded up, for an upper bound."""
-    size = 1 if seconds < 60 else 60 if seconds < 7200 else 3600 if seconds < 2 * 86400 else 86400
-    return age(max(1, -(-seconds // size)) * size)
+    """Like `age`, but it rounds up, as an upper bound must."""
+    length, _ = _time_unit(seconds)
+    return age(max(1, math.ceil(seconds / length)) * length)
 
 
 def duration(seconds: float) -> str:
     """For sentences. Under two hours it stays in minutes, which humanize would round by up to a half."""
-    seconds = min(max(1, seconds), 1e10)
-    return f"{int(seconds // 60)} minutes" if 3600 <= seconds < 7200 else humanize.naturaldelta(seconds)
+    if HOUR <= seconds < 2 * HOUR:
+        return f"{int(seconds // MINUTE)} minutes"
+    return humanize.naturaldelta(min(max(1, seconds), _LONGEST_DURATION))
 
 
 def roughly(seconds: float, spread: float) -> str:
-    """No more precisely than the spread allows."""
-    steps = (10, 30, 60, 120, 300, 600, 1800, 3600, 6 * 3600, 86400)
-    step = max((step for step in steps if step <= max(10, min(spread / 3, seconds / 2))), default=10)
-    step = max(step, 60 if seconds >= 55 else 0)
-    return age(max(step, round(seconds / step) * step))
+    """An estimate, given no more precisely than its spread allows."""
+    precision = min(spread / 3, seconds / 2)
+    step = max((step for step in _ROUND_STEPS if step <= precision), default=min(_ROUND_STEPS))
+    if seconds >= 55:  # From here on it is shown in minutes.
+        step = max(step, MINUTE)
+    return age(max(1, round(seconds / step)) * step)
+
+
+def _local(time: float) -> datetime:
+    return datetime.fromtimestamp(time, UTC).astimezone()
 
 
 def clock(time: float, now: float | None = None) -> str:
     """In the local time zone, with the date unless it is today's."""
-    local = datetime.fromtimestamp(time, UTC).astimezone()
-    is_today = now is not None and local.date() == datetime.fromtimestamp(now, UTC).astimezone().date()
+    local = _local(time)
+    is_today = now is not None and local.date() == _local(now).date()
     return local.strftime("%H:%M:%S" if is_today else "%Y-%m-%d %H:%M:%S")
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def repeated(text: str, times: int) -> str:
+    return f"{text} ×{times}" if times > 1 else text
 
 
 def listed(names: Iterable[str], total: int | None = None) -> str:
-    shown: Sequence[str] = list(names)
+    """As in "a, b and c". With a larger `total`, it ends in "and 3 more"."""
+    shown = list(names)
     if total and total > len(shown):
-        shown = [*shown, f"{total - len(shown):,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+        shown.append(f"{total - len(shown):,} more")
+    if len(shown) < 2:
+        return "".join(shown)
+    *others, last = shown
+    return f"{', '.join(others)} and {last}"
 
 
-def rank(key: str) -> int:
-    return prominence(key)[0]
+def first_few(names: Iterable[str], most: int) -> str:
+    """Like `listed`, but those beyond the first few are only counted."""
+    everything = list(names)
+    return listed(everything[:most], len(everything))
 
 
 def aside(text: str | None) -> str:

@@ -1,14 +1,14 @@
 """What happened: the feed across the cluster, and a queue's history."""
 
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from statistics import median
 
 from ktop.model.queues import QueueKey
-from ktop.monitor.picture import Activity, Happening, Picture, Sample
+from ktop.monitor.picture import Activity, Happening, Picture
 from ktop.report import charts, units
 from ktop.report.mishaps import preemption_in_words, trouble_in_words
 from ktop.report.sheet import Link, Page, Scene, Sheet, notice
-from ktop.report.text import Column, Line, Role, Span, as_text, shortened, table_row
+from ktop.report.text import Column, Line, Role, Span, as_text, cell, shortened, table_row
 from ktop.report.usage import percentile
 
 _WORDS: dict[Happening, Span] = {
@@ -24,73 +24,95 @@ _WORDS: dict[Happening, Span] = {
     "never": ("never fits", "bad"),
     "deleted": ("deleted", "dim"),
 }
+_MOST_NEWS = 3
 _CHART_HEIGHT = 6
+_AXIS_WIDTH = 6
 
 
 def happening(activity: Activity, picture: Picture | None = None) -> Line:
+    """It takes the picture to say why a job was preempted."""
     if activity.what == "preempted":
-        return [(preemption_in_words(picture, activity.detail, activity.by), "warn")]
+        return cell(preemption_in_words(picture, activity.detail, activity.by), "warn")
     if activity.what == "refused":
-        return [(f"refused: {'no node has room' if activity.detail == 'nodes' else 'short of quota'}", "dim")]
-    return [_WORDS[activity.what], (f": {trouble_in_words(activity.detail)}" if activity.detail else "", "dim")]
+        cause = activity.detail
+        return cell("refused: no node has room" if cause == "nodes" else "refused: short of quota", "dim")
+    line = [_WORDS[activity.what]]
+    if activity.detail:
+        line.append((f": {trouble_in_words(activity.detail)}", "dim"))
+    return line
 
 
 def news_in_words(news: Sequence[Activity], followed: Container[Hashable], picture: Picture | None = None) -> str:
-    told = (
-        f"{a.name if a.uid in followed else f'family {a.family.name}'} {as_text(happening(a, picture))}"
-        for a in news[:3]
-    )
-    return "; ".join(told) + f"; and {len(news) - 3} more" * (len(news) > 3)
+    items = []
+    for activity in news[:_MOST_NEWS]:
+        name = activity.name if activity.uid in followed else f"family {activity.family.name}"
+        items.append(f"{name} {as_text(happening(activity, picture))}")
+    if len(news) > _MOST_NEWS:
+        items.append(f"and {len(news) - _MOST_NEWS} more")
+    return "; ".join(items)
+
+
+def _feed(scene: Scene) -> list[Activity]:
+    """The newest comes first. A job that has gone can be filtered only by its namespace."""
+    lens = scene.lens
+    feed = [activity for activity in reversed(scene.picture.activity) if lens.namespace in ("", activity.namespace)]
+    if lens.mine or lens.selector or lens.text:
+        return [activity for activity in feed if activity.uid in scene.selection.shown]
+    return feed
 
 
 def activity_page(scene: Scene) -> Sheet:
-    picture, lens, shown = scene.picture, scene.lens, scene.selection.shown
-    narrowed = lens.mine or lens.selector or lens.text
-    feed = [
-        a
-        for a in reversed(picture.activity)
-        if lens.namespace in ("", a.namespace) and (not narrowed or a.uid in shown)
-    ]
+    feed = _feed(scene)
     if not feed:
         return notice("activity", "Nothing has happened since ktop started watching.", scene.width)
-    name_width = min(scene.width // 3, max(len(a.namespace) + len(a.name) + 1 for a in feed))
-    columns = [Column("", len(units.clock(feed[-1].time, scene.now)), True), Column("", name_width), Column("", 0)]
+    names = [f"{activity.namespace}/{activity.name}" for activity in feed]
+    name_width = min(scene.width // 3, max(map(len, names)))
+    time_width = len(units.clock(feed[-1].time, scene.now))  # If any has a date, the oldest does.
+    columns = [Column("", time_width, right=True), Column("", name_width), Column("", 0)]
 
     def draw(index: int) -> Line:
         activity = feed[index]
-        name = shortened(f"{activity.namespace}/{activity.name}", name_width)
-        return table_row(
-            columns, [[(units.clock(activity.time, scene.now), "dim")], [(name, "")], happening(activity, picture)]
-        )
+        time = cell(units.clock(activity.time, scene.now), "dim")
+        name = cell(shortened(names[index], name_width))
+        return table_row(columns, [time, name, happening(activity, scene.picture)])
 
-    return Sheet("activity", [Link("job", activity.uid, activity.number) for activity in feed], draw, newest_first=True)
+    links = [Link("job", activity.uid, serial=activity.number) for activity in feed]
+    return Sheet("activity", links, draw, newest_first=True)
 
 
 def waits_in_words(picture: Picture, key: QueueKey) -> str:
-    if not (past := picture.history.get(key)) or not past.waits:
+    history = picture.history.get(key)
+    if not history or not history.waits:
         return ""
-    middle, long = units.age(median(past.waits)), units.age(percentile(past.waits, 0.9))
-    return f"Wait to start: median {middle}, 90th percentile {long} ({units.counted(len(past.waits), 'job')})."
+    typical = units.age(median(history.waits))
+    long = units.age(percentile(history.waits, 0.9))
+    return f"Wait to start: median {typical}, 90th percentile {long} ({units.counted(len(history.waits), 'job')})."
 
 
 def history_page(scene: Scene, key: QueueKey | None) -> Sheet:
-    past = scene.picture.history.get(key) if key else None
-    if not key or not past or not past.samples:
+    history = scene.picture.history.get(key) if key else None
+    if not key or not history or not history.samples:
         return notice("history", "Choose a queue first: each has its own history.", scene.width)
-    page, now, width = Page(scene.width), scene.now, max(4, scene.width - 6)
-    start = min(past.samples[0].time, now - 60)
-    series: tuple[tuple[str, Callable[[Sample], float | None], Callable[[float], str], Role], ...] = (
-        ("Use of the tightest resource, against quota", lambda sample: sample.use, "{:.0%}".format, "good"),
-        ("Jobs waiting", lambda sample: sample.waiting, "{:.0f}".format, "accent"),
-    )
-    for title, value, label, role in series:
-        points = charts.resampled(past.samples, value, start, now, width)
-        top = max([1.0, *filter(None, points)])
-        page.heading(title)
-        for number, row in enumerate(charts.chart(points, top, _CHART_HEIGHT)):
-            axis = label(top) if not number else label(0) if number == _CHART_HEIGHT - 1 else ""
-            page.row([(f"{axis:>5} ", "dim"), (row, role)])
+    samples, now = history.samples, scene.now
+    start = min(samples[0].time, now - units.MINUTE)
+    width = max(4, scene.width - _AXIS_WIDTH)
+    use = charts.resampled(samples, lambda sample: sample.use, start, now, width=width)
+    waiting = charts.resampled(samples, lambda sample: sample.waiting, start, now, width=width)
+
+    page = Page(scene.width)
+    page.heading("Use of the tightest resource, against quota")
+    _add_chart(page, use, number_format=".0%", role="good")
+    page.heading("Jobs waiting")
+    _add_chart(page, waiting, number_format=".0f", role="accent")
     began = f"{units.age(now - start)} ago"
-    page.row([(f"      {began}{'now':>{max(4, width - len(began))}}", "dim")])
+    page.row(cell(" " * _AXIS_WIDTH + began + " now".rjust(width - len(began)), "dim"))
     page.say(waits_in_words(scene.picture, key))
     return page.sheet(f"{key.title} history")
+
+
+def _add_chart(page: Page, points: Sequence[float | None], number_format: str, role: Role) -> None:
+    top = charts.top_of(points)
+    labels = {0: format(top, number_format), _CHART_HEIGHT - 1: format(0, number_format)}
+    for index, row in enumerate(charts.chart(points, top, _CHART_HEIGHT)):
+        label = f"{labels.get(index, '')} "
+        page.row([(label.rjust(_AXIS_WIDTH), "dim"), (row, role)])

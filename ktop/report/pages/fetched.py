@@ -16,6 +16,6 @@ def as_yaml(manifest: dict[str, Any]) -> list[str]:
 def event_lines(events: Iterable[EventObject], now: float) -> list[str]:
     return [
         f"{units.age(now - last_seen(event)):>4}  {event.type:<7}  "
-        f"{event.reason}{f' ×{event.count}' * (event.count > 1)}: {event.message}"
+        f"{units.repeated(event.reason, event.count)}: {event.message}"
         for event in sorted(events, key=last_seen, reverse=True)
     ]

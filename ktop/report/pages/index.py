@@ -4,21 +4,22 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ktop.kube.node import NODES
-from ktop.kube.pod import PODS
+from ktop.kube.pod import PODS, Pod
 from ktop.kube.requests import Address, address_of
 from ktop.model.job import Job
 from ktop.model.queues import QueueKey
 from ktop.monitor.picture import Picture
-from ktop.report.health import access
+from ktop.report.pages.access import access_page
 from ktop.report.pages.activity import activity_page, history_page
 from ktop.report.pages.job import family_summary, job_page, job_summary
 from ktop.report.pages.nodes import node_page, nodes_page
-from ktop.report.pages.pod import find_pod, main_container, pod_page
-from ktop.report.pages.queue import overview, queue_page, queue_summary
+from ktop.report.pages.pod import find_pod, main_container, most_telling_first, pod_page
+from ktop.report.pages.queue import queue_page, queue_summary
 from ktop.report.problems import problems_page
 from ktop.report.sheet import Link, Scene, Sheet, notice
 
 Maker = Callable[[Scene, Any], Sheet | None]
+"""It is given the link's id, and returns None if that no longer exists."""
 _PAGES: Mapping[str, Maker] = {
     "job": job_page,
     "family": family_summary,
@@ -29,12 +30,12 @@ _PAGES: Mapping[str, Maker] = {
     "nodes": lambda scene, _: nodes_page(scene),
     "problems": lambda scene, _: problems_page(scene),
     "activity": lambda scene, _: activity_page(scene),
-    "access": lambda scene, _: access(scene),
+    "access": lambda scene, _: access_page(scene),
 }
 _SUMMARIES: Mapping[str, Maker] = {
     "job": job_summary,
     "family": family_summary,
-    "queue": lambda scene, key: queue_summary(scene, key) if key else overview(scene),
+    "queue": queue_summary,
 }
 
 
@@ -44,40 +45,59 @@ def page(scene: Scene, link: Link) -> Sheet:
 
 def summary(scene: Scene, link: Link | None) -> Sheet:
     """For the detail pane."""
-    return (link and _SUMMARIES[link.view](scene, link.id)) or Sheet("Details")
+    sheet = _SUMMARIES[link.view](scene, link.id) if link else None
+    return sheet or Sheet("Details")
 
 
 def jobs_behind(picture: Picture, link: Link) -> list[Job]:
     if link.view == "family":
         return [view.job for view in picture.jobs.values() if view.job.family == link.id]
-    view = picture.jobs.get(str(link.id)) if link.view == "job" else None
-    return [view.job] if view else []
+    if link.view == "job" and (view := picture.jobs.get(str(link.id))):
+        return [view.job]
+    return []
+
+
+def _pod_behind(picture: Picture, link: Link) -> Pod | None:
+    """For a job, it is the pod that most likely tells what is going on."""
+    match link:
+        case Link("pod" | "logs", (str(job_uid), str(pod_uid), *_)):
+            return find_pod(picture, job_uid, pod_uid)
+    placed = [pod for job in jobs_behind(picture, link) for pod in job.members.pods if pod.node]
+    return min(placed, key=most_telling_first, default=None)
 
 
 def log_behind(picture: Picture, link: Link) -> tuple[Address, str] | None:
-    """The pod and container. For a job, the pod that most likely tells what is going on."""
-    if isinstance(link.id, tuple) and link.view in ("pod", "logs"):
-        pod = find_pod(picture, *link.id[:2])
-    else:
-        pods = [pod for job in jobs_behind(picture, link) for pod in job.members.pods if pod.node]
-        pod = min(pods, key=lambda pod: (not pod.trouble, not pod.live, pod.meta.name), default=None)
-    named = link.id[2] if link.view == "logs" and isinstance(link.id, tuple) else ""
-    return (address_of(PODS, pod.meta), named or main_container(pod)) if pod else None
+    """The pod's address, and the name of the container."""
+    pod = _pod_behind(picture, link)
+    if not pod:
+        return None
+    address = address_of(PODS, pod.meta)
+    match link:
+        case Link("logs", (_, _, str(container))) if container:
+            return address, container
+    return address, main_container(pod)
 
 
 def address_behind(picture: Picture, link: Link) -> Address | None:
-    if link.view == "object" and isinstance(link.id, Address):
+    if isinstance(link.id, Address):
         return link.id
     if isinstance(link.id, QueueKey):
-        return queue.address if (queue := picture.queues.get(link.id)) else None
+        queue = picture.queues.get(link.id)
+        return queue.address if queue else None
     if link.view == "node":
         return Address(NODES.group, NODES.plural, "", str(link.id))
-    if link.view in ("pod", "logs") and isinstance(link.id, tuple):
-        return address_of(PODS, pod.meta) if (pod := find_pod(picture, *link.id[:2])) else None
-    for job in jobs_behind(picture, link)[:1]:
-        if job.members.kind and job.members.owner:
-            return address_of(job.members.kind, job.members.owner.meta)
-        if job.ref.is_pod_group and job.members.pods:
-            return address_of(PODS, job.members.pods[0].meta)
-        return Address(job.ref.group, f"{job.ref.kind.lower()}s", job.namespace, job.name, job.uid)
-    return None
+    if link.view in ("pod", "logs"):
+        pod = _pod_behind(picture, link)
+        return address_of(PODS, pod.meta) if pod else None
+    jobs = jobs_behind(picture, link)
+    return _address_of_job(jobs[0]) if jobs else None
+
+
+def _address_of_job(job: Job) -> Address:
+    members = job.members
+    if members.kind and members.owner:
+        return address_of(members.kind, members.owner.meta)
+    if job.ref.is_pod_group and members.pods:
+        return address_of(PODS, members.pods[0].meta)  # A group of plain pods has no object of its own.
+    likely_plural = f"{job.ref.kind.lower()}s"  # ktop does not watch this kind, and so has not discovered it.
+    return Address(job.ref.group, likely_plural, namespace=job.namespace, name=job.name, uid=job.uid)

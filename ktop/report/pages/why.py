@@ -1,0 +1,114 @@
+"""Why a job waits, as the job's page, the detail pane, `ktop why` and `ktop fit` all show it."""
+
+from collections.abc import Sequence
+
+from ktop.kube.shape import requests_of
+from ktop.model.holders import MAX_HOLDERS, Holding
+from ktop.model.job import Job
+from ktop.model.reasons import Preempting
+from ktop.monitor.picture import JobView, Picture
+from ktop.report import units
+from ktop.report.explanation import message_of, remedy, situation
+from ktop.report.holders import UNSEEN_WORK, holding_in_words
+from ktop.report.mishaps import preemption_in_words
+from ktop.report.names import name_of
+from ktop.report.real_use import reserved_and_used
+from ktop.report.reasons.words import Wait
+from ktop.report.sheet import Link, Page, Scene
+from ktop.report.text import cell
+from ktop.report.timing import timing
+
+_LONGEST_MESSAGE = 2000
+_MOST_BLOCKERS = 3
+
+
+def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HOLDERS) -> None:
+    picture, now, job = scene.picture, scene.now, view.job
+    paragraphs = [situation(picture, view, now), _recent_past(picture, job, now)]
+    if job.outcome == "failed" and job.failure and job.failure.message:
+        # The message is the container's own text, so nothing follows it on its line.
+        for paragraph in paragraphs:
+            page.say(paragraph)
+    else:
+        page.say(units.sentences(*paragraphs))
+    page.say(units.sentences(timing(picture, view, now), remedy(view)), "accent")
+    page.say(reserved_and_used(picture, job.members.pods))
+    message = message_of(picture, view)
+    if message and not job.draft:
+        author = f"{message.author}, {units.age(now - message.time)} ago: "
+        page.paragraph([(author, "dim"), (message.text[:_LONGEST_MESSAGE], "dim")])
+    if view.finding:
+        wait = Wait(picture, view, view.finding, now)
+        holdings = view.finding.holders.largest[:holders_shown]
+        _add_blockers(page, wait, holdings)
+        _add_holders(page, wait, holdings)
+        if view.unchecked:
+            page.say(f"Not checked: {', '.join(view.unchecked)}.", "dim")
+
+
+def _recent_past(picture: Picture, job: Job, now: float) -> str:
+    if job.finished:
+        ran = f", after running for {units.duration(job.finished - job.started)}" if job.started else ""
+        return f"It ended {units.duration(now - job.finished)} ago{ran}."
+    if job.state != "running":
+        preemption = preemption_of(picture, job)
+        return f"It was {preemption}." if preemption else ""
+    placed = f"Placed {units.duration(now - job.since)} ago"
+    if held := units.amounts(requests_of(job.live) or job.requests):
+        placed += f", holding {held}"
+    if job.deadline > now:
+        return f"{placed}. It will be stopped in {units.duration(job.deadline - now)}."
+    return f"{placed}."
+
+
+def preemption_of(picture: Picture, job: Job) -> str:
+    """Empty unless the job's last eviction was a preemption."""
+    eviction = job.eviction
+    if not eviction or not eviction.preempted:
+        return ""
+    return preemption_in_words(picture, eviction.text, _preemptor(picture, job, eviction.by))
+
+
+def _preemptor(picture: Picture, job: Job, uid: str) -> str:
+    """The uid is that of a job, or of a system's object for one. The timeline remembers a job that has gone."""
+    if uid in picture.jobs:
+        return name_of(picture, uid, beside=job)
+    for activity in reversed(picture.timelines.get(job.uid, ())):
+        if activity.by:
+            return activity.by
+    if uid:
+        for view in picture.jobs.values():
+            if any(record.meta.uid == uid for record in view.job.system_objects):
+                return name_of(picture, view.job.uid, beside=job)
+    return ""
+
+
+def _add_blockers(page: Page, wait: Wait, holdings: Sequence[Holding]) -> None:
+    """A blocker that is also a holder appears only among the holders."""
+    holders = {holding.uid for holding in holdings}
+    label = "Preempts " if isinstance(wait.finding.reason, Preempting) else "Behind   "
+    for uid in wait.finding.blockers[:_MOST_BLOCKERS]:
+        if uid not in holders:
+            page.row([(label, "dim"), (wait.name_of(uid), "")], Link("job", uid))
+
+
+def _add_holders(page: Page, wait: Wait, holdings: Sequence[Holding]) -> None:
+    rows = [
+        [
+            cell("Held by" if index == 0 else "", "dim"),
+            cell(wait.name_of(holding.uid), "warn" if holding.stays else ""),
+            cell(holding_in_words(wait.picture, holding, wait.now), "dim"),
+        ]
+        for index, holding in enumerate(holdings)
+    ]
+    page.table(["", "", ""], rows, [Link("job", holding.uid) for holding in holdings])
+
+    holders = wait.finding.holders
+    rest = []
+    if holders.count > len(holdings):
+        rest.append(f"{holders.count - len(holdings)} more")
+    if holders.unseen:
+        rest.append(UNSEEN_WORK)
+    if rest:
+        lead = "         and" if holdings else "Held by"
+        page.say(f"{lead} {units.listed(rest)}", "dim")
