@@ -1,6 +1,7 @@
 """What the API server does to a pod as it is created: defaults, overhead, priority and LimitRange bounds."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from msgspec import field
 from msgspec.structs import replace
@@ -51,7 +52,12 @@ def _read_limit_range(wire: LimitRangeObject, meta: Meta) -> LimitRange:
             limits |= item.max | item.default
             requests |= item.min | item.max | item.default | item.default_request
     bounds = tuple(
-        Bounds(item.type, *map(parse_amounts, (item.min, item.max, item.max_limit_request_ratio)))
+        Bounds(
+            per=item.type,
+            least=parse_amounts(item.min),
+            most=parse_amounts(item.max),
+            ratio=parse_amounts(item.max_limit_request_ratio),
+        )
         for item in wire.spec.limits
         if item.type in ("Container", "Pod")
     )
@@ -141,7 +147,9 @@ def with_defaults(shape: Shape, ranges: Iterable[LimitRange], limits_first: bool
     containers = tuple(map(fill, shape.containers))
     whole = shape.whole_pod
     if whole:
-        unasked = {r: a for r, a in whole.limits.items() if not any(r in c.requests for c in containers)}
+        # A pod-level limit stands in for the request, where no container asks for that resource.
+        asked = {resource for container in containers for resource in container.requests}
+        unasked = {resource: limit for resource, limit in whole.limits.items() if resource not in asked}
         whole = replace(whole, requests={**unasked, **whole.requests})
     return shape.changed(containers=containers, whole_pod=whole)
 
@@ -158,9 +166,13 @@ class Violation(Record):
 
 def violations(shape: Shape, ranges: Iterable[LimitRange]) -> Iterator[Violation]:
     """Why a pod, with its defaults filled in, would be rejected."""
-    for bounds in (bounds for limit_range in ranges for bounds in limit_range.bounds):
-        for sized in shape.containers if bounds.per == "Container" else (Container("", shape.requests, shape.limits),):
-            yield from _out_of_bounds(sized, bounds)
+    for limit_range in ranges:
+        for bounds in limit_range.bounds:
+            if bounds.per == "Pod":
+                yield from _out_of_bounds(Container("", shape.requests, shape.limits), bounds)
+            else:
+                for container in shape.containers:
+                    yield from _out_of_bounds(container, bounds)
     for container in shape.containers:
         for resource, limit in container.limits.items():
             if container.requests.get(resource, 0) > limit:
@@ -168,17 +180,18 @@ def violations(shape: Shape, ranges: Iterable[LimitRange]) -> Iterator[Violation
 
 
 def _out_of_bounds(sized: Container, bounds: Bounds) -> Iterator[Violation]:
+    violation = partial(Violation, per=bounds.per)
     for resource, least in bounds.least.items():
         if (request := sized.requests.get(resource)) is None or request < least:
-            yield Violation("min", resource, bounds.per, request, least)
+            yield violation("min", resource, asked=request, allowed=least)
     for resource, most in bounds.most.items():
         if resource not in sized.limits:
-            yield Violation("max", resource, bounds.per, None, most)
+            yield violation("max", resource, asked=None, allowed=most)
         elif (asked := max(sized.limits[resource], sized.requests.get(resource, 0))) > most:
-            yield Violation("max", resource, bounds.per, asked, most)
+            yield violation("max", resource, asked=asked, allowed=most)
     for resource, ratio in bounds.ratio.items():
         request, limit = sized.requests.get(resource), sized.limits.get(resource)
         if not request or not limit:
-            yield Violation("ratio", resource, bounds.per, None, ratio)
+            yield violation("ratio", resource, asked=None, allowed=ratio)
         elif limit * ONE > ratio * request:
-            yield Violation("ratio", resource, bounds.per, limit * ONE // request, ratio)
+            yield violation("ratio", resource, asked=limit * ONE // request, allowed=ratio)

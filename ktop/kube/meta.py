@@ -162,10 +162,14 @@ def reference(uid: str, api_version: str, kind: str, name: str) -> Ref:
     return Ref(uid, shared(group_of(api_version)), shared(kind), name)
 
 
+def _controller_first_and_pods_last(owner: OwnerReference) -> tuple[bool, bool]:
+    return not owner.controller, owner.kind == "Pod"
+
+
 def read_meta(wire: ObjectMeta, kind: str) -> Meta:
     owner = None
     if owners := wire.owner_references:
-        chosen = owners[0] if len(owners) == 1 else min(owners, key=lambda o: (not o.controller, o.kind == "Pod"))
+        chosen = owners[0] if len(owners) == 1 else min(owners, key=_controller_first_and_pods_last)
         owner = reference(chosen.uid, chosen.api_version, chosen.kind, chosen.name)
     return Meta(
         shared(wire.namespace),

@@ -39,19 +39,36 @@ class Node(Record):
     """Why it takes no pods for the time being: cordoned, NotReady or under pressure."""
 
 
-def _read(wire: NodeObject, meta: Meta) -> Node:
-    passing = [t for t in wire.spec.taints if t.key.startswith("node.kubernetes.io/")]
+def _is_passing(taint: Taint) -> bool:
+    """Kubernetes puts these on a node while it is unwell or cordoned, and takes them off again."""
+    return taint.key.startswith("node.kubernetes.io/")
+
+
+def _outage(wire: NodeObject) -> str:
     if wire.spec.unschedulable:
-        outage = "cordoned"
-    elif any(c.type == "Ready" and c.status != "True" for c in wire.status.conditions):
-        outage = "NotReady"
-    else:
-        outage = next((t.key.rpartition("/")[2] for t in passing if t.effect != "PreferNoSchedule"), "")
+        return "cordoned"
+    if any(condition.type == "Ready" and condition.status != "True" for condition in wire.status.conditions):
+        return "NotReady"
+    for taint in wire.spec.taints:
+        if _is_passing(taint) and taint.effect != "PreferNoSchedule":
+            return taint.key.rpartition("/")[2]
+    return ""
+
+
+def _read(wire: NodeObject, meta: Meta) -> Node:
     allocatable = parse_amounts(wire.status.allocatable)
-    devices = {r: a for r, a in parse_amounts(wire.status.capacity).items() if is_extended(r)}
-    sick = {r: a for r, a in devices.items() if a > allocatable.get(r, 0)}
-    lasting = tuple(t for t in wire.spec.taints if t not in passing)
-    return Node(meta, allocatable, allocatable | sick if sick else allocatable, lasting, outage)
+    partly_unhealthy = {
+        resource: installed
+        for resource, installed in parse_amounts(wire.status.capacity).items()
+        if is_extended(resource) and installed > allocatable.get(resource, 0)
+    }
+    return Node(
+        meta=meta,
+        allocatable=allocatable,
+        when_healthy=allocatable | partly_unhealthy if partly_unhealthy else allocatable,
+        taints=tuple(taint for taint in wire.spec.taints if not _is_passing(taint)),
+        outage=_outage(wire),
+    )
 
 
 NODES = Kind(

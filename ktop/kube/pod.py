@@ -9,14 +9,14 @@ from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
 from ktop.kube.quantity import Written, larger_of, parse_amounts
 from ktop.kube.references import CLAIM_TEMPLATES, Reference, references_in
-from ktop.kube.shape import Name, PodSpec, Shape, shape_of
+from ktop.kube.shape import Container, Name, PodSpec, Shape, shape_of
 
 _STARTING_UP = ("", "ContainerCreating", "PodInitializing")
 # The kubelet retries these for ever, and they count against no backoff limit.
 ENDLESS_TROUBLE = frozenset(
     {"ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"}
 )
-# Unlike what siblings share, these recur in no order.
+# Pods on one node share one string. Node names recur in no order, so they need a larger cache than `shared` has.
 _node_name = lru_cache(maxsize=8192)(str)
 
 
@@ -119,7 +119,7 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
                 placed = condition.time or placed
             elif condition.message and not spec.scheduling_gates:
                 unschedulable = Message("The scheduler", condition.message, condition.time)
-        elif condition.reason == "Evict":
+        elif condition.reason == "Evict":  # Batch schedulers that predate DisruptionTarget write this.
             disruption = Message(condition.reason, condition.message, condition.time)
         elif condition.type == "DisruptionTarget" and condition.status == "True":
             disruption = disruption or Message(condition.reason, condition.message, condition.time)
@@ -195,16 +195,16 @@ def _run(container: ContainerStatus, current: StateDetail, previous: StateDetail
     )
 
 
-def _while_resizing(shape: Shape, status: PodStatus, infeasible: bool) -> Shape:
-    allocated = {c.name: parse_amounts(c.allocated_resources or {}) for c in status.container_statuses}
-    return shape.changed(
-        containers=tuple(
-            replace(c, requests=has if infeasible else larger_of(c.requests, has))
-            if (has := allocated.get(c.name))
-            else c
-            for c in shape.containers
-        )
-    )
+def _while_resizing(shape: Shape, status: PodStatus, is_infeasible: bool) -> Shape:
+    """The scheduler counts the larger of the old and the new size, unless the kubelet has refused the new one."""
+    allocated = {each.name: parse_amounts(each.allocated_resources or {}) for each in status.container_statuses}
+
+    def as_counted(container: Container) -> Container:
+        if not (old_size := allocated.get(container.name)):
+            return container
+        return replace(container, requests=old_size if is_infeasible else larger_of(container.requests, old_size))
+
+    return shape.changed(containers=tuple(map(as_counted, shape.containers)))
 
 
 PODS = Kind(

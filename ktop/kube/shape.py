@@ -1,6 +1,6 @@
 """A pod spec as schedulers and quotas see it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -170,6 +170,7 @@ class Shape:
         return {name: amount + self.overhead.get(name, 0) for name, amount in amounts.items() if amount}
 
     def _sum(self, per_container: list[Amounts], whole_pod: Amounts) -> dict[str, int]:
+        """An init container runs alone but for the sidecars before it, so only the largest such moment counts."""
         lasting: dict[str, int] = {}
         peak: dict[str, int] = {}
         for container, amounts in zip(self.containers, per_container, strict=True):
@@ -211,34 +212,53 @@ def shape_of(spec: PodSpec) -> Shape:
 
 
 def _container(name: str, resources: Resources, init: bool = False, sidecar: bool = False) -> Container:
-    return Container(name, parse_amounts(resources.requests), parse_amounts(resources.limits), init, sidecar)
+    requests, limits = parse_amounts(resources.requests), parse_amounts(resources.limits)
+    return Container(name, requests, limits, init=init, sidecar=sidecar)
+
+
+def _containers(spec: PodSpec) -> Iterator[Container]:
+    for each in spec.init_containers:
+        yield _container(each.name, each.resources, init=True, sidecar=each.restart_policy == "Always")
+    for each in spec.containers:
+        yield _container(each.name, each.resources)
+
+
+def _node_constraints(spec: PodSpec) -> NodeConstraints:
+    node_affinity = (spec.affinity or Affinity()).node_affinity or NodeAffinity()
+    required = node_affinity.required_during_scheduling_ignored_during_execution
+    return NodeConstraints(
+        selector=equalities(spec.node_selector),
+        terms=required.node_selector_terms if required else None,
+        tolerations=spec.tolerations,
+    )
+
+
+def _pod_affinity_terms(spec: PodSpec) -> tuple[list[PodTerm], list[PodTerm]]:
+    """The required and the preferred ones, of affinity and anti-affinity alike."""
+    affinity = spec.affinity or Affinity()
+    required: list[PodTerm] = []
+    preferred: list[PodTerm] = []
+    for rule in filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity)):
+        required += rule.required_during_scheduling_ignored_during_execution
+        preferred += [each.pod_affinity_term for each in rule.preferred_during_scheduling_ignored_during_execution]
+    return required, preferred
 
 
 def _read(spec: PodSpec) -> Shape:
-    affinity = spec.affinity or Affinity()
-    nodes = (affinity.node_affinity or NodeAffinity()).required_during_scheduling_ignored_during_execution
-    rules = [rule for rule in (affinity.pod_affinity, affinity.pod_anti_affinity) if rule]
-    required = [term for rule in rules for term in rule.required_during_scheduling_ignored_during_execution]
-    preferred = [w.pod_affinity_term for r in rules for w in r.preferred_during_scheduling_ignored_during_execution]
+    required, preferred = _pod_affinity_terms(spec)
+    must_spread = any(spread.when_unsatisfiable == "DoNotSchedule" for spread in spec.topology_spread_constraints)
     unmodelled = {
         SchedulingRule.POD_AFFINITY: bool(required),
-        SchedulingRule.TOPOLOGY_SPREAD: any(
-            s.when_unsatisfiable == "DoNotSchedule" for s in spec.topology_spread_constraints
-        ),
-        SchedulingRule.HOST_PORTS: any(port.host_port for c in spec.containers for port in c.ports),
+        SchedulingRule.TOPOLOGY_SPREAD: must_spread,
+        SchedulingRule.HOST_PORTS: any(port.host_port for container in spec.containers for port in container.ports),
         SchedulingRule.RESOURCE_CLAIMS: bool(spec.resource_claims),
     }
     whole = spec.resources
     return Shape(
-        containers=(
-            *(_container(c.name, c.resources, True, c.restart_policy == "Always") for c in spec.init_containers),
-            *(_container(c.name, c.resources) for c in spec.containers),
-        ),
+        containers=tuple(_containers(spec)),
         whole_pod=_container("", whole) if whole and (whole.requests or whole.limits) else None,
         overhead=parse_amounts(spec.overhead),
-        constraints=NodeConstraints(
-            equalities(spec.node_selector), nodes.node_selector_terms if nodes else None, spec.tolerations
-        ),
+        constraints=_node_constraints(spec),
         scheduler="" if spec.scheduler_name == "default-scheduler" else spec.scheduler_name,
         runtime_class=spec.runtime_class_name,
         priority_class=spec.priority_class_name,

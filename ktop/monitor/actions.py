@@ -1,5 +1,6 @@
 """What can be done to a job, a family or a queue."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from ktop.model.store import Store
 from ktop.model.system import Action, System
 
 
-def _plain_actions(job: Job) -> Iterator[Action]:
+def _kubernetes_actions(job: Job) -> Iterator[Action]:
+    """Those that need no queueing system."""
     kind, owner = job.members.kind, job.members.owner
     if kind and owner:
         subjects = [address_of(kind, owner.meta)]
@@ -38,16 +40,21 @@ def _plain_actions(job: Job) -> Iterator[Action]:
 def _of_job(systems: Sequence[System], store: Store, job: Job) -> dict[str, Action]:
     actions = {action.name: action for system in systems for action in system.job_actions(store, job)}
     queue_decides = job.queued or "suspend" in actions or "resume" in actions
-    return actions | {a.name: a for a in _plain_actions(job) if a.name == "delete" or not queue_decides}
+    for action in _kubernetes_actions(job):
+        if action.name == "delete" or not queue_decides:
+            actions[action.name] = action
+    return actions
 
 
 def job_actions(systems: Sequence[System], store: Store, jobs: Sequence[Job]) -> list[tuple[Action, list[Job]]]:
     """Each with the jobs that it applies to."""
-    by_name: dict[str, list[tuple[Job, Action]]] = {}
+    actions: defaultdict[str, list[Action]] = defaultdict(list)
+    subjects: defaultdict[str, list[Job]] = defaultdict(list)
     for job in jobs:
         for name, action in _of_job(systems, store, job).items():
-            by_name.setdefault(name, []).append((job, action))
-    return [(_together([action for _, action in pairs]), [job for job, _ in pairs]) for pairs in by_name.values()]
+            actions[name].append(action)
+            subjects[name].append(job)
+    return [(_together(actions[name]), subjects[name]) for name in actions]
 
 
 def _together(actions: Sequence[Action]) -> Action:

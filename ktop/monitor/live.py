@@ -2,20 +2,18 @@
 
 import asyncio
 import dataclasses
-import time
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 
 from msgspec.structs import replace
 
 from ktop.kube.errors import KtopError
 from ktop.kube.event import EVENTS
 from ktop.kube.meta import Stored
-from ktop.kube.metrics import POD_METRICS
-from ktop.kube.requests import Address, Poll
+from ktop.kube.requests import Address
 from ktop.model.queues import QueueKey
 from ktop.monitor.monitor import Monitor
-from ktop.monitor.picture import JobView, Origin, Picture
-from ktop.monitor.positions import MOST_POLLS, polls_for, queues_of_unknown_order, queues_with_waiters
+from ktop.monitor.picture import Origin, Picture
+from ktop.monitor.poller import Poller
 from ktop.monitor.session import Session, until_set
 from ktop.monitor.setup import Setup
 from ktop.monitor.subscriber import Subscriber
@@ -23,13 +21,11 @@ from ktop.sources.api import Api
 from ktop.sources.cluster import Cluster
 from ktop.sources.fingerprint import fingerprint
 from ktop.sources.recording import Recorder
-from ktop.sources.stream import Change, Delete, Prune
+from ktop.sources.stream import Change
 
 _FLUSH_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 0.5
-_CURSOR_REST_SECONDS = 0.3
 _MOST_NAMESPACES = 20
-_PARALLEL_POLLS = 8
 
 
 def _spellings(username: str) -> tuple[str, ...]:
@@ -37,13 +33,6 @@ def _spellings(username: str) -> tuple[str, ...]:
     unprefixed = username.rpartition(":")[2]
     spellings = [username, unprefixed, unprefixed.partition("@")[0]]
     return tuple(dict.fromkeys(filter(None, spellings)))
-
-
-def _retraction(poll: Poll) -> Change:
-    """An answer that is no longer refreshed must not pass for a current one."""
-    if poll.name:
-        return Delete(poll.kind, poll.namespace, poll.name)
-    return Prune(poll.kind, poll.namespace, set())
 
 
 class _Recording(Subscriber):
@@ -62,10 +51,7 @@ class LiveSession(Session):
         self.cluster = cluster
         self.recorder: Recorder | None = None
         self._new_recorder = new_recorder
-        self._focused_queue: QueueKey | None = None
-        self._focused_namespaces: frozenset[str] = frozenset()
-        self._unordered_queues: set[QueueKey] = set()
-        self._polls_may_differ = asyncio.Event()
+        self._poller = Poller(self, cluster, self._apply)
 
     def now(self) -> float:
         return self.cluster.connection.now()
@@ -116,7 +102,7 @@ class LiveSession(Session):
         revision = self.picture.revision
         super().publish()
         if self.picture.revision != revision:
-            self._polls_may_differ.set()
+            self._poller.reconsider()
 
     async def narrow_to(self, names: Sequence[str], namespace: str) -> None:
         try:
@@ -156,7 +142,7 @@ class LiveSession(Session):
                 self.cluster.read_only_in(None)
                 await self.cluster.settled()
             self.monitor.settle(self.now())
-            await self._poll(self._polls_of_one_picture())
+            await self._poller.poll_once()
             reading.cancel()
         picture = self.monitor.snapshot(self.now())
         if not self.is_narrowed:
@@ -192,7 +178,7 @@ class LiveSession(Session):
                 tasks.create_task(self.cluster.run(self._apply, follow=True))
                 tasks.create_task(self.keep_publishing())
                 if not self.is_narrowed:
-                    tasks.create_task(self._keep_polling())
+                    tasks.create_task(self._poller.keep_polling())
                 if self.recorder:
                     tasks.create_task(self._keep_flushing(self.recorder))
         finally:
@@ -209,59 +195,4 @@ class LiveSession(Session):
         self.publish()
 
     def focus(self, queue: QueueKey | None, namespaces: frozenset[str]) -> None:
-        if (queue, namespaces) != (self._focused_queue, self._focused_namespaces):
-            self._focused_queue, self._focused_namespaces = queue, namespaces
-            self._polls_may_differ.set()
-
-    def _waiting_subjects(self) -> list[JobView]:
-        return [view for view in self.monitor.views.values() if view.job.waits and self.is_subject(view.job)]
-
-    def _polls_of_one_picture(self) -> list[Poll]:
-        waiting = self._waiting_subjects()
-        queues = queues_with_waiters(waiting)
-        # The server's own order is the better one, so it is asked for wherever that is cheap.
-        affordable = queues if len(queues) <= MOST_POLLS else set()
-        return polls_for(self.monitor, queues_of_unknown_order(waiting), affordable)
-
-    def _polls_to_keep_up(self) -> set[Poll]:
-        waiting = self._waiting_subjects()
-        # A queue stays in the set while anyone waits in it, because its order is known only by being polled.
-        self._unordered_queues &= queues_with_waiters(waiting)
-        if not self.picture.kinds_in("loading"):
-            self._unordered_queues |= queues_of_unknown_order(waiting)
-        focused = []
-        if key := self._focused_queue:
-            queue = self.picture.queues.get(key)
-            if not queue or queue.jobs.waiting:
-                focused.append(key)
-        polls = set(polls_for(self.monitor, focused, self._unordered_queues))
-        if len(self._focused_namespaces) <= _MOST_NAMESPACES:
-            polls |= {Poll(POD_METRICS, "pods", namespace) for namespace in self._focused_namespaces}
-        return polls
-
-    async def _keep_polling(self) -> None:
-        """What is newly wanted is asked for at once, and everything again in each round."""
-        await self.cluster.settled()
-        polled: set[Poll] = set()
-        next_round = 0.0
-        while True:
-            self._polls_may_differ.clear()
-            polls = self._polls_to_keep_up()
-            self._apply([_retraction(poll) for poll in polled - polls])
-            if time.monotonic() >= next_round:
-                await self._poll(polls)
-                next_round = time.monotonic() + 1.5 * self.cluster.connection.timing.poll
-            else:
-                await self._poll(polls - polled)
-            polled = polls
-            await until_set(self._polls_may_differ, next_round - time.monotonic())
-            await asyncio.sleep(_CURSOR_REST_SECONDS)
-
-    async def _poll(self, polls: Iterable[Poll]) -> None:
-        pending = list(polls)
-
-        async def work() -> None:
-            while pending:
-                self._apply(await self.cluster.api.poll(pending.pop()))
-
-        await asyncio.gather(*(work() for _ in range(_PARALLEL_POLLS)))
+        self._poller.focus(queue, namespaces)

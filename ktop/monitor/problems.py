@@ -1,17 +1,26 @@
 """What needs a person, grouped by root cause and ranked by what it costs."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from ktop.kube.quantity import add_to, extended_total, is_extended, total
+from ktop.kube.node import Node
+from ktop.kube.quantity import Amounts, add_to, beyond, extended_total, is_extended, total
 from ktop.kube.shape import requests_of
-from ktop.model.findings import NEEDS_A_PERSON
+from ktop.model.findings import NEEDS_A_PERSON, Finding
 from ktop.model.queues import QueueKey
-from ktop.model.reasons import MissingReference, NoNode, QueueMissing
+from ktop.model.reasons import MissingReference, NoNode, QueueMissing, Stalled
 from ktop.monitor.picture import JobView, Picture
 
 ProblemKind = Literal["never", "blocked", "queue", "stalled", "stuck", "trouble", "outage", "overpromised"]
+_QUEUE_CAUSES = ("queue-missing", "queue-stopped", "queue-inactive")
+_OUTAGE = "outage"
+
+
+class Promise(NamedTuple):
+    resource: str
+    in_quotas: int
+    on_nodes: int
 
 
 @dataclass(eq=False)
@@ -25,8 +34,7 @@ class Problem:
     queue: QueueKey | None = None
     subject: str = ""
     nodes: list[str] = field(default_factory=list)
-    promised: tuple[str, int, int] | None = None
-    """A resource, the quotas' sum, and what the nodes have."""
+    promised: Promise | None = None
 
     def absorb(self, other: "Problem") -> None:
         known = {view.job.uid for view in self.culprits}
@@ -44,95 +52,106 @@ def _is_at_fault(view: JobView) -> bool:
     return view.needs_a_person and (view.job.state == "waiting" or bool(view.job.trouble) or view.job.together)
 
 
-def _root(picture: Picture, view: JobView) -> JobView:
+def _jobs_in_the_way(picture: Picture, finding: Finding) -> list[JobView]:
+    uids = [*finding.blockers, *(holding.uid for holding in finding.holders.staying)]
+    return [picture.jobs[uid] for uid in uids if uid in picture.jobs]
+
+
+def _root_cause(picture: Picture, view: JobView) -> JobView:
     """Follows a stuck job to whatever is in its way, for as long as that is itself at fault."""
-    path = {view.job.uid: view}
+    path = [view.job.uid]
     while view.finding and view.finding.verdict == "stuck" and not view.job.trouble:
-        in_the_way = (
-            picture.jobs.get(uid) for uid in (*view.finding.blockers, *(h.uid for h in view.finding.holders.staying))
-        )
-        if not (cause := next((other for other in in_the_way if other and _is_at_fault(other)), None)):
+        at_fault = [other for other in _jobs_in_the_way(picture, view.finding) if _is_at_fault(other)]
+        if not at_fault:
             break
-        if cause.job.uid in path:  # they wait for each other
-            return path[min(list(path)[list(path).index(cause.job.uid) :])]
-        view = path[cause.job.uid] = cause
+        uid = at_fault[0].job.uid
+        if uid in path:
+            # They wait for each other, so the same one is picked whichever of them the search began at.
+            return picture.jobs[min(path[path.index(uid) :])]
+        path.append(uid)
+        view = at_fault[0]
     return view
 
 
-def _classify(picture: Picture, root: JobView) -> tuple[Hashable, Problem, list[JobView]]:
-    job, finding = root.job, root.finding
+class _Classified(NamedTuple):
+    key: Hashable
+    """Equal for all the jobs that have one problem."""
+    problem: Problem
+    culprits: Sequence[JobView] = ()
+
+
+def _classify(picture: Picture, root: JobView) -> _Classified:
+    job, finding, queue = root.job, root.finding, root.queue
     if not finding or finding.verdict not in NEEDS_A_PERSON or job.trouble:
-        return ("trouble", job.family, job.trouble), Problem("trouble", queue=root.queue), [root]
-    if isinstance(finding.reason, MissingReference):
-        return ("missing", finding.reason), Problem("blocked", queue=root.queue), [root]
-    if finding.cause == "stalled":
-        return ("stalled", finding.system), Problem("stalled", queue=root.queue, subject=finding.system or ""), []
-    if finding.cause.startswith("queue-"):
-        where = job.namespace if isinstance(finding.reason, QueueMissing) and not finding.reason.named_by else ""
-        return (
-            ("queue", finding.system, where, finding.queue),
-            Problem("queue", queue=root.queue, subject=finding.queue),
-            [],
-        )
-    if isinstance(finding.reason, NoNode) and finding.reason.facts and finding.reason.facts.problem == "outage":
-        return "outage", Problem("outage"), []
+        return _Classified(("trouble", job.family, job.trouble), Problem("trouble", queue=queue), [root])
+    reason = finding.reason
+    if isinstance(reason, MissingReference):
+        return _Classified(("missing", reason), Problem("blocked", queue=queue), [root])
+    if isinstance(reason, Stalled):
+        return _Classified(("stalled", finding.system), Problem("stalled", queue=queue, subject=finding.system or ""))
+    if finding.cause in _QUEUE_CAUSES:
+        # The same wrong name in two namespaces is two mistakes.
+        is_named_by_the_job = isinstance(reason, QueueMissing) and not reason.named_by
+        key = ("queue", finding.system, job.namespace if is_named_by_the_job else "", finding.queue)
+        return _Classified(key, Problem("queue", queue=queue, subject=finding.queue))
+    if isinstance(reason, NoNode) and reason.facts and reason.facts.problem == "outage":
+        return _Classified(_OUTAGE, Problem("outage"))
     if finding.verdict == "stuck":
-        uids = [hold.uid for hold in finding.holders.staying] or finding.blockers
-        services = [picture.jobs[uid] for uid in uids if uid in picture.jobs]
-        return ("stuck", finding.system, root.queue), Problem("stuck", queue=root.queue), services
+        uids = [holding.uid for holding in finding.holders.staying] or finding.blockers
+        culprits = [picture.jobs[uid] for uid in uids if uid in picture.jobs]
+        return _Classified(("stuck", finding.system, queue), Problem("stuck", queue=queue), culprits)
     kind: ProblemKind = "never" if finding.verdict == "never" else "blocked"
-    return (kind, job.family, finding.cause), Problem(kind, queue=root.queue), [root]
+    return _Classified((kind, job.family, finding.cause), Problem(kind, queue=queue), [root])
 
 
-def _outage(picture: Picture, problem: Problem) -> None:
-    for room in picture.nodes:
-        node = room.node
-        lost = (
-            node.when_healthy
-            if node.outage
-            else {r: a - node.allocatable.get(r, 0) for r, a in node.when_healthy.items()}
-        )
-        # Control-plane and other CPU nodes are cordoned as a matter of routine.
-        if (
-            any(a and is_extended(r) for r, a in lost.items())
-            or node.outage not in ("", "cordoned")
-            or (node.outage and problem.affected)
-        ):
-            problem.nodes.append(node.meta.name)
-            add_to(problem.cost, {r: a for r, a in lost.items() if a and (is_extended(r) or r == "cpu")})
+def _lost_on(node: Node) -> Amounts:
+    """All of a node that is out, or else its unhealthy devices."""
+    lost = node.when_healthy if node.outage else beyond(node.when_healthy, node.allocatable)
+    return {resource: amount for resource, amount in lost.items() if amount}
+
+
+def _add_nodes_that_are_out(picture: Picture, outage: Problem) -> None:
+    for node in (room.node for room in picture.nodes):
+        lost = _lost_on(node)
+        # Control-plane and other CPU nodes are cordoned as a matter of routine, so they count only if a job needs them.
+        is_routine = node.outage == "cordoned" and not outage.affected
+        if any(map(is_extended, lost)) or (node.outage and not is_routine):
+            outage.nodes.append(node.meta.name)
+            add_to(outage.cost, {name: amount for name, amount in lost.items() if is_extended(name) or name == "cpu"})
 
 
 def _overpromised(picture: Picture) -> Iterator[Problem]:
-    tops = [queue for queue in picture.queues.values() if not queue.parent]
-    for flavor in sorted(picture.pools) if picture.nodes and not picture.autoscaled else ():
-        promised = total(({m.resource: m.quota or 0}, 1) for q in tops for m in q.meters if m.flavor == flavor)
+    """Flavors whose quotas add up to more accelerators than their nodes have."""
+    if not picture.nodes or picture.autoscaled:
+        return
+    meters = [meter for queue in picture.queues.values() if not queue.parent for meter in queue.meters]
+    # A name that no node offers may be a currency of the queueing system's own.
+    offered = {resource for room in picture.nodes for resource in room.node.when_healthy}
+    for flavor in sorted(picture.pools):
+        promised = total(({meter.resource: meter.quota or 0}, 1) for meter in meters if meter.flavor == flavor)
         present = total((room.node.when_healthy, 1) for room in picture.nodes_of(flavor))
-        for resource, amount in promised.items():
-            # A name that no node offers may be a currency of the queueing system's own.
-            offered = any(resource in room.node.when_healthy for room in picture.nodes)
-            if is_extended(resource) and offered and amount > (have := present.get(resource, 0)):
-                yield Problem(
-                    "overpromised", cost={resource: amount - have}, subject=flavor, promised=(resource, amount, have)
-                )
+        for resource, excess in beyond(promised, present).items():
+            if is_extended(resource) and resource in offered:
+                promise = Promise(resource, promised[resource], present.get(resource, 0))
+                yield Problem("overpromised", cost={resource: excess}, subject=flavor, promised=promise)
 
 
 def find_problems(picture: Picture, views: Iterable[JobView]) -> list[Problem]:
-    problems: dict[Hashable, Problem] = {"outage": Problem("outage")}
+    problems: dict[Hashable, Problem] = {_OUTAGE: Problem("outage")}
     blamed: set[tuple[Hashable, str]] = set()
-    for view in sorted(
-        (view for view in views if view.needs_a_person), key=lambda view: (view.job.since, view.job.uid)
-    ):
-        key, fresh, culprits = _classify(picture, _root(picture, view))
-        problem = problems.setdefault(key, fresh)
+    in_need = [view for view in views if view.needs_a_person]
+    for view in sorted(in_need, key=lambda view: (view.job.since, view.job.uid)):
+        key, new_problem, culprits = _classify(picture, _root_cause(picture, view))
+        problem = problems.setdefault(key, new_problem)
         for culprit in culprits:
             if (key, culprit.job.uid) not in blamed:
                 blamed.add((key, culprit.job.uid))
                 problem.culprits.append(culprit)
         if view.finding and view.finding.verdict in NEEDS_A_PERSON:
             problem.affected.append(view)
-        if key != "outage":
+        if key != _OUTAGE:
             add_to(problem.cost, requests_of(view.job.live) if view.job.trouble else view.job.requests)
-    _outage(picture, problems["outage"])
+    _add_nodes_that_are_out(picture, problems[_OUTAGE])
     found = [problem for problem in problems.values() if problem.affected or problem.culprits or problem.nodes]
     return sorted([*_joined_by_culprit(found), *_overpromised(picture)], key=_rank)
 
@@ -157,8 +176,6 @@ def _joined_by_culprit(problems: Iterable[Problem]) -> list[Problem]:
 
 def _rank(problem: Problem) -> tuple[bool, int, int, int]:
     """What hurts others or wastes hardware comes before what only hurts its own submitter."""
-    contained = (
-        problem.kind in ("never", "blocked") and not problem.bystanders and not any(v.idle for v in problem.culprits)
-    )
-    accelerators = extended_total(problem.cost)
-    return contained, -accelerators, -len(problem.affected), -problem.cost.get("cpu", 0)
+    wastes_quota = any(culprit.idle for culprit in problem.culprits)
+    hurts_only_its_owner = problem.kind in ("never", "blocked") and not problem.bystanders and not wastes_quota
+    return hurts_only_its_owner, -extended_total(problem.cost), -len(problem.affected), -problem.cost.get("cpu", 0)

@@ -10,10 +10,10 @@ from ktop.kube.meta import Labels, Stored
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import ONE
 from ktop.monitor.coverage import Coverage
+from ktop.monitor.finished_jobs import FinishedJobs
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import JobView, Origin
 from ktop.monitor.setup import Setup
-from ktop.monitor.shelf import Shelf
 from ktop.monitor.subscriber import Subscriber
 from ktop.sources.stream import NOT_RECORDED, Change, Delete, Moment, Prune, Put
 from ktop.sources.timeline import Timeline
@@ -64,7 +64,7 @@ class _Ledger(Subscriber):
     def __init__(self, monitor: Monitor, since: float, until: float) -> None:
         self.coverage = Coverage()
         self._monitor = monitor
-        self._shelf = Shelf(monitor)
+        self._finished = FinishedJobs(monitor)
         self._since = since
         self._until = until
         self._jobs: dict[str, JobUsage] = {}
@@ -80,7 +80,7 @@ class _Ledger(Subscriber):
                 break
             if self._needs_a_look_before(moment):
                 self._look_at_jobs()
-            self._shelf.apply(moment.changes)
+            self._finished.apply(moment.changes)
         for uid in list(self._on_nodes):
             self._charge(uid)
         self._look_at_jobs()
@@ -127,7 +127,7 @@ class _Ledger(Subscriber):
             self._note(view)
             # While kinds load, a job may lack the objects that tell its queue.
             if view.job.state == "finished" and not view.job.live and not self._monitor.loading:
-                self._shelf.put_away(uid)
+                self._finished.put_away(uid)
 
     def _note(self, view: JobView) -> None:
         job = view.job

@@ -78,12 +78,13 @@ def read_kubeflow(wire: KubeflowJob, meta: Meta) -> Owner:
     spec = wire.spec
     roles = spec.pytorch_replica_specs | spec.tf_replica_specs | spec.mpi_replica_specs
     roles |= spec.xgb_replica_specs | spec.jax_replica_specs | spec.paddle_replica_specs
-    least = spec.elastic_policy.min_replicas
+    pod_sets = []
+    for name, role in roles.items():
+        minimum = spec.elastic_policy.min_replicas or role.replicas
+        pod_sets.append(pod_set(name.lower(), role.template, role.replicas, minimum=minimum, runs=role.replicas))
     return Owner(
         meta,
-        tuple(
-            pod_set(name.lower(), r.template, r.replicas, least or r.replicas, r.replicas) for name, r in roles.items()
-        ),
+        tuple(pod_sets),
         tags_of(role.template for role in roles.values()),
         managed_by=spec.run_policy.managed_by,
         suspended=spec.run_policy.suspend,
@@ -118,6 +119,10 @@ class RayGroup(Wire):
     suspend: bool = False
     template: Template = field(default_factory=Template)
 
+    def workers(self) -> PodSet:
+        count = max(self.replicas, self.min_replicas) * self.num_of_hosts
+        return pod_set(self.group_name, self.template, count, minimum=self.min_replicas * self.num_of_hosts)
+
 
 class RayClusterSpec(Wire):
     head_group_spec: RayGroup = field(default_factory=RayGroup)
@@ -126,16 +131,7 @@ class RayClusterSpec(Wire):
     suspend: bool = False
 
     def pod_sets(self) -> tuple[PodSet, ...]:
-        workers = (
-            pod_set(
-                g.group_name,
-                g.template,
-                max(g.replicas, g.min_replicas) * g.num_of_hosts,
-                g.min_replicas * g.num_of_hosts,
-            )
-            for g in self.worker_group_specs
-            if not g.suspend
-        )
+        workers = [group.workers() for group in self.worker_group_specs if not group.suspend]
         return (pod_set("headgroup", self.head_group_spec.template, 1), *workers)
 
 

@@ -13,7 +13,7 @@ from ktop.sources.stream import Change, Delete, Prune, Put, key_of
 _Name = tuple[Kind[Any], tuple[str, str]]
 
 
-class Shelf:
+class FinishedJobs:
     """A job's objects go back into the monitor if any of them changes, since a finished job can be restarted."""
 
     def __init__(self, monitor: Monitor) -> None:
