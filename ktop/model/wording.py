@@ -1,6 +1,6 @@
 """How a system lends its own words to `report`. Rules pass a Phrase along, and never look inside one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NewType
 
@@ -23,3 +23,12 @@ class Wording:
     """Its last message about a job, for a system that has no object of its own to carry one."""
     preemptions: Mapping[str, str] = field(default_factory=dict)
     """From a piece of its preemption message to the reason in plain words. The first piece that is found wins."""
+
+
+def preemption_reason(wordings: Iterable[Wording], message: str) -> Phrase | None:
+    """Only the system that wrote a preemption message knows what it means."""
+    for wording in wordings:
+        for piece, reason in wording.preemptions.items():
+            if piece in message:
+                return Phrase(reason)
+    return None

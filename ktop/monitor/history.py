@@ -7,6 +7,7 @@ from itertools import count
 
 from ktop.model.job import Job
 from ktop.model.queues import Queue, QueueKey
+from ktop.model.wording import Wording, preemption_reason
 from ktop.monitor.happenings import happenings
 from ktop.monitor.picture import Activity, JobView, Picture, QueueHistory, Sample
 from ktop.monitor.recent import Observation, Recent
@@ -25,7 +26,8 @@ _THIN_EVERY = 64
 class History(Subscriber):
     """What it adds to a picture is copied only after it has changed, so that successive pictures share it."""
 
-    def __init__(self) -> None:
+    def __init__(self, wordings: Sequence[Wording]) -> None:
+        self._wordings = wordings
         self._is_watching = False
         """False while loading, when a job that appears is not news."""
         self._numbers = count(1)
@@ -60,6 +62,7 @@ class History(Subscriber):
                     family=job.family,
                     detail=detail,
                     by=_preemptor(job, find_job) if what == "preempted" else "",
+                    why=preemption_reason(self._wordings, detail) if what == "preempted" else None,
                 )
                 self._add(activity)
         if not new and view.job.uid in self._timelines:

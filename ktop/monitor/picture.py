@@ -12,7 +12,7 @@ from ktop.model.findings import NEEDS_A_PERSON, Finding
 from ktop.model.job import Family, Job
 from ktop.model.placement import NodePool
 from ktop.model.queues import NodeRoom, Queue, QueueKey
-from ktop.model.wording import Wording
+from ktop.model.wording import Phrase, Wording
 
 Happening = Literal["submitted", "refused", "admitted", "started", "trouble", "evicted", "preempted", "succeeded",
                     "failed", "stuck", "blocked", "never", "deleted"]  # fmt: skip
@@ -63,6 +63,8 @@ class Activity(Record):
     detail: str = ""
     by: str = ""
     """The preemptor's namespace and name."""
+    why: Phrase | None = None
+    """The reason for a preemption."""
 
 
 class Sample(NamedTuple):

@@ -48,4 +48,4 @@ class Setup:
 
     def new_subscribers(self) -> list[Subscriber]:
         """Those that every monitor starts with."""
-        return [History(), PodUsage()]
+        return [History([system.wording for system in self.systems]), PodUsage()]

@@ -1,6 +1,6 @@
 """Trouble and preemption in plain words."""
 
-from ktop.monitor.picture import Picture
+from ktop.model.wording import Phrase
 
 _TROUBLES = {
     "ImagePullBackOff": "its image cannot be pulled",
@@ -19,16 +19,6 @@ def trouble_in_words(trouble: str) -> str:
     return f"{_TROUBLES[trouble]} ({trouble})" if trouble in _TROUBLES else trouble
 
 
-def preemption_in_words(picture: Picture | None, message: str, by: str) -> str:
-    """The systems know what their messages mean, so without a picture no reason is given."""
+def preemption_in_words(by: str, reason: Phrase | None) -> str:
     words = f"preempted by {by}" if by else "preempted"
-    reason = _preemption_reason(picture, message) if picture else ""
     return f"{words}: {reason}" if reason else words
-
-
-def _preemption_reason(picture: Picture, message: str) -> str:
-    for wording in picture.wording.values():
-        for piece, reason in wording.preemptions.items():
-            if piece in message:
-                return reason
-    return ""

@@ -29,10 +29,9 @@ _CHART_HEIGHT = 6
 _AXIS_WIDTH = 6
 
 
-def happening(activity: Activity, picture: Picture | None = None) -> Line:
-    """It takes the picture to say why a job was preempted."""
+def happening(activity: Activity) -> Line:
     if activity.what == "preempted":
-        return cell(preemption_in_words(picture, activity.detail, activity.by), "warn")
+        return cell(preemption_in_words(activity.by, activity.why), "warn")
     if activity.what == "refused":
         cause = activity.detail
         return cell("refused: no node has room" if cause == "nodes" else "refused: short of quota", "dim")
@@ -42,11 +41,11 @@ def happening(activity: Activity, picture: Picture | None = None) -> Line:
     return line
 
 
-def news_in_words(news: Sequence[Activity], followed: Container[Hashable], picture: Picture | None = None) -> str:
+def news_in_words(news: Sequence[Activity], followed: Container[Hashable]) -> str:
     items = []
     for activity in news[:_MOST_NEWS]:
         name = activity.name if activity.uid in followed else f"family {activity.family.name}"
-        items.append(f"{name} {as_text(happening(activity, picture))}")
+        items.append(f"{name} {as_text(happening(activity))}")
     if len(news) > _MOST_NEWS:
         items.append(f"and {len(news) - _MOST_NEWS} more")
     return "; ".join(items)
@@ -74,7 +73,7 @@ def activity_page(scene: Scene) -> Sheet:
         activity = feed[index]
         time = cell(units.clock(activity.time, scene.now), "dim")
         name = cell(shortened(names[index], name_width))
-        return table_row(columns, [time, name, happening(activity, scene.picture)])
+        return table_row(columns, [time, name, happening(activity)])
 
     links = [Link("job", activity.uid, serial=activity.number) for activity in feed]
     return Sheet("activity", links, draw, newest_first=True)

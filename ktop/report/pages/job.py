@@ -139,7 +139,7 @@ def _timeline(picture: Picture, job: Job) -> Iterator[_Moment]:
     """What was seen to happen, and for the time before ktop looked, what the objects tell."""
     seen = picture.timelines.get(job.uid, ())
     for activity in seen:
-        yield _Moment(activity.time, happening(activity, picture))
+        yield _Moment(activity.time, happening(activity))
     already_told = {activity.what for activity in seen}
     for what, moment in _told_by_objects(picture, job).items():
         if moment.time and what not in already_told:

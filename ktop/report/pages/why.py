@@ -6,6 +6,7 @@ from ktop.kube.shape import requests_of
 from ktop.model.holders import MAX_HOLDERS, Holding
 from ktop.model.job import Job
 from ktop.model.reasons import Preempting
+from ktop.model.wording import preemption_reason
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.explanation import message_of, remedy, situation
@@ -66,7 +67,8 @@ def preemption_of(picture: Picture, job: Job) -> str:
     eviction = job.eviction
     if not eviction or not eviction.preempted:
         return ""
-    return preemption_in_words(picture, eviction.text, _preemptor(picture, job, eviction.by))
+    reason = preemption_reason(picture.wording.values(), eviction.text)
+    return preemption_in_words(_preemptor(picture, job, eviction.by), reason)
 
 
 def _preemptor(picture: Picture, job: Job, uid: str) -> str:
