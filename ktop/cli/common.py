@@ -105,11 +105,11 @@ def lens_for(args: Namespace) -> Lens:
     with contextlib.suppress(KeyError, OSError):
         login = getpass.getuser()
     return Lens(
-        args.namespace,
-        parse_selector(args.selector),
-        (args.me,) if args.me else (),
-        login,
-        args.mine,
+        namespace=args.namespace,
+        selector=parse_selector(args.selector),
+        me=(args.me,) if args.me else (),
+        login=login,
+        mine=args.mine,
         sort=args.sort_by,
     )
 

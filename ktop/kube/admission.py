@@ -99,32 +99,32 @@ def read_priority_class(wire: PriorityClassObject, meta: Meta) -> PriorityClass:
 
 
 LIMIT_RANGES = Kind(
-    "",
-    "LimitRange",
-    "limitranges",
-    LimitRangeObject,
-    _read_limit_range,
+    group="",
+    name="LimitRange",
+    plural="limitranges",
+    wire=LimitRangeObject,
+    read=_read_limit_range,
     gives="default requests, and the bounds that reject a pod",
     indexes={"namespace": lambda record: record.meta.namespace},
     role="defaults",
 )
 RUNTIME_CLASSES = Kind(
-    "node.k8s.io",
-    "RuntimeClass",
-    "runtimeclasses",
-    RuntimeClassObject,
-    lambda wire, meta: RuntimeClass(meta, parse_amounts(wire.overhead.pod_fixed), wire.scheduling.tolerations),
+    group="node.k8s.io",
+    name="RuntimeClass",
+    plural="runtimeclasses",
+    wire=RuntimeClassObject,
+    read=lambda wire, meta: RuntimeClass(meta, parse_amounts(wire.overhead.pod_fixed), wire.scheduling.tolerations),
     gives="the overhead of sandboxed pods",
     noun="runtime class",
     namespaced=False,
     role="defaults",
 )
 PRIORITY_CLASSES = Kind(
-    "scheduling.k8s.io",
-    "PriorityClass",
-    "priorityclasses",
-    PriorityClassObject,
-    read_priority_class,
+    group="scheduling.k8s.io",
+    name="PriorityClass",
+    plural="priorityclasses",
+    wire=PriorityClassObject,
+    read=read_priority_class,
     gives="the priority of jobs that have no pod yet",
     noun="priority class",
     namespaced=False,
@@ -176,7 +176,9 @@ def violations(shape: Shape, ranges: Iterable[LimitRange]) -> Iterator[Violation
     for container in shape.containers:
         for resource, limit in container.limits.items():
             if container.requests.get(resource, 0) > limit:
-                yield Violation("limit", resource, "Container", container.requests[resource], limit)
+                yield Violation(
+                    rule="limit", resource=resource, per="Container", asked=container.requests[resource], allowed=limit
+                )
 
 
 def _out_of_bounds(sized: Container, bounds: Bounds) -> Iterator[Violation]:

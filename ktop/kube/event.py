@@ -94,22 +94,22 @@ def _read(wire: EventObject, meta: Meta) -> Event | None:
         return None
     text = (wire.message or wire.note).removeprefix("(combined from similar events): ")
     return Event(
-        replace(meta, owner=reference(about.uid, about.api_version, about.kind, about.name)),
-        wire.type == "Warning",
-        shared(wire.reason),
-        text,
-        last_seen(wire),
-        series.count or wire.count or 1,
-        wire.type == "Warning" and parse_refusal(text) is not None,
+        meta=replace(meta, owner=reference(about.uid, about.api_version, about.kind, about.name)),
+        warning=wire.type == "Warning",
+        reason=shared(wire.reason),
+        text=text,
+        time=last_seen(wire),
+        count=series.count or wire.count or 1,
+        is_refusal=wire.type == "Warning" and parse_refusal(text) is not None,
     )
 
 
 EVENTS = Kind(
-    "",
-    "Event",
-    "events",
-    EventObject,
-    _read,
+    group="",
+    name="Event",
+    plural="events",
+    wire=EventObject,
+    read=_read,
     gives="refusals word for word, and jobs of unknown kinds that have no pod",
     indexes={"autoscaler": lambda event: event.reason in AUTOSCALER_REASONS or None},
     refers_to=lambda event: ("resourcequotas",) if event.is_refusal and "exceeded quota: " in event.text else (),

@@ -172,13 +172,13 @@ def read_meta(wire: ObjectMeta, kind: str) -> Meta:
         chosen = owners[0] if len(owners) == 1 else min(owners, key=_controller_first_and_pods_last)
         owner = reference(chosen.uid, chosen.api_version, chosen.kind, chosen.name)
     return Meta(
-        shared(wire.namespace),
-        wire.name,
-        wire.uid or f"{kind}/{wire.namespace}/{wire.name}",
-        seconds(wire.creation_timestamp),
-        _shared_labels(tuple(wire.labels.items())),
-        _shared_labels(tuple(wire.annotations.items())),
-        owner,
-        wire.deletion_timestamp is not None,
-        shared(wire.generate_name),
+        namespace=shared(wire.namespace),
+        name=wire.name,
+        uid=wire.uid or f"{kind}/{wire.namespace}/{wire.name}",
+        created=seconds(wire.creation_timestamp),
+        labels=_shared_labels(tuple(wire.labels.items())),
+        annotations=_shared_labels(tuple(wire.annotations.items())),
+        owner=owner,
+        deleting=wire.deletion_timestamp is not None,
+        prefix=shared(wire.generate_name),
     )

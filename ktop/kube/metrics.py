@@ -19,11 +19,11 @@ class PodMetrics(Record):
 
 
 POD_METRICS = Kind(
-    "metrics.k8s.io",
-    "PodMetrics",
-    "pods",
-    PodMetricsObject,
-    lambda wire, meta: PodMetrics(meta, total((parse_amounts(c.usage), 1) for c in wire.containers)),
+    group="metrics.k8s.io",
+    name="PodMetrics",
+    plural="pods",
+    wire=PodMetricsObject,
+    read=lambda wire, meta: PodMetrics(meta, total((parse_amounts(c.usage), 1) for c in wire.containers)),
     gives="CPU and memory in use beside what is requested",
     access="poll",
 )

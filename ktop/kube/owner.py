@@ -69,11 +69,11 @@ def owner_kind(
     group: str, name: str, wire: type, read: Callable[[Any, Meta], Owner], plural: str = "", **traits: Any
 ) -> OwnerKind:
     return OwnerKind(
-        group,
-        name,
-        plural or f"{name.lower()}s",
-        wire,
-        read,
+        group=group,
+        name=name,
+        plural=plural or f"{name.lower()}s",
+        wire=wire,
+        read=read,
         gives=f"the size and outcome of {name}s that have no pod",
         role="part",
         bulky=True,
@@ -83,7 +83,14 @@ def owner_kind(
 
 
 def pod_set(name: str, template: Template, count: int, minimum: int = 1, runs: int | None = None) -> PodSet:
-    return PodSet(name, shape_of(template.spec), count, min(minimum, count), runs, references_in(template.spec))
+    return PodSet(
+        name=name,
+        shape=shape_of(template.spec),
+        count=count,
+        minimum=min(minimum, count),
+        runs=runs,
+        references=references_in(template.spec),
+    )
 
 
 def tags_of(templates: Iterable[Template]) -> Labels:

@@ -141,7 +141,13 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
             trouble = trouble or current.reason or "Error"
         last_exit = state.terminated or previous
         if last_exit and last_exit.exit_code and not failure:
-            failure = Failure(meta.name, container.name, last_exit.exit_code, last_exit.reason, last_exit.message)
+            failure = Failure(
+                pod=meta.name,
+                container=container.name,
+                exit_code=last_exit.exit_code,
+                reason=last_exit.reason,
+                message=last_exit.message,
+            )
         # A termination message may be the tail of a log, so it must not reach a recording.
         current.message = ""
         if container.last_state:
@@ -208,11 +214,11 @@ def _while_resizing(shape: Shape, status: PodStatus, is_infeasible: bool) -> Sha
 
 
 PODS = Kind(
-    "",
-    "Pod",
-    "pods",
-    PodObject,
-    _read,
+    group="",
+    name="Pod",
+    plural="pods",
+    wire=PodObject,
+    read=_read,
     gives="what runs where, trouble, logs, and who holds a ResourceQuota or a node",
     indexes={"node": lambda pod: pod.node if pod.node and pod.live else None},
     role="part",

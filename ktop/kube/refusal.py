@@ -39,7 +39,9 @@ def _amounts(pairs: str) -> Amounts:
 def _exceeded(quota: str, requested: str, used: str, limited: str) -> Refusal:
     """Cached by its figures: the whole text names a pod, and so never repeats."""
     try:
-        return Refusal("exceeded", quota, _amounts(requested), _amounts(used), _amounts(limited))
+        return Refusal(
+            kind="exceeded", quota=quota, requested=_amounts(requested), used=_amounts(used), limited=_amounts(limited)
+        )
     except ValueError:
         return Refusal("denied")
 

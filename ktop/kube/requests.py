@@ -16,7 +16,7 @@ class Address(NamedTuple):
 
 
 def address_of(kind: Kind[Any], meta: Meta) -> Address:
-    return Address(kind.group, kind.plural, meta.namespace, meta.name, meta.uid)
+    return Address(group=kind.group, plural=kind.plural, namespace=meta.namespace, name=meta.name, uid=meta.uid)
 
 
 class Poll(NamedTuple):

@@ -67,7 +67,9 @@ class JobBuilder:
         """None if the uid is not that of a job, or is no longer."""
         if self._graph.root_of(uid) != uid or not (found := self._gather(uid)):
             return None
-        objects = JobObjects(found.meta, found.top, found.pods, found.system_objects, found.events)
+        objects = JobObjects(
+            meta=found.meta, owner=found.top, pods=found.pods, system_objects=found.system_objects, events=found.events
+        )
         found.admissions = tuple(filter(None, (system.admission(self._store, objects) for system in self._systems)))
         refusal = self._refusal(found, now)
         if not (found.top or found.pods or found.system_objects or refusal):

@@ -136,7 +136,13 @@ class _Forecast:
 
     def _play_once(self, seed: int, newcomers: int, ending_at_once: AbstractSet[str] = frozenset()) -> dict[str, Start]:
         random = Random(seed)
-        play = TimedPlay(self._new_scheduler(random), self._cast, self._durations, random, self._now)
+        play = TimedPlay(
+            scheduler=self._new_scheduler(random),
+            cast=self._cast,
+            durations=self._durations,
+            random=random,
+            now=self._now,
+        )
         starts = play.run(newcomers, ending_at_once)
         self.work += len(self._cast.jobs) // _JOBS_PER_UNIT_OF_WORK + play.steps
         return starts

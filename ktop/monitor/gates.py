@@ -158,7 +158,15 @@ class Gates:
         new_queues: dict[QueueKey, Queue] = {}
         pod_outlooks: dict[str, PodOutlook] = {}
         for index, gate in reversed(list(enumerate(self._gates))):
-            for rejudged in gate.judge(Context(self._store, jobs, pod_outlooks, now, self._shared_devices)):
+            for rejudged in gate.judge(
+                Context(
+                    store=self._store,
+                    all_jobs=jobs,
+                    pod_outlooks=pod_outlooks,
+                    now=now,
+                    shared_devices=self._shared_devices,
+                )
+            ):
                 old_queues.update(queue.key for queue in rejudged.old.queues)
                 new_queues.update((queue.key, queue) for queue in rejudged.new.queues)
                 changes.jobs.update(_jobs_affected(rejudged))

@@ -111,11 +111,11 @@ def _counts_pods(quota: Quota) -> bool:
 
 
 QUOTAS = Kind(
-    "",
-    "ResourceQuota",
-    "resourcequotas",
-    QuotaObject,
-    _read,
+    group="",
+    name="ResourceQuota",
+    plural="resourcequotas",
+    wire=QuotaObject,
+    read=_read,
     gives="namespace quotas, and verdicts on refused jobs",
     indexes={"namespace": lambda quota: quota.meta.namespace},
     refers_to=lambda quota: ("pods",) if _counts_pods(quota) else (),
