@@ -9,7 +9,7 @@ from ktop.kube.meta import Labels, Record
 from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import ONE, Amounts, add_to, total
-from ktop.kube.selectors import Requirement, Taint, Toleration, equalities, matches_all, untolerated
+from ktop.kube.selectors import Requirement, Taint, Toleration, matches_all, untolerated
 from ktop.kube.shape import NodeConstraints
 from ktop.model.packing import Room
 from ktop.model.store import Store
@@ -50,13 +50,6 @@ class NodePool(Record):
         if terms and not any(matches_all(term, self.labels) for term in terms):
             return Mismatch("affinity", terms[0][0])
         return None
-
-    def constrain(self, constraints: NodeConstraints) -> NodeConstraints:
-        """A pod's constraints once it has been sent to this pool."""
-        return constraints._replace(
-            selector=constraints.selector + equalities(self.labels),
-            tolerations=constraints.tolerations + self.tolerations,
-        )
 
 
 def node_mismatch(node: Node, constraints: NodeConstraints) -> Mismatch | None:

@@ -1,1 +1,1 @@
-"""Each system's objects, queues and rules, as pure functions."""
+"""Each system's objects, queues, rules and wording."""
