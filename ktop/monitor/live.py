@@ -13,7 +13,7 @@ from ktop.kube.requests import Address
 from ktop.model.queues import QueueKey
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Origin, Picture
-from ktop.monitor.poller import Poller
+from ktop.monitor.poller import Focus, Poller
 from ktop.monitor.session import Session, until_set
 from ktop.monitor.setup import Setup
 from ktop.monitor.subscriber import Subscriber
@@ -51,7 +51,7 @@ class LiveSession(Session):
         self.cluster = cluster
         self.recorder: Recorder | None = None
         self._new_recorder = new_recorder
-        self._poller = Poller(self, cluster, self._apply)
+        self._focus = Focus()
 
     def now(self) -> float:
         return self.cluster.connection.now()
@@ -102,7 +102,7 @@ class LiveSession(Session):
         revision = self.picture.revision
         super().publish()
         if self.picture.revision != revision:
-            self._poller.reconsider()
+            self._focus.changed.set()
 
     async def narrow_to(self, names: Sequence[str], namespace: str) -> None:
         try:
@@ -142,7 +142,7 @@ class LiveSession(Session):
                 self.cluster.read_only_in(None)
                 await self.cluster.settled()
             self.monitor.settle(self.now())
-            await self._poller.poll_once()
+            await Poller(self, self.cluster, self._apply).poll_once()
             reading.cancel()
         picture = self.monitor.snapshot(self.now())
         if not self.is_narrowed:
@@ -178,7 +178,7 @@ class LiveSession(Session):
                 tasks.create_task(self.cluster.run(self._apply, follow=True))
                 tasks.create_task(self.keep_publishing())
                 if not self.is_narrowed:
-                    tasks.create_task(self._poller.keep_polling())
+                    tasks.create_task(Poller(self, self.cluster, self._apply).keep_polling(self._focus))
                 if self.recorder:
                     tasks.create_task(self._keep_flushing(self.recorder))
         finally:
@@ -195,4 +195,4 @@ class LiveSession(Session):
         self.publish()
 
     def focus(self, queue: QueueKey | None, namespaces: frozenset[str]) -> None:
-        self._poller.focus(queue, namespaces)
+        self._focus.move(queue, namespaces)

@@ -25,25 +25,29 @@ def _retraction(poll: Poll) -> Change:
     return Prune(poll.kind, poll.namespace, set())
 
 
+class Focus:
+    """What is on screen."""
+
+    def __init__(self) -> None:
+        self.queue: QueueKey | None = None
+        self.namespaces: frozenset[str] = frozenset()
+        self.changed = asyncio.Event()
+        """Set when it moves or the picture changes, since other polls may then be wanted."""
+
+    def move(self, queue: QueueKey | None, namespaces: frozenset[str]) -> None:
+        if (queue, namespaces) != (self.queue, self.namespaces):
+            self.queue, self.namespaces = queue, namespaces
+            self.changed.set()
+
+
 class Poller:
-    """Every order that ktop cannot work out is polled. The cursor only adds its own queue, and its pods' use."""
+    """Every order that ktop cannot work out is polled. The focus only adds its own queue, and its pods' use."""
 
     def __init__(self, session: Session, cluster: Cluster, apply: Callable[[Sequence[Change]], None]) -> None:
         self._session = session
         self._cluster = cluster
         self._apply = apply
-        self._focused_queue: QueueKey | None = None
-        self._focused_namespaces: frozenset[str] = frozenset()
         self._unordered_queues: set[QueueKey] = set()
-        self._polls_may_differ = asyncio.Event()
-
-    def focus(self, queue: QueueKey | None, namespaces: frozenset[str]) -> None:
-        if (queue, namespaces) != (self._focused_queue, self._focused_namespaces):
-            self._focused_queue, self._focused_namespaces = queue, namespaces
-            self.reconsider()
-
-    def reconsider(self) -> None:
-        self._polls_may_differ.set()
 
     async def poll_once(self) -> None:
         waiting = self._waiting_subjects()
@@ -52,14 +56,14 @@ class Poller:
         affordable = queues if len(queues) <= MOST_POLLS else set()
         await self._poll(polls_for(self._session.monitor, queues_of_unknown_order(waiting), affordable))
 
-    async def keep_polling(self) -> None:
+    async def keep_polling(self, focus: Focus) -> None:
         """What is newly wanted is asked for at once, and everything again in each round."""
         await self._cluster.settled()
         polled: set[Poll] = set()
         next_round = 0.0
         while True:
-            self._polls_may_differ.clear()
-            polls = self._polls_to_keep_up()
+            focus.changed.clear()
+            polls = self._polls_to_keep_up(focus)
             self._apply([_retraction(poll) for poll in polled - polls])
             if time.monotonic() >= next_round:
                 await self._poll(polls)
@@ -67,27 +71,27 @@ class Poller:
             else:
                 await self._poll(polls - polled)
             polled = polls
-            await until_set(self._polls_may_differ, next_round - time.monotonic())
+            await until_set(focus.changed, next_round - time.monotonic())
             await asyncio.sleep(_CURSOR_REST_SECONDS)
 
     def _waiting_subjects(self) -> list[JobView]:
         views = self._session.monitor.views.values()
         return [view for view in views if view.job.waits and self._session.is_subject(view.job)]
 
-    def _polls_to_keep_up(self) -> set[Poll]:
+    def _polls_to_keep_up(self, focus: Focus) -> set[Poll]:
         waiting, picture = self._waiting_subjects(), self._session.picture
         # A queue stays in the set while anyone waits in it, because its order is known only by being polled.
         self._unordered_queues &= queues_with_waiters(waiting)
         if not picture.kinds_in("loading"):
             self._unordered_queues |= queues_of_unknown_order(waiting)
         focused = []
-        if key := self._focused_queue:
+        if key := focus.queue:
             queue = picture.queues.get(key)
             if not queue or queue.jobs.waiting:
                 focused.append(key)
         polls = set(polls_for(self._session.monitor, focused, self._unordered_queues))
-        if len(self._focused_namespaces) <= _MOST_NAMESPACES:
-            polls |= {Poll(POD_METRICS, "pods", namespace) for namespace in self._focused_namespaces}
+        if len(focus.namespaces) <= _MOST_NAMESPACES:
+            polls |= {Poll(POD_METRICS, "pods", namespace) for namespace in focus.namespaces}
         return polls
 
     async def _poll(self, polls: Iterable[Poll]) -> None:
