@@ -8,6 +8,7 @@ from ktop.model.job import Job
 from ktop.model.scheduler import Progress, Scheduler
 from ktop.model.system import UNSEEN
 from ktop.systems.resourcequota.charges import Charges, NamespaceCharges, outlasts_the_job
+from ktop.systems.resourcequota.objects import POD_OBJECTS
 
 JOB_LONGEST_PAUSE = 60
 # A retry that is due at this very moment must not be passed over because of rounding.
@@ -93,3 +94,12 @@ class QuotaScheduler(Scheduler[PodCreation]):
     def submit(self, uid: str, like: str, now: float) -> None:
         if need := self._examples.get(like):
             self.waiting[uid] = PodCreation(uid, need, Retries(now, now, JOB_LONGEST_PAUSE))
+
+
+class TimedQuotaScheduler(QuotaScheduler):
+    """For estimates. A finished pod counts until it is cleaned up, and ktop does not know when that will be."""
+
+    def release(self, job: str) -> None:
+        held = self.held.get(job, {})
+        self.held[job] = {limit: amount for limit, amount in held.items() if limit.key != POD_OBJECTS}
+        super().release(job)

@@ -18,7 +18,7 @@ from ktop.model.system import Context, Judgement, KindAndRecord, Scope, System
 from ktop.systems.resourcequota.charges import Limit, NamespaceCharges
 from ktop.systems.resourcequota.objects import NAME, QUOTAS, Quota
 from ktop.systems.resourcequota.queues import queues_of
-from ktop.systems.resourcequota.scheduler import JOB_LONGEST_PAUSE, PodCreation, QuotaScheduler, Retries
+from ktop.systems.resourcequota.scheduler import JOB_LONGEST_PAUSE, PodCreation, Retries, TimedQuotaScheduler
 from ktop.systems.resourcequota.verdicts import NamespaceJudge
 from ktop.systems.resourcequota.wording import WORDING
 
@@ -89,7 +89,7 @@ class ResourceQuotas(System):
 
 def _new_scheduler(
     charges: NamespaceCharges, retrying: Sequence[Job], context: Context, random: Random
-) -> QuotaScheduler:
+) -> TimedQuotaScheduler:
     waiters = []
     for job in retrying:
         last_try = job.refusal.time if job.refusal else job.since
@@ -99,4 +99,4 @@ def _new_scheduler(
             longest_pause=_SLOW_LONGEST_PAUSE if job.retries_slowly else JOB_LONGEST_PAUSE,
         )
         waiters.append(PodCreation(job.uid, charges.of_pods(job.next_pods("created")[0].needed), retries))
-    return QuotaScheduler(charges, context.all_jobs, waiters)
+    return TimedQuotaScheduler(charges, context.all_jobs, waiters)
