@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from msgspec import field
 from msgspec.structs import replace
 
+from ktop.kube.autoscaling import AUTOSCALER_REASONS, is_from_autoscaler
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Object, OwnerReference, Record, Timestamp, Wire, reference, seconds, shared
 from ktop.kube.refusal import parse_refusal
-
-SCALE_UP = ("TriggeredScaleUp", "Nominated")
-AUTOSCALER_REASONS = (*SCALE_UP, "NotTriggerScaleUp")
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,13 @@ class Series(Wire):
     last_observed_time: Timestamp = None
 
 
+class Source(Wire):
+    component: str = ""
+
+
 class EventObject(Object):
+    source: Source | None = None
+    reporting_component: str = ""
     type: str = ""
     reason: str = ""
     message: str = ""
@@ -81,6 +85,8 @@ class Event(Record):
     time: float
     count: int
     is_refusal: bool
+    source: str = ""
+    """The component that reported it."""
 
 
 def last_seen(wire: EventObject) -> float:
@@ -101,6 +107,7 @@ def _read(wire: EventObject, meta: Meta) -> Event | None:
         time=last_seen(wire),
         count=series.count or wire.count or 1,
         is_refusal=wire.type == "Warning" and parse_refusal(text) is not None,
+        source=shared(wire.reporting_component or (wire.source or Source()).component),
     )
 
 
@@ -111,7 +118,7 @@ EVENTS = Kind(
     wire=EventObject,
     read=_read,
     gives="refusals word for word, and jobs of unknown kinds that have no pod",
-    indexes={"autoscaler": lambda event: event.reason in AUTOSCALER_REASONS or None},
+    indexes={"autoscaler": lambda event: is_from_autoscaler(event.reason, event.source) or None},
     refers_to=lambda event: ("resourcequotas",) if event.is_refusal and "exceeded quota: " in event.text else (),
     role="part",
     bulky=True,

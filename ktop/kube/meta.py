@@ -48,16 +48,22 @@ class ObjectMeta(Wire):
 
 class ManagedField(Wire):
     time: Timestamp = None
+    subresource: str = ""
 
 
 class TrackedMeta(ObjectMeta):
-    """For queues, whose last write is the only trace that a deleted holder leaves."""
+    """For objects whose last write matters. That of a queue is the only trace that a deleted holder leaves."""
 
     managed_fields: tuple[ManagedField, ...] = ()
 
     @property
     def changed(self) -> float:
         return max(seconds(self.creation_timestamp), 0, *(seconds(field.time) for field in self.managed_fields))
+
+    @property
+    def edited(self) -> float:
+        """When anything but its status or scale was last written; 0 in kubectl's output, which leaves that out."""
+        return max((seconds(field.time) for field in self.managed_fields if not field.subresource), default=0)
 
 
 class Object(Wire):

@@ -3,7 +3,7 @@
 from msgspec import field
 
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Meta, Named, Object, Record, Wire
+from ktop.kube.meta import Meta, Named, Object, Record, Timestamp, Wire, seconds
 from ktop.kube.quantity import Amounts, Written, is_extended, parse_amounts
 from ktop.kube.selectors import Taint
 
@@ -13,9 +13,13 @@ class NodeCondition(Wire):
     status: str = ""
 
 
+class NodeTaint(Taint):
+    time_added: Timestamp = None
+
+
 class NodeSpec(Wire):
     unschedulable: bool = False
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[NodeTaint, ...] = ()
 
 
 class NodeStatus(Wire):
@@ -37,6 +41,8 @@ class Node(Record):
     taints: tuple[Taint, ...]
     outage: str
     """Why it takes no pods for the time being: cordoned, NotReady or under pressure."""
+    tainted: float = 0
+    """When the newest of `taints` was added; 0 if none of them says."""
 
 
 def _is_passing(taint: Taint) -> bool:
@@ -62,11 +68,13 @@ def _read(wire: NodeObject, meta: Meta) -> Node:
         for resource, installed in parse_amounts(wire.status.capacity).items()
         if is_extended(resource) and installed > allocatable.get(resource, 0)
     }
+    lasting = [taint for taint in wire.spec.taints if not _is_passing(taint)]
     return Node(
         meta=meta,
         allocatable=allocatable,
         when_healthy=allocatable | partly_unhealthy if partly_unhealthy else allocatable,
-        taints=tuple(taint for taint in wire.spec.taints if not _is_passing(taint)),
+        taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in lasting),
+        tainted=max((seconds(taint.time_added) for taint in lasting), default=0),
         outage=_outage(wire),
     )
 

@@ -47,6 +47,8 @@ class Owner(Record):
     queue: str = ""
     gang: int = 0
     managed_by: str = ""
+    edited: float = 0
+    """For an owner whose template can change."""
 
 
 @dataclass(frozen=True, eq=False)

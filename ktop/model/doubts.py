@@ -33,4 +33,14 @@ class RunsElsewhere(Record):
     """Its pods are in another cluster."""
 
 
-Doubt = CannotRead | NotModelled | MayAddNodes | SchedulingGate | RunsElsewhere
+class Contradicted(Record):
+    """The finding's witness runs, although the rule says that it cannot."""
+
+
+class Unexplained(Record):
+    """ktop finds nothing in the job's way, and yet whoever must act is at work and has not let it through."""
+
+    was_refused: bool
+
+
+Doubt = CannotRead | NotModelled | MayAddNodes | SchedulingGate | RunsElsewhere | Contradicted | Unexplained

@@ -20,6 +20,15 @@ class FewerPods(NamedTuple):
     asked: int
 
 
+class Witness(Record):
+    """A running job which shows that a rule does not hold as ktop knows it."""
+
+    job: str
+    resource: str = ""
+    """Empty for a twin, which asks all that the waiting job does."""
+    unlisted_by: Literal["node", "queue", ""] = ""
+
+
 class Finding(Record):
     verdict: Verdict
     reason: Reason
@@ -33,6 +42,9 @@ class Finding(Record):
     fewer_pods: FewerPods | None = None
     evidence: Literal["computed", "reported"] = "computed"
     doubt: Doubt | None = None
+    holds_since: float = 0
+    """For a `never`: when its rule last changed, or a controller confirmed it. Earlier starts disprove nothing."""
+    witness: Witness | None = None
 
     @property
     def cause(self) -> Cause:

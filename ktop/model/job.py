@@ -38,6 +38,8 @@ class AdmissionStatus(Record):
     running: bool = False
     """The system says that its pods are placed, which counts when they cannot be seen."""
     message: Message | None = None
+    is_refused: bool = False
+    """The message turns the job down, and does not merely note that it waits."""
     eviction: Eviction | None = None
     ending: Ending | None = None
     deadline: float = 0
@@ -46,6 +48,8 @@ class AdmissionStatus(Record):
     gang_roles: Mapping[str, int] = {}
     tolerations: tuple[Toleration, ...] = ()
     """Those that admission may yet add to its pods."""
+    provisions_nodes: bool = False
+    """The system has nodes made for the job before it lets it through."""
     conditions: tuple[Condition, ...] = ()
     alias: Ref | None = None
     references: tuple[Reference, ...] = ()

@@ -17,17 +17,17 @@ from ktop.kube.quantity import Amounts
 from ktop.kube.refusal import parse_refusal
 from ktop.kube.shape import PodBatch, Shape, requests_of
 from ktop.model import lifecycle
+from ktop.model.as_created import as_created, tolerating
 from ktop.model.job import DRAFT, AdmissionStatus, Family, Job, Members, ReplicaStatus
 from ktop.model.lifecycle import Gathered
+from ktop.model.node_changes import scale_up
 from ktop.model.owners import OwnerGraph
 from ktop.model.people import UserRule, name_stem
 from ktop.model.references import needed_references
 from ktop.model.replicas import (
     ReplicaCounter,
-    as_created,
     refused_replicas,
     replicas_of_pods,
-    tolerating,
     unseen_replicas,
     with_gang,
 )
@@ -119,7 +119,7 @@ class JobBuilder:
             gates=tuple(sorted({gate for pod in unplaced for gate in pod.gates})),
             refusal=refusal if any(each.created < each.count for each in replicas) else None,
             unschedulable=latest(pod.unschedulable for pod in unplaced),
-            scale_up=lifecycle.scale_up(found.events, unplaced),
+            scale_up=scale_up(found.events, unplaced),
             nominated=any(pod.nominated for pod in unplaced),
             eviction=run.eviction,
             admissions=admissions,
@@ -181,14 +181,13 @@ class JobBuilder:
         )
 
     def _refusal(self, found: Gathered, now: float) -> Message | None:
-        """Nothing announces the end of a refusal, so one counts only if no pod or owner was created after it."""
+        """Nothing announces the end of a refusal, so one counts only if nothing was created or edited after it."""
         refusals = [owner.refusal for owner in found.owners]
         events = [event for event in found.events if event.is_refusal]
         if events and not self._is_known_to_be_deleted(found):
             children = [*found.pods, *self._graph.children(found.ref.uid).values()]
             since = max((child.meta.created for child in children if isinstance(child, Pod | Owner)), default=0)
-            if not found.top:
-                since = max(since, now - REFUSAL_LIFETIME + 1)
+            since = max(since, found.top.edited if found.top else now - REFUSAL_LIFETIME + 1)
             refusals += [Message("Kubernetes", event.text, event.time) for event in events if event.time >= since]
         return latest(refusals)
 

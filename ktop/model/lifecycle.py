@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ktop.kube.event import AUTOSCALER_REASONS, SCALE_UP, Event
-from ktop.kube.meta import Message, Meta, Ref, Stored, latest
+from ktop.kube.event import Event
+from ktop.kube.meta import Meta, Ref, Stored, latest
 from ktop.kube.owner import Ending, Outcome, Owner, OwnerKind, PodSet
 from ktop.kube.pod import Pod
 from ktop.model.job import AdmissionStatus, Eviction, ReplicaStatus, State
@@ -192,14 +192,3 @@ def progress(owner: Owner | None, pod_sets: Sequence[PodSet]) -> tuple[int, int]
         return None
     runs = pod_sets[0].runs
     return (owner.succeeded, runs) if runs and runs > pod_sets[0].count else None
-
-
-def scale_up(events: Sequence[Event], unplaced: Sequence[Pod]) -> Message | None:
-    """The autoscaler's last word on a pod that still waits, if that word is that a node is coming."""
-    waiting = {pod.meta.uid for pod in unplaced}
-    reasons = (*AUTOSCALER_REASONS, "FailedScaleUp")
-    said = [
-        event for event in events if event.reason in reasons and event.meta.owner and event.meta.owner.uid in waiting
-    ]
-    last = max(said, key=lambda event: event.time, default=None)
-    return Message("The autoscaler", last.text, last.time) if last and last.reason in SCALE_UP else None

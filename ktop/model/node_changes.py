@@ -1,6 +1,10 @@
 """What changes the room on the nodes: pods and nodes now, and an autoscaler later."""
 
-from ktop.kube.event import AUTOSCALER_REASONS, EVENTS
+from collections.abc import Sequence
+
+from ktop.kube.autoscaling import AUTOSCALER_REASONS, SCALE_UP
+from ktop.kube.event import EVENTS, Event
+from ktop.kube.meta import Message
 from ktop.kube.node import AUTOSCALER_STATUS, NODES
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.shape import Shape
@@ -36,3 +40,14 @@ def may_add_nodes(store: Store, job: Job) -> MayAddNodes | None:
     # An autoscaler comments on every pod that cannot be placed, so its silence is evidence too.
     is_ruled_out = store.knows(EVENTS, job.namespace) and (store.knows(AUTOSCALER_STATUS) or job.unschedulable)
     return None if is_ruled_out else MayAddNodes(has_autoscaler=False)
+
+
+def scale_up(events: Sequence[Event], unplaced: Sequence[Pod]) -> Message | None:
+    """The autoscaler's last word on a pod that still waits, if that word is that a node is coming."""
+    waiting = {pod.meta.uid for pod in unplaced}
+    reasons = (*AUTOSCALER_REASONS, "FailedScaleUp")
+    said = [
+        event for event in events if event.reason in reasons and event.meta.owner and event.meta.owner.uid in waiting
+    ]
+    last = max(said, key=lambda event: event.time, default=None)
+    return Message("The autoscaler", last.text, last.time) if last and last.reason in SCALE_UP else None

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from ktop.kube.meta import Labels, Record
 from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS, Pod
-from ktop.kube.quantity import ONE, Amounts, add_to, total
+from ktop.kube.quantity import ONE, Amounts, add_to, is_extended, total
 from ktop.kube.selectors import Requirement, Taint, Toleration, matches_all, untolerated
 from ktop.kube.shape import NodeConstraints
 from ktop.model.packing import Room
@@ -87,6 +89,19 @@ def requested_on(store: Store, node: str) -> Amounts:
     return store.summarise(PODS, "node", node, _requested)
 
 
+def unlisted_on(store: Store, node: Node) -> Amounts:
+    """What its pods run with and it does not list. Something else provides that, or the scheduler ignores it."""
+    requested = requested_on(store, node.meta.name)
+    return {name: requested[name] for name in requested.keys() - node.when_healthy.keys() if is_extended(name)}
+
+
+def _as_its_pods_show_it(store: Store, node: Node) -> Node:
+    """A node has at least what is running on it."""
+    if not (unlisted := unlisted_on(store, node)):
+        return node
+    return replace(node, allocatable={**node.allocatable, **unlisted}, when_healthy={**node.when_healthy, **unlisted})
+
+
 class _FreeRoom(dict[str, Amounts]):
     """Worked out only for the nodes that are asked about."""
 
@@ -105,7 +120,8 @@ class Placement:
     """The nodes as they are now. It remembers its answers, so make a new one for each judgement."""
 
     def __init__(self, store: Store) -> None:
-        self.nodes = {node.meta.name: node for node in sorted(store.all(NODES), key=lambda node: node.meta.name)}
+        in_order = sorted(store.all(NODES), key=lambda node: node.meta.name)
+        self.nodes = {node.meta.name: _as_its_pods_show_it(store, node) for node in in_order}
         self.sees_nodes = bool(self.nodes) and store.knows(NODES)
         self.sees_use = self.sees_nodes and store.knows(PODS)
         """Whether `free` means anything, which takes the pods of every namespace."""

@@ -16,6 +16,7 @@ from ktop.model.placement import NodePool
 from ktop.model.queues import NodeRoom, Queue, QueueKey, QueuePosition
 from ktop.model.scheduler import Scheduler
 from ktop.model.store import Edit, Store
+from ktop.model.witnesses import Witnesses
 from ktop.model.wording import Wording
 
 Scope = Hashable
@@ -44,6 +45,7 @@ class Context(NamedTuple):
     all_jobs: Mapping[str, Job]
     pod_outlooks: Mapping[str, PodOutlook]
     now: float
+    witnesses: Witnesses
     shared_devices: tuple[str, ...] = ()
     """The `shared_devices` of all the systems."""
 

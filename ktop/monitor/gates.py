@@ -10,6 +10,8 @@ from ktop.model.queues import NodeRoom, Queue, QueueKey
 from ktop.model.reasons import MissingReference, Starting
 from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Context, Judgement, PodOutlook, Scope, System
+from ktop.model.witnesses import Witnesses
+from ktop.monitor.self_check import checked
 
 _NOTHING = Judgement()
 
@@ -70,7 +72,8 @@ class _Gate:
         for scope in dirty:
             uids = self._jobs_in.get(scope, set())
             old = self.judgements.pop(scope, _NOTHING)
-            new = self.system.judge(scope, [context.all_jobs[uid] for uid in sorted(uids)], context)
+            jobs = [context.all_jobs[uid] for uid in sorted(uids)]
+            new = checked(self.system.judge(scope, jobs, context), context)
             if uids or new.queues or new.nodes:
                 self.judgements[scope] = new
             else:
@@ -157,16 +160,17 @@ class Gates:
         old_queues: set[QueueKey] = set()
         new_queues: dict[QueueKey, Queue] = {}
         pod_outlooks: dict[str, PodOutlook] = {}
+        witnesses = Witnesses(self._store, jobs)
         for index, gate in reversed(list(enumerate(self._gates))):
-            for rejudged in gate.judge(
-                Context(
-                    store=self._store,
-                    all_jobs=jobs,
-                    pod_outlooks=pod_outlooks,
-                    now=now,
-                    shared_devices=self._shared_devices,
-                )
-            ):
+            context = Context(
+                store=self._store,
+                all_jobs=jobs,
+                pod_outlooks=pod_outlooks,
+                now=now,
+                witnesses=witnesses,
+                shared_devices=self._shared_devices,
+            )
+            for rejudged in gate.judge(context):
                 old_queues.update(queue.key for queue in rejudged.old.queues)
                 new_queues.update((queue.key, queue) for queue in rejudged.new.queues)
                 changes.jobs.update(_jobs_affected(rejudged))

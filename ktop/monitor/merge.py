@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ktop.model.doubts import RunsElsewhere, SchedulingGate
 from ktop.model.findings import Finding, worst
 from ktop.model.job import Job
-from ktop.model.reasons import Deactivated, Starting, Unmodelled
+from ktop.model.reasons import Starting
 from ktop.model.system import Judgement
+from ktop.monitor.own_obstacles import with_its_own_obstacles
 
 
 class Merged(NamedTuple):
@@ -29,21 +29,8 @@ def merge(job: Job, judgements: Sequence[Judgement]) -> Merged:
             unchecked.add(finding.system or "")
         else:
             findings.append(finding)
-    chosen = _deciding(job, _with_the_jobs_own(job, findings))
+    chosen = _deciding(job, with_its_own_obstacles(job, findings))
     return Merged(chosen, tuple(sorted(unchecked - {chosen.system})))
-
-
-def _with_the_jobs_own(job: Job, findings: list[Finding]) -> list[Finding]:
-    """Adds what holds the job back without any system's doing."""
-    is_in_a_queue = any(admission.queued or admission.admitted for admission in job.admissions)
-    wants_no_pods = bool(job.pod_sets) and not any(pods.count for pods in job.pod_sets)
-    if (job.suspended and not is_in_a_queue) or wants_no_pods:
-        return [Finding("blocked", Deactivated(), None), *findings]
-    if job.runs_elsewhere and not job.queued:
-        return [*findings, Finding("unknown", Unmodelled(), None, doubt=RunsElsewhere())]
-    if job.gates and not job.queued:
-        return [*findings, Finding("unknown", Unmodelled(), None, doubt=SchedulingGate(job.gates[0]))]
-    return findings
 
 
 def _deciding(job: Job, findings: Sequence[Finding]) -> Finding:

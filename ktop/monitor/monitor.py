@@ -174,6 +174,7 @@ class Monitor:
     def _replace_job(self, uid: str, old: Job | None, new: Job | None) -> None:
         if new:
             self.jobs[uid] = new
+            self._view_maker.note_job(new)
         else:
             del self.jobs[uid]
         if old and new and replace(old, members=new.members) == new:
@@ -192,6 +193,7 @@ class Monitor:
         """Judges whatever has changed."""
         self.assemble(now)
         self.is_dirty = False
+        self._needing_a_view.update(self._view_maker.newly_passed_over())
         changes = self._gates.judge(self.jobs, self._needing_a_view, now)
         self._needing_a_view = set()
         for scope, judgement in changes.judgements.items():

@@ -11,6 +11,7 @@ from ktop.report.names import actor_of
 from ktop.report.outlook import pods_placed, pods_wanted
 from ktop.report.reasons.catalogue import words_for
 from ktop.report.reasons.doubts import caveat
+from ktop.report.reasons.self_check import witness_in_words
 from ktop.report.reasons.words import Wait
 
 
@@ -35,7 +36,8 @@ def situation(picture: Picture, view: JobView, now: float) -> str:
             actor = actor_of(picture, job.admissions[0].system)
             sentences.append(f"{actor} admitted it, so it holds quota while running nothing.")
         wait = Wait(picture, view, finding, now)
-        sentences += [words_for(finding.reason, wait).full, whether_room_frees_up(wait), caveat(finding)]
+        sentences += [words_for(finding.reason, wait).full, whether_room_frees_up(wait)]
+        sentences += [witness_in_words(wait), caveat(finding)]
     return units.sentences(*sentences)
 
 

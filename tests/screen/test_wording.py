@@ -38,6 +38,8 @@ DOUBTS = {
     doubts.MayAddNodes(has_autoscaler=False): "whether there is a node autoscaler",
     doubts.SchedulingGate("example.com/data"): "the scheduling gate example.com/data",
     doubts.RunsElsewhere(): "the cluster that it was sent to",
+    doubts.Contradicted(): "a rule that a running job disproves",
+    doubts.Unexplained(was_refused=True): "why it was refused",
 }
 
 

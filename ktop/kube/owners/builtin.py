@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from ktop.kube.meta import Condition, Message, Meta, Object, Timestamp, Wire, seconds, true_condition
+from ktop.kube.meta import Condition, Message, Meta, Object, Timestamp, TrackedMeta, Wire, seconds, true_condition
 from ktop.kube.owner import Owner, PodSet, ending_of, pod_set, tags_of
 from ktop.kube.shape import Template, TemplateMeta
 
@@ -85,6 +85,7 @@ class ReplicatedStatus(Wire):
 
 
 class Replicated(Object):
+    metadata: TrackedMeta
     spec: ReplicatedSpec = field(default_factory=ReplicatedSpec)
     status: ReplicatedStatus = field(default_factory=ReplicatedStatus)
 
@@ -98,6 +99,7 @@ def read_replicated(wire: Replicated, meta: Meta) -> Owner:
         active=wire.status.replicas,
         ready=wire.status.ready_replicas,
         refusal=Message("Kubernetes", failure.message, failure.time) if failure else None,
+        edited=wire.metadata.edited,
     )
 
 

@@ -4,9 +4,11 @@ from functools import singledispatch
 
 from ktop.kube.quantity import ONE
 from ktop.model import reasons
+from ktop.model.doubts import Unexplained
 from ktop.report import units
 from ktop.report.reasons import nodes, quota
 from ktop.report.reasons.doubts import doubt_in_words
+from ktop.report.reasons.self_check import unexplained
 from ktop.report.reasons.words import Wait, Words
 
 
@@ -199,6 +201,8 @@ def _unreadable(reason: reasons.Unreadable, wait: Wait) -> Words:
 
 @words_for.register
 def _unmodelled(reason: reasons.Unmodelled, wait: Wait) -> Words:
+    if isinstance(doubt := wait.finding.doubt, Unexplained):
+        return unexplained(doubt, wait)
     return Words(f"depends on {_doubt(wait)}", full="")
 
 

@@ -4,7 +4,16 @@ from typing import Any, assert_never
 
 from ktop.kube.kind import Kind
 from ktop.kube.shape import SchedulingRule
-from ktop.model.doubts import CannotRead, Doubt, MayAddNodes, NotModelled, RunsElsewhere, SchedulingGate
+from ktop.model.doubts import (
+    CannotRead,
+    Contradicted,
+    Doubt,
+    MayAddNodes,
+    NotModelled,
+    RunsElsewhere,
+    SchedulingGate,
+    Unexplained,
+)
 from ktop.model.findings import Finding
 from ktop.model.reasons import Unmodelled, Unreadable
 
@@ -35,12 +44,16 @@ def doubt_in_words(doubt: Doubt) -> str:
             return f"the scheduling gate {name}"
         case RunsElsewhere():
             return "the cluster that it was sent to"
+        case Contradicted():
+            return "a rule that a running job disproves"
+        case Unexplained(was_refused):
+            return "why it was refused" if was_refused else "why it is passed over"
     assert_never(doubt)
 
 
 def caveat(finding: Finding) -> str:
-    if not finding.doubt:
-        return ""
+    if not finding.doubt or isinstance(finding.doubt, Contradicted | Unexplained):
+        return ""  # The witness, or the reason's own wording, says it.
     is_unread = finding.evidence == "reported" or isinstance(finding.reason, Unreadable)
     is_all_that_is_known = isinstance(finding.reason, Unreadable | Unmodelled)
     subject = "It" if is_all_that_is_known else "Whether it starts"

@@ -38,6 +38,7 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
         queued=bool(waiting),
         admitted=max(each.reserved_at for each in workloads),
         message=workload.message,
+        is_refused=workload.message is not None,
         eviction=workload.eviction,
         ending=None if unfinished else _ending(workload),
         deadline=workload.time_left,

@@ -1,5 +1,7 @@
 """Why a Workload could not be admitted even if its whole tree were idle."""
 
+from msgspec.structs import replace
+
 from ktop.kube.admission import LIMIT_RANGES
 from ktop.model.doubts import CannotRead
 from ktop.model.findings import Finding
@@ -33,6 +35,9 @@ class NeverFits:
             return self._reported(info, workload)
         if self._depends_on_configuration(finding, workload):
             return finding.doubted(CannotRead(wording.CONFIGURATION))
+        is_confirmed = parse_message(workload.message_text).cause == finding.cause
+        if is_confirmed and workload.message:
+            return replace(finding, holds_since=workload.message.time)
         return finding
 
     def _computed(self, cluster_queue: str, demand: Demand) -> Finding | None:

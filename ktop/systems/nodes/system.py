@@ -47,8 +47,8 @@ class Nodes(System):
             unchecked=() if placement.sees_use else (NODES_SYSTEM,),
             new_scheduler=partial(_new_scheduler, placement, waiting, context) if waiting else None,
             nodes=[
-                NodeRoom(node, requested_on(context.store, name) if placement.sees_use else None)
-                for name, node in placement.nodes.items()
+                NodeRoom(node, requested_on(context.store, node.meta.name) if placement.sees_use else None)
+                for node in sorted(context.store.all(NODES), key=lambda node: node.meta.name)
             ],
         )
 

@@ -8,22 +8,22 @@ from msgspec.structs import replace
 
 from ktop.kube.node import NODES
 from ktop.kube.quantity import ONE
-from ktop.kube.selectors import Toleration
+from ktop.kube.selectors import Taint, Toleration
 from ktop.kube.shape import NodeConstraints, PodBatch
 from ktop.kube.unschedulable import is_about_nodes, rules_named_in
+from ktop.model.as_created import tolerating
 from ktop.model.doubts import CannotRead, NotModelled
 from ktop.model.findings import Finding, worst
 from ktop.model.holders import Holders, Holding, rank_holders
 from ktop.model.job import Job, NextPods
-from ktop.model.node_changes import may_add_nodes
 from ktop.model.packing import count_fitting, pack_gang
 from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.play import Play, schedule
-from ktop.model.reasons import Behind, NoNode, Preempting, Scaling, Starting, Unreadable
-from ktop.model.replicas import tolerating
+from ktop.model.reasons import Behind, NoNode, Preempting, Starting, Unreadable
 from ktop.model.system import UNSEEN, Context
 from ktop.systems.nodes import wording
 from ktop.systems.nodes.capacity import never_fits, node_facts, waits_for_repair
+from ktop.systems.nodes.growth import node_on_its_way, unless_nodes_can_change
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
 
 
@@ -47,11 +47,11 @@ class NodeJudge:
         is_with_scheduler = job.draft or (not job.queued and job.has_unplaced_pods)
         if not is_with_scheduler and any(replicas.guessed for replicas in job.replicas):
             return None
-        if is_with_scheduler and job.scale_up:
-            return Finding("starts", Scaling(), NODES_SYSTEM)
+        if is_with_scheduler and (scaling := node_on_its_way(self._context, job)):
+            return scaling
         obstacle = self._obstacle(job) if self._placement.sees_nodes else None
         if obstacle and obstacle.verdict != "starts":
-            return self._unless_nodes_can_change(job, obstacle)
+            return unless_nodes_can_change(self._context, job, self._dated(job, obstacle))
         return self._short_wait(job, obstacle) if is_with_scheduler else None
 
     def _obstacle(self, job: Job) -> Finding | None:
@@ -94,15 +94,17 @@ class NodeJudge:
                 return batch
         return batches[0]
 
-    def _unless_nodes_can_change(self, job: Job, finding: Finding) -> Finding:
-        growth = may_add_nodes(self._context.store, job)
-        if growth and (growth.has_autoscaler or finding.verdict == "never"):
-            finding = finding.doubted(growth)
-        for replicas in job.replicas:
-            for resource in replicas.shape.requests:
-                if replicas.shape.uses_dra or resource.startswith(self._context.shared_devices):
-                    return finding.doubted(NotModelled(wording.SHARED_DEVICES))
-        return finding
+    def _dated(self, job: Job, finding: Finding) -> Finding:
+        """A pod that runs under a taint disproves it only if it was placed after the taint was added."""
+        facts = finding.reason.facts if isinstance(finding.reason, NoNode) else None
+        ruled_out = facts.ruled_out if facts else ()
+        taints = {mismatch.what for mismatch, _ in ruled_out if isinstance(mismatch.what, Taint)}
+        if finding.verdict != "never" or not taints:
+            return finding
+        times = [node.tainted for node in self._placement.nodes.values() if taints.intersection(node.taints)]
+        if job.unschedulable and all(taint.key in job.unschedulable.text for taint in taints):
+            times.append(job.unschedulable.time)
+        return replace(finding, holds_since=max(times))
 
     @cached_property
     def _added_tolerations(self) -> tuple[Toleration, ...]:

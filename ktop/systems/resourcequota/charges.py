@@ -59,11 +59,10 @@ class NamespaceCharges:
         return self._of_pods[pods]
 
     def of_owner(self, job: Job) -> Charges:
-        """What the job's own object counts for, as under count/jobs.batch."""
-        if not job.members.kind:
-            return {}
-        limits = (Limit(name, f"count/{job.members.kind.resource}") for name in self.quotas)
-        return {limit: ONE for limit in limits if limit in self.hard}
+        """What the job's own object and those beneath it count for, as under count/jobs.batch."""
+        kinds = [job.members.kind, *(kind for kind, _ in job.members.others)]
+        counts = Counter(f"count/{kind.resource}" for kind in kinds if kind)
+        return {limit: counts[limit.key] * ONE for limit in self.hard if limit.key in counts}
 
     def of_job(self, job: Job) -> Charges:
         """What it holds now."""

@@ -27,7 +27,7 @@ def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Collectio
     if refusal.kind == "exceeded":
         if is_unknown_quota:
             return _exceeded(refusal, CannotRead(wording.quota_named(refusal.quota)))
-        if not all(map(_is_charged_to_pods, refusal.requested)):
+        if not all(_sees_the_holders_of(key, store, job.namespace) for key in refusal.requested):
             return _exceeded(refusal, CannotRead(wording.QUOTA_HOLDERS))
         return None
     if not is_unknown_quota and _can_check_requests(store, job, refusal):
@@ -36,9 +36,12 @@ def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Collectio
     return Finding("never", reason, NAME, refusal.quota, evidence="reported")
 
 
-def _is_charged_to_pods(key: str) -> bool:
-    counts_other_objects = key.startswith("count/") and key != POD_OBJECTS
-    return not (counts_other_objects or key.endswith(_VOLUME_KEYS))
+def _sees_the_holders_of(key: str, store: Store, namespace: str) -> bool:
+    """They are pods, or other objects that jobs are made of."""
+    if key.startswith("count/") and key != POD_OBJECTS:
+        counted = (kind for kind in store.kinds if kind.role == "part" and key == f"count/{kind.resource}")
+        return any(store.has_seen(kind, namespace) for kind in counted)
+    return not key.endswith(_VOLUME_KEYS)
 
 
 def _can_check_requests(store: Store, job: Job, refusal: Refusal) -> bool:

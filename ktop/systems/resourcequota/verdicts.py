@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import cast
 
+from msgspec.structs import replace
+
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, violations
 from ktop.kube.refusal import Refusal, parse_refusal
 from ktop.kube.shape import PodBatch
@@ -30,6 +32,7 @@ class NamespaceJudge:
         self._store = context.store
         self._limit_ranges = context.store.find(LIMIT_RANGES, "namespace", namespace)
         self._knows_limit_ranges = context.store.knows(LIMIT_RANGES, namespace)
+        self._newest_limit_range = max((each.meta.created for each in self._limit_ranges), default=0)
         self._findings: dict[object, Finding] = {}
         self._holders: dict[tuple[Limit, ...], Holders] = {}
 
@@ -51,6 +54,8 @@ class NamespaceJudge:
                 return None
             return Finding("unknown", Unreadable(), NAME, doubt=CannotRead(QUOTAS, hides_the_system=True))
         finding = worst(self._obstacle(job, pods, refusal) for pods in job.next_pods("created"))
+        if finding and finding.verdict == "never" and job.refusal:
+            return replace(finding, holds_since=job.refusal.time)
         if finding and not isinstance(finding.reason, Starting):
             return finding.apart_from(job.uid) if job.uid in self._charges.held else finding
         if job.queued:
@@ -65,39 +70,54 @@ class NamespaceJudge:
         return max([*pod_ends, *quota_changes], default=0)
 
     def _obstacle(self, job: Job, pods: NextPods, refusal: Refusal | None) -> Finding:
-        charges = self._charges
         is_guessed = any(replicas.guessed for replicas in job.replicas)
-        was_asked = {Limit(refusal.quota, key): amount for key, amount in refusal.requested.items()} if refusal else {}
-        # What the API server was really asked outweighs the template, since a webhook may have added to it.
-        extra = {
-            limit: amount
-            for limit, amount in was_asked.items()
-            if limit in charges.hard and (is_guessed or limit not in charges.of_pods(pods.needed))
-        }
-        if job.draft:
-            extra |= charges.of_owner(job)
-        gang_with_pods = job if job.together and job.uid in charges.held else None
+        was_refused = bool(refusal and refusal.requested)
+        really_asked = self._more_than_the_templates(job, refusal, is_guessed) if refusal else {}
+        for_its_owner = self._charges.of_owner(job) if job.draft else {}
+        gang_with_pods = job if job.together and job.uid in self._charges.held else None
+
+        def charges_of(batches: tuple[PodBatch, ...]) -> Charges:
+            if is_guessed:
+                return really_asked
+            charges = {**self._charges.of_pods(batches), **for_its_owner}
+            # With several shapes, all that is known is that one of the pods asks this much.
+            alike = batches[0].pods if len(job.replicas) == 1 else 1
+            for limit, amount in really_asked.items():
+                times = 1 if limit.counts_objects else alike
+                charges[limit] = max(amount * times, charges.get(limit, 0))
+            return charges
 
         # Jobs that ask the same get the same answer, unless their own pods are part of it.
-        key = pods, is_guessed, bool(was_asked), tuple(extra.items()), gang_with_pods and gang_with_pods.uid
+        asked = pods, len(job.replicas), tuple(really_asked.items()), tuple(for_its_owner.items())
+        key = asked, is_guessed, was_refused, gang_with_pods and gang_with_pods.uid
         if key not in self._findings:
-            need = extra if is_guessed else {**charges.of_pods(pods.needed), **extra}
-            minimum = extra if is_guessed else {**charges.of_pods(pods.minimum), **extra}
-            rejection = None if is_guessed or was_asked else self._rejection(pods)
+            need, minimum = charges_of(pods.needed), charges_of(pods.minimum)
+            rejection = None if is_guessed or was_refused else self._rejection(pods)
             self._findings[key] = (
                 rejection
-                or self._exceeds_quota(pods, need, minimum, was_refused=bool(was_asked))
+                or self._exceeds_quota(pods, need, minimum, was_refused)
                 or self._waits_for_quota(need, minimum, gang_with_pods)
             )
         return self._findings[key]
 
+    def _more_than_the_templates(self, job: Job, refusal: Refusal, is_guessed: bool) -> Charges:
+        """What the API server was asked for one pod, where no template explains it: a webhook has added to the pod."""
+        pods = [self._charges.of_pods((PodBatch(replicas.shape, 1),)) for replicas in job.replicas]
+        was_asked = {Limit(refusal.quota, key): amount for key, amount in refusal.requested.items()}
+        return {
+            limit: amount
+            for limit, amount in was_asked.items()
+            if limit in self._charges.hard and (is_guessed or all(amount > pod.get(limit, 0) for pod in pods))
+        }
+
     def _rejection(self, pods: NextPods) -> Finding | None:
         for shape, _ in pods.needed:
             if violation := next(violations(shape, self._limit_ranges), None):
-                return Finding("never", OutOfBounds(violation), NAME)
+                return Finding("never", OutOfBounds(violation), NAME, holds_since=self._newest_limit_range)
             for name, quota in self._charges.quotas.items():
                 if keys := quota.unspecified(shape):
-                    finding = Finding("never", wording.MustSpecify(", ".join(keys)), NAME, name)
+                    reason = wording.MustSpecify(", ".join(keys))
+                    finding = Finding("never", reason, NAME, name, holds_since=quota.meta.created)
                     # A LimitRange could fill in what is missing.
                     return finding if self._knows_limit_ranges else finding.doubted(CannotRead(LIMIT_RANGES))
         return None

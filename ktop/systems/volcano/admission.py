@@ -5,7 +5,7 @@ from ktop.kube.owner import Ending, PodSet
 from ktop.kube.shape import shape_asking
 from ktop.model.job import AdmissionStatus, Eviction
 from ktop.model.system import JobObjects
-from ktop.systems.volcano.messages import is_preemption
+from ktop.systems.volcano.messages import is_preemption, parse_message
 from ktop.systems.volcano.names import NAME
 from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among
 from ktop.systems.volcano.wording import WORDING
@@ -16,13 +16,15 @@ def admission_status(objects: JobObjects) -> AdmissionStatus | None:
     if not groups:
         return _status_without_pod_group(objects)
     group = groups[-1]
+    message = _message(objects, group)
     has_ended = group.phase == "Completed" and not objects.pods
     return AdmissionStatus(
         system=NAME,
         queue=group.queue,
         queued=group.phase == "Pending",
         running=group.phase == "Running",
-        message=_message(objects, group),
+        message=message,
+        is_refused=message is not None and parse_message(message.text).cause is not None,
         eviction=_eviction(objects),
         ending=Ending("succeeded", 0) if has_ended else None,
         pod_sets=_guessed_pod_sets(objects, group),

@@ -305,4 +305,4 @@ def test_the_limit_ranges_of_the_jobs_own_namespace_are_all_that_it_needs():
     cluster.set_reach("limitranges", namespaces=("x",))
     with_container(cluster, limits={"cpu": 5})
     cluster.waiting("x/fixed", 1, said="resources didn't satisfy LimitRange constraints: above the max")
-    assert (cluster.verdict("waiter"), cluster.verdict("fixed")) == (TOO_BIG, STARTING)
+    assert (cluster.verdict("waiter"), cluster.verdict("fixed")) == (TOO_BIG, ("unknown", "unmodelled"))

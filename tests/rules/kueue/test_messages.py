@@ -183,7 +183,10 @@ def test_a_limit_range_that_cannot_be_read_rests_on_kueues_word():
 )
 def test_what_can_be_worked_out_outweighs_an_old_refusal(said, hidden):
     cluster = Cluster(queue("x", 4), hidden=hidden)
+    holder = cluster.running("x/holder", 1)
     cluster.waiting("x/waiter", 1, said=said)
+    cluster.now += 10
+    cluster.finish(holder)
     assert cluster.verdict("waiter") == STARTING
 
 

@@ -301,7 +301,10 @@ def test_a_job_is_not_stalled_while_kueue_waits_for_anothers_pods():
 def test_an_old_refusal_does_not_outweigh_room_that_is_free_now():
     cluster = Cluster(queue("x", 4))
     said = "insufficient unused quota for cpu in flavor a, 1 more needed"
+    holder = cluster.running("x/holder", 4)
     cluster.waiting("x/waiter", 1, said=said)
+    cluster.now += 10
+    cluster.finish(holder)
     assert (cluster.verdict("waiter"), cluster.job("waiter")["message"]) == (STARTING, said)
 
 

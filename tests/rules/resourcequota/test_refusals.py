@@ -2,6 +2,7 @@
 
 import pytest
 
+from ktop.kube.meta import rfc3339
 from tests.lab import manifests as m
 from tests.rules.resourcequota.cluster import Namespace, by_class, exceeded
 
@@ -221,3 +222,45 @@ def test_quotas_read_in_the_jobs_own_namespace_are_not_listed_as_unchecked():
     world.bare_pod("waiter", {"cpu": 1})
     world.read_only_own_namespace("resourcequotas")
     assert (world.job("waiter")["decided_by"], world.job("waiter")["unchecked"]) == ("nodes", [])
+
+
+@pytest.mark.parametrize(
+    ("used", "asked", "verdict", "lacking"), [(0, "4500m", "never", 0.5), (1, "3500m", "starts", 0.5)]
+)
+def test_a_refusal_tells_what_a_webhook_added_to_the_pod(used, asked, verdict, lacking):
+    world = Namespace()
+    world.limit({"cpu": 4}, {"cpu": used})
+    world.refuse(world.batch_job("waiter", {"cpu": 3}), exceeded(f"cpu={asked}", f"cpu={used}", "cpu=4"))
+    job = world.job("waiter")
+    assert (job["verdict"], [each["amount"] for each in job["shortfall"]]) == (verdict, [lacking])
+
+
+def test_a_webhook_adds_to_every_pod_of_a_gang():
+    world = Namespace(m.volcano_queue("q"))
+    world.limit({"cpu": 4}, {"cpu": 2})
+    gang = world.add(m.volcano_job("team", "waiter", "q", {"cpu": 2}, pods=2))
+    world.add(m.pod_group(gang, {"cpu": 4}, "Inqueue"))
+    world.refuse(gang, exceeded("cpu=2500m", "cpu=2", "cpu=4"))
+    assert world.verdict("waiter") == ("never", "exceeds-quota")
+
+
+@pytest.mark.parametrize(("subresource", "verdict"), [("", "starts"), ("status", "never")])
+def test_a_refusal_from_before_the_last_edit_proves_nothing(subresource, verdict):
+    world = Namespace()
+    world.limit({"cpu": 4})
+    service = world.refuse(world.service("waiter", {"cpu": 2}), exceeded("cpu=8", "cpu=0", "cpu=4"))
+    world.now += 10
+    service["metadata"]["managedFields"] = [{"time": rfc3339(world.now), "subresource": subresource}]
+    world.add(service)
+    assert world.job("waiter")["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("cleans_up", "verdict"), [(False, "stuck"), (True, "starts")])
+def test_finished_jobs_hold_a_quota_on_the_number_of_jobs(cleans_up, verdict):
+    world = Namespace()
+    spec = {"ttlSecondsAfterFinished": 600} if cleans_up else {}
+    world.finish(world.batch_job("old", {"cpu": 1}, ["big"], spec=spec))
+    world.limit({"count/jobs.batch": 1}, {"count/jobs.batch": 1})
+    world.operator_job("nightly", exceeded("count/jobs.batch=1", "count/jobs.batch=1", "count/jobs.batch=1"))
+    job = world.job("nightly")
+    assert (job["verdict"], [holder["name"] for holder in job["holders"]]) == (verdict, ["old"])

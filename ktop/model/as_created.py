@@ -1,0 +1,37 @@
+"""A pod template as it will be once the API server has admitted its pod."""
+
+from functools import lru_cache
+
+from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES, PriorityClass, with_defaults
+from ktop.kube.meta import RECENT
+from ktop.kube.quantity import is_extended
+from ktop.kube.selectors import TOLERATE_ALL, Toleration
+from ktop.kube.shape import Shape
+from ktop.model.store import Store
+
+
+def as_created(store: Store, namespace: str, shape: Shape) -> Shape:
+    """A template as the API server will complete it."""
+    shape = with_defaults(shape, store.find(LIMIT_RANGES, "namespace", namespace), limits_first=True)
+    # Many clusters add these, and assuming so can only spare a job from a wrong "never".
+    tolerations = tuple(Toleration(resource, "Exists") for resource in shape.requests if is_extended(resource))
+    if runtime := store.get(RUNTIME_CLASSES, shape.runtime_class):
+        tolerations += runtime.tolerations
+        shape = shape.changed(overhead=shape.overhead or runtime.overhead)
+    elif shape.runtime_class:
+        tolerations += TOLERATE_ALL  # A class that cannot be read may add any.
+    if priority := _priority_class(store, shape.priority_class):
+        shape = shape.changed(priority_class=priority.meta.name, priority=priority.value)
+    return tolerating(shape, tolerations)
+
+
+def _priority_class(store: Store, name: str) -> PriorityClass | None:
+    if name:
+        return store.get(PRIORITY_CLASSES, name)
+    return next((each for each in store.all(PRIORITY_CLASSES) if each.is_default), None)
+
+
+@lru_cache(maxsize=RECENT)
+def tolerating(shape: Shape, tolerations: tuple[Toleration, ...]) -> Shape:
+    constraints = shape.constraints
+    return shape.changed(constraints=constraints._replace(tolerations=constraints.tolerations + tolerations))
