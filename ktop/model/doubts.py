@@ -25,6 +25,10 @@ class MayAddNodes(Record):
     """False when there is no sign of one, and yet ktop cannot read enough to rule one out."""
 
 
+class NodesStarting(Record):
+    """Nodes that seem not to have finished starting could take the job."""
+
+
 class SchedulingGate(Record):
     name: str
 
@@ -43,4 +47,6 @@ class Unexplained(Record):
     was_refused: bool
 
 
-Doubt = CannotRead | NotModelled | MayAddNodes | SchedulingGate | RunsElsewhere | Contradicted | Unexplained
+Doubt = (
+    CannotRead | NotModelled | MayAddNodes | NodesStarting | SchedulingGate | RunsElsewhere | Contradicted | Unexplained
+)

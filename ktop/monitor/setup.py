@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES
+from ktop.kube.autoscaling import NODE_ANNOTATIONS
 from ktop.kube.event import EVENTS, KUBERNETES_EVENTS
+from ktop.kube.karpenter import KARPENTER_POOLS
 from ktop.kube.kind import Kind
 from ktop.kube.metrics import POD_METRICS
 from ktop.kube.node import AUTOSCALER_STATUS, NAMESPACES, NODES
@@ -22,6 +24,7 @@ _CORE_KINDS: tuple[Kind[Any], ...] = (
     NAMESPACES,
     NODES,
     AUTOSCALER_STATUS,
+    KARPENTER_POOLS,
     PODS,
     *OWNER_KINDS,
     EVENTS,
@@ -39,7 +42,7 @@ class Setup:
         self.users = users
         self.kinds = tuple(dict.fromkeys([*(kind for system in systems for kind in system.kinds), *_CORE_KINDS]))
         self.launchers = LAUNCHERS.union(*(system.launchers for system in systems))
-        annotations = {key for system in systems for key in system.annotations}
+        annotations = NODE_ANNOTATIONS.union(*(system.annotations for system in systems))
         self.decoder = Decoder(
             self.kinds,
             keeps_annotation=lambda key: key in annotations or users.reads(key),

@@ -2,7 +2,9 @@
 
 from ktop.kube.meta import Message
 from ktop.kube.shape import requests_of
+from ktop.model.findings import Finding
 from ktop.model.job import Job
+from ktop.model.reasons import NoNode
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.holders import held_by, whether_room_frees_up
@@ -37,8 +39,21 @@ def situation(picture: Picture, view: JobView, now: float) -> str:
             sentences.append(f"{actor} admitted it, so it holds quota while running nothing.")
         wait = Wait(picture, view, finding, now)
         sentences += [words_for(finding.reason, wait).full, whether_room_frees_up(wait)]
-        sentences += [witness_in_words(wait), caveat(finding)]
+        sentences += [_whether_nodes_come(job, finding), witness_in_words(wait), caveat(finding)]
     return units.sentences(*sentences)
+
+
+def _whether_nodes_come(job: Job, finding: Finding) -> str:
+    if isinstance(finding.reason, NoNode) and finding.verdict == "stuck" and job.scale_up:
+        return f"{job.scale_up.author} has declined to add a node."
+    return ""
+
+
+def assumption(finding: Finding) -> str:
+    """What a `never` on the nodes takes for granted."""
+    if isinstance(finding.reason, NoNode) and finding.verdict == "never":
+        return "There is no sign that nodes get added, so they are taken as they are."
+    return ""
 
 
 def _ending(job: Job) -> str:
@@ -59,6 +74,15 @@ def remedy(view: JobView) -> str:
         return ""
     fits = "could fit" if finding.verdict == "never" else "fits now"
     return f"It {fits} with {units.counted(finding.fewer_pods.fitting, 'pod')} instead of {finding.fewer_pods.asked}."
+
+
+def evidence_of(picture: Picture, view: JobView) -> list[Message]:
+    """An autoscaler says only why no node comes, so the scheduler's word on today's nodes is shown with it."""
+    job = view.job
+    messages = [message_of(picture, view)]
+    if job.waits and job.scale_up:
+        messages += [job.scale_up, job.unschedulable]
+    return list(dict.fromkeys(filter(None, messages)))
 
 
 def message_of(picture: Picture, view: JobView) -> Message | None:

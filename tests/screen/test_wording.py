@@ -36,6 +36,7 @@ DOUBTS = {
     doubts.NotModelled(SchedulingRule.HOST_PORTS): "host ports",
     doubts.MayAddNodes(has_autoscaler=True): "what the node autoscaler may add",
     doubts.MayAddNodes(has_autoscaler=False): "whether there is a node autoscaler",
+    doubts.NodesStarting(): "nodes that have not finished starting",
     doubts.SchedulingGate("example.com/data"): "the scheduling gate example.com/data",
     doubts.RunsElsewhere(): "the cluster that it was sent to",
     doubts.Contradicted(): "a rule that a running job disproves",

@@ -9,7 +9,7 @@ from ktop.model.reasons import Preempting
 from ktop.model.wording import preemption_reason
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
-from ktop.report.explanation import message_of, remedy, situation
+from ktop.report.explanation import assumption, evidence_of, remedy, situation
 from ktop.report.holders import UNSEEN_WORK, holding_in_words
 from ktop.report.mishaps import preemption_in_words
 from ktop.report.names import name_of
@@ -34,15 +34,16 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
         page.say(units.sentences(*paragraphs))
     page.say(units.sentences(timing(picture, view, now), remedy(view)), "accent")
     page.say(reserved_and_used(picture, job.members.pods))
-    message = message_of(picture, view)
-    if message and not job.draft:
-        author = f"{message.author}, {units.age(now - message.time)} ago: "
-        page.paragraph([(author, "dim"), (message.text[:_LONGEST_MESSAGE], "dim")])
+    if not job.draft:
+        for message in evidence_of(picture, view):
+            author = f"{message.author}, {units.age(now - message.time)} ago: "
+            page.paragraph([(author, "dim"), (message.text[:_LONGEST_MESSAGE], "dim")])
     if view.finding:
         wait = Wait(picture, view, view.finding, now)
         holdings = view.finding.holders.largest[:holders_shown]
         _add_blockers(page, wait, holdings)
         _add_holders(page, wait, holdings)
+        page.say(assumption(view.finding), "dim")
         if view.unchecked:
             page.say(f"Not checked: {', '.join(view.unchecked)}.", "dim")
 

@@ -9,6 +9,7 @@ from ktop.model.doubts import (
     Contradicted,
     Doubt,
     MayAddNodes,
+    NodesStarting,
     NotModelled,
     RunsElsewhere,
     SchedulingGate,
@@ -40,6 +41,8 @@ def doubt_in_words(doubt: Doubt) -> str:
             return _SCHEDULING_RULES[what] if isinstance(what, SchedulingRule) else what
         case MayAddNodes(has_autoscaler):
             return "what the node autoscaler may add" if has_autoscaler else "whether there is a node autoscaler"
+        case NodesStarting():
+            return "nodes that have not finished starting"
         case SchedulingGate(name):
             return f"the scheduling gate {name}"
         case RunsElsewhere():

@@ -1,25 +1,196 @@
-"""Today's nodes are not the last word where something adds nodes, or shares out their devices."""
+"""Today's nodes are not the last word where some are starting, something adds more, or their devices are shared out."""
 
-from ktop.model.doubts import NotModelled
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+from ktop.kube.autoscaling import FARGATE_SCHEDULER, KARPENTER, Declined, is_being_removed, pools_at_their_limit
+from ktop.kube.karpenter import KARPENTER_POOLS, POOL_LABEL
+from ktop.kube.node import NODES, Node
+from ktop.kube.pod import PODS
+from ktop.kube.shape import Shape
+from ktop.kube.unschedulable import rules_named_in
+from ktop.model.doubts import NodesStarting, NotModelled
 from ktop.model.findings import Finding
 from ktop.model.job import Job
-from ktop.model.node_changes import may_add_nodes
+from ktop.model.node_changes import AutoscalerMessage, autoscalers_word, gets_nodes_made, may_add_nodes
 from ktop.model.placement import NODES_SYSTEM
-from ktop.model.reasons import Scaling
+from ktop.model.reasons import NoNode, Reason, Scaling, Starting
+from ktop.model.store import Store
 from ktop.model.system import Context
+from ktop.model.witnesses import Witnesses
 from ktop.systems.nodes import wording
+from ktop.systems.nodes.growth_wording import AutoscalerAtLimit, NodeIsStarting, PoolCanGrow
+from ktop.systems.nodes.karpenter_pools import can_grow_for
+from ktop.systems.nodes.starting_nodes import STARTUP_SECONDS, StartingNodes, takes
+
+# An autoscaler that gives up on a node says so, and its event may be held back for five minutes.
+_PROMISE_SECONDS = STARTUP_SECONDS + 5 * 60
 
 
 def node_on_its_way(context: Context, job: Job) -> Finding | None:
-    return Finding("starts", Scaling(), NODES_SYSTEM) if job.scale_up else None
+    word = autoscalers_word(job)
+    is_promised = word is not None and word.promised > 0 and context.now < word.promised + _PROMISE_SECONDS
+    is_gang_left_short = word is not None and word.declined is not None and job.together
+    # Fargate nominates the node that it is making, and preempts nothing.
+    is_on_fargate = job.nominated and any(each.shape.scheduler == FARGATE_SCHEDULER for each in job.replicas)
+    if (is_promised and not is_gang_left_short) or is_on_fargate:
+        return Finding("starts", Scaling(), NODES_SYSTEM)
+    return None
 
 
 def unless_nodes_can_change(context: Context, job: Job, finding: Finding) -> Finding:
-    growth = may_add_nodes(context.store, job)
-    if growth and (growth.has_autoscaler or finding.verdict == "never"):
-        finding = finding.doubted(growth)
+    """`finding` is what would keep the job waiting for good if the nodes stayed as they are."""
+    if context.witnesses not in _growth_by_round:
+        _growth_by_round[context.witnesses] = _Growth(context.store, context.all_jobs, context.now)
+    finding = _growth_by_round[context.witnesses].revised(job, finding)
     for replicas in job.replicas:
         for resource in replicas.shape.requests:
             if replicas.shape.uses_dra or resource.startswith(context.shared_devices):
                 return finding.doubted(NotModelled(wording.SHARED_DEVICES))
     return finding
+
+
+def next_expiry(context: Context, jobs: Iterable[Job]) -> float:
+    """When time alone next ends the wait for a node that was promised or is starting; 0 if it never does."""
+    waiting = [job for job in jobs if job.waits]
+    if not waiting:
+        return 0
+    times = [node.meta.created + STARTUP_SECONDS for node in context.store.all(NODES)]
+    has_pools = bool(context.store.all(KARPENTER_POOLS))
+    for job in waiting:
+        if word := autoscalers_word(job):
+            times.append(word.promised + _PROMISE_SECONDS)
+        elif has_pools and job.unschedulable:
+            times.append(job.unschedulable.time + STARTUP_SECONDS)
+    return min((time for time in times if time > context.now), default=0)
+
+
+class _Growth:
+    """What all the jobs of one round of judging share."""
+
+    def __init__(self, store: Store, jobs: Mapping[str, Job], now: float) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._now = now
+        self._starting = StartingNodes(store, now)
+        self._starting_nodes_for: dict[object, tuple[Node | None, bool]] = {}
+        self._pool_for: dict[object, str] = {}
+        self._may_shrink: dict[frozenset[str], bool] = {}
+
+    def revised(self, job: Job, finding: Finding) -> Finding:
+        key = job.replicas, job.together
+        if key not in self._starting_nodes_for:
+            wanted = job.next_pods("placed")
+            self._starting_nodes_for[key] = self._starting.node_for(wanted), self._starting.may_help(wanted)
+        node, may_help = self._starting_nodes_for[key]
+        if node and _only_needs_room(job) and not self._may_be_taken_for_good(node, job):
+            return _starts(job, NodeIsStarting(node.meta.name))
+        if pool := self._growing_pool(job):
+            return _starts(job, PoolCanGrow(pool))
+        if node or may_help:
+            return finding.doubted(NodesStarting())
+        if stuck := self._despite_the_autoscaler(job, finding):
+            return stuck
+        growth = may_add_nodes(self._store, job)
+        if growth and (growth.has_autoscaler or finding.verdict == "never"):
+            return finding.doubted(growth)
+        return finding
+
+    @cached_property
+    def _waiting_services(self) -> dict[Shape, set[str]]:
+        services = defaultdict(set)
+        for job in self._jobs.values():
+            if job.waits and job.stays():
+                for replicas in job.replicas:
+                    services[replicas.shape].add(job.uid)
+        return services
+
+    def _may_be_taken_for_good(self, node: Node, job: Job) -> bool:
+        services = self._waiting_services.items()
+        return any(uids != {job.uid} and takes(node, shape) for shape, uids in services)
+
+    @cached_property
+    def _nodes_by_pool(self) -> dict[str, list[Node]]:
+        nodes = defaultdict(list)
+        for node in self._store.all(NODES):
+            nodes[node.meta.labels.get(POOL_LABEL, "")].append(node)
+        return dict(nodes)
+
+    def _growing_pool(self, job: Job) -> str:
+        """Only until Karpenter has had its say. A queue may yet send the job to other nodes than the pool's."""
+        pools = self._store.all(KARPENTER_POOLS)
+        if not pools or job.queued or not _only_needs_room(job):
+            return ""
+        has_spoken = job.scale_up is not None and job.scale_up.author == KARPENTER
+        is_overdue = job.unschedulable is not None and self._now >= job.unschedulable.time + STARTUP_SECONDS
+        if has_spoken or is_overdue:
+            return ""
+        key = job.replicas, job.together
+        if key not in self._pool_for:
+            batches = [batch for pods in job.next_pods("placed") for batch in pods.needed]
+            suitable = (
+                pool.meta.name
+                for pool in pools
+                if can_grow_for(pool, self._nodes_by_pool.get(pool.meta.name, ()), batches)
+            )
+            self._pool_for[key] = min(suitable, default="")
+        return self._pool_for[key]
+
+    def _despite_the_autoscaler(self, job: Job, finding: Finding) -> Finding | None:
+        """`stuck`, if the autoscaler has declined for a cause that will not pass."""
+        word = autoscalers_word(job)
+        if not word or word.declined in (None, Declined.FOR_NOW) or finding.verdict not in ("stuck", "never"):
+            return None
+        has_another_source = word.author != KARPENTER and bool(self._store.all(KARPENTER_POOLS))
+        facts = finding.reason.facts if isinstance(finding.reason, NoNode) else None
+        # Autoscalers replace nodes that are out of service.
+        if has_another_source or gets_nodes_made(self._store, job) or (facts and facts.problem == "outage"):
+            return None
+        if word.declined is not Declined.SHARED_LIMIT:
+            return finding if finding.verdict == "stuck" else None
+        if self._may_fall_below_limit(word):
+            return None
+        return finding if finding.verdict == "stuck" else Finding("stuck", AutoscalerAtLimit(), NODES_SYSTEM)
+
+    @cached_property
+    def _nodes_with_ending_work(self) -> set[str]:
+        """With those on which it has only just ended, which the autoscaler has yet to remove."""
+        ending = (job for job in self._jobs.values() if not job.stays())
+        recently = self._now - STARTUP_SECONDS
+        return {pod.node for job in ending for pod in job.members.pods if pod.live or pod.finished > recently}
+
+    def _may_fall_below_limit(self, word: AutoscalerMessage) -> bool:
+        if not self._store.knows(PODS):
+            return True
+        pools = pools_at_their_limit(word.text)
+        if not pools:
+            # Karpenter's limits count only its own nodes, and those of the cluster autoscaler count all.
+            pools = frozenset(name for name in self._nodes_by_pool if name or word.author != KARPENTER)
+        if pools not in self._may_shrink:
+            self._may_shrink[pools] = any(
+                node.meta.name in self._nodes_with_ending_work or is_being_removed(node.meta, node.taints)
+                for pool in pools
+                for node in self._nodes_by_pool.get(pool, ())
+            )
+        return self._may_shrink[pools]
+
+
+# Each round of judging has its own Witnesses, so an entry goes when its round ends.
+_growth_by_round: WeakKeyDictionary[Witnesses, _Growth] = WeakKeyDictionary()
+
+
+def _only_needs_room(job: Job) -> bool:
+    """Whether a node of the right size and labels is all that its pods ask for."""
+    if job.unschedulable and rules_named_in(job.unschedulable.text):
+        return False
+    shapes = [replicas.shape for replicas in job.replicas]
+    return not any(shape.unmodelled or (shape.scheduler and not job.admissions) for shape in shapes)
+
+
+def _starts(job: Job, reason: Reason) -> Finding:
+    if job.draft or job.has_unplaced_pods:
+        return Finding("starts", reason, NODES_SYSTEM)
+    # Until it has pods it waits for its queue or its controller, and the nodes have nothing to add.
+    return Finding("starts", Starting(), None)
