@@ -11,7 +11,7 @@ from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS
 from ktop.kube.shape import Shape
 from ktop.kube.unschedulable import rules_named_in
-from ktop.model.doubts import NodesStarting, NotModelled
+from ktop.model.doubts import MayAddNodes, NodesStarting, NotModelled
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.node_changes import AutoscalerMessage, autoscalers_word, gets_nodes_made, may_add_nodes
@@ -77,6 +77,7 @@ class _Growth:
         self._starting = StartingNodes(store, now)
         self._starting_nodes_for: dict[object, tuple[Node | None, bool]] = {}
         self._pool_for: dict[object, str] = {}
+        self._doubts: dict[object, MayAddNodes | None] = {}
         self._may_shrink: dict[frozenset[str], bool] = {}
 
     def revised(self, job: Job, finding: Finding) -> Finding:
@@ -93,10 +94,17 @@ class _Growth:
             return finding.doubted(NodesStarting())
         if stuck := self._despite_the_autoscaler(job, finding):
             return stuck
-        growth = may_add_nodes(self._store, job)
+        growth = self._may_add_nodes(job)
         if growth and (growth.has_autoscaler or finding.verdict == "never"):
             return finding.doubted(growth)
         return finding
+
+    def _may_add_nodes(self, job: Job) -> MayAddNodes | None:
+        is_provisioned = any(admission.provisions_nodes for admission in job.admissions)
+        key = job.namespace, job.replicas, is_provisioned, bool(job.scale_up), bool(job.unschedulable)
+        if key not in self._doubts:
+            self._doubts[key] = may_add_nodes(self._store, job)
+        return self._doubts[key]
 
     @cached_property
     def _waiting_services(self) -> dict[Shape, set[str]]:
