@@ -33,9 +33,10 @@ from ktop.systems.nodes.system import Nodes
 from ktop.systems.references.system import References
 from ktop.systems.resourcequota.system import ResourceQuotas
 from ktop.systems.volcano.system import Volcano
+from ktop.systems.workflows.system import Workflows
 
 # From the outermost gate in.
-SYSTEMS = (Kueue(), Volcano(), ResourceQuotas(), Nodes(), References())
+SYSTEMS = (Kueue(), Volcano(), Workflows(), ResourceQuotas(), Nodes(), References())
 _PIPE_WIDTH = 130
 _COLOURS: dict[Role, str] = {
     "dim": "2",

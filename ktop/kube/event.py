@@ -8,12 +8,15 @@ from msgspec.structs import replace
 from ktop.kube.autoscaling import AUTOSCALER_REASONS, is_from_autoscaler
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Object, OwnerReference, Record, Timestamp, Wire, reference, seconds, shared
-from ktop.kube.refusal import parse_refusal
+from ktop.kube.refusal import refusal_in
+
+# The events of these controllers may quote what a container or spark-submit printed.
+_GROUPS_THAT_QUOTE_OUTPUT = ("argoproj.io", "tekton.dev", "sparkoperator.k8s.io")
 
 
 @dataclass(frozen=True)
 class EventFilter:
-    """Which events ktop keeps. Every warning is kept, unless it is about an ignored kind."""
+    """Which events ktop keeps. Every warning and every refusal is kept, unless it is about an ignored kind."""
 
     kept_reasons: tuple[str, ...] = ()
     """Of the events that are not warnings and yet say why something waits."""
@@ -33,7 +36,7 @@ class EventFilter:
         about = event.meta.owner
         if about and (about.group, about.kind) in self.ignored_kinds:
             return False
-        return event.warning or event.reason in self.kept_reasons
+        return event.warning or event.is_refusal or event.reason in self.kept_reasons
 
     @property
     def field_selector(self) -> str:
@@ -99,15 +102,24 @@ def _read(wire: EventObject, meta: Meta) -> Event | None:
     if not about.uid:
         return None
     text = (wire.message or wire.note).removeprefix("(combined from similar events): ")
+    subject = reference(about.uid, about.api_version, about.kind, about.name)
+    source = wire.reporting_component or (wire.source or Source()).component
+    is_warning = wire.type == "Warning"
+    # The kubelet creates no pods, and its events quote the output of probes and hooks.
+    refusal = "" if source == "kubelet" else refusal_in(text)
+    if subject.group in _GROUPS_THAT_QUOTE_OUTPUT or (refusal and not is_warning):
+        # The wire is what a recording stores.
+        text = wire.message = refusal
+        wire.note = ""
     return Event(
-        meta=replace(meta, owner=reference(about.uid, about.api_version, about.kind, about.name)),
-        warning=wire.type == "Warning",
+        meta=replace(meta, owner=subject),
+        warning=is_warning,
         reason=shared(wire.reason),
         text=text,
         time=last_seen(wire),
         count=series.count or wire.count or 1,
-        is_refusal=wire.type == "Warning" and parse_refusal(text) is not None,
-        source=shared(wire.reporting_component or (wire.source or Source()).component),
+        is_refusal=bool(refusal),
+        source=shared(source),
     )
 
 

@@ -88,7 +88,7 @@ class Ref(Record):
     kind: str
     name: str
     is_pod_group: bool = False
-    """It stands for ownerless pods that a queueing system treats as one job, and need not be an object."""
+    """It stands for ownerless pods that a queueing system or a launcher makes one job, and need not be an object."""
 
 
 class Meta(Record):

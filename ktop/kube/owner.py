@@ -10,6 +10,8 @@ from ktop.kube.references import Reference, references_in
 from ktop.kube.shape import Shape, Template, shape_of
 
 Outcome = Literal["succeeded", "failed"]
+PARALLELISM = "parallelism"
+"""Stands for a lock's name where an engine limits how many jobs it runs at once."""
 
 
 class PodSet(Record):
@@ -27,6 +29,22 @@ class Ending(Record):
     outcome: Outcome
     time: float
     reason: str = ""
+    refusal: str = ""
+    """The API server's refusal of a pod, if the job failed because of one."""
+
+
+class AwaitedLock(Record):
+    name: str
+    size: int | None = None
+    """How many may hold it at once."""
+    holders: tuple[str, ...] = ()
+    """The names of the jobs that held it when the waiting one last tried."""
+
+
+class Locks(Record):
+    held: tuple[str, ...] = ()
+    """By name, once for each place that the job has in a semaphore."""
+    awaited: tuple[AwaitedLock, ...] = ()
 
 
 class Owner(Record):
@@ -49,6 +67,9 @@ class Owner(Record):
     managed_by: str = ""
     edited: float = 0
     """For an owner whose template can change."""
+    is_pending: bool = False
+    """Its status says that it has not begun, whatever its start time."""
+    locks: Locks = Locks()
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,7 @@ _NAME = r'\\?"([\w.-]{1,253})\\?"'
 _REPORTS: tuple[tuple[re.Pattern[str], Kind[Any]], ...] = (
     (re.compile(r"no PriorityClass with name ([\w.-]{1,253}) was found"), PRIORITY_CLASSES),
     (re.compile(rf"RuntimeClass {_NAME} not found"), RUNTIME_CLASSES),
-    (re.compile(rf"serviceaccount {_NAME} not found"), SERVICE_ACCOUNTS),
+    (re.compile(rf"serviceaccounts? {_NAME} not found"), SERVICE_ACCOUNTS),
     (re.compile(rf"persistentvolumeclaim {_NAME} not found"), VOLUME_CLAIMS),
     (re.compile(rf"(?i:resourceclaimtemplate)\.resource\.k8s\.io {_NAME} not found"), CLAIM_TEMPLATES),
 )

@@ -9,15 +9,27 @@ from ktop.kube.quantity import Amounts, parse_quantity
 
 _PAIRS = r"((?:[\w./-]+=[\w.+-]+,?)*)"
 _EXCEEDED = re.compile(rf"exceeded quota: ([\w.-]+), requested: {_PAIRS},? used: {_PAIRS},? limited: {_PAIRS}")
-_UNSIZED = re.compile(r"failed quota: ([\w.-]+): must specify ([^\"]+)")
+_UNSTATED_KEY = r"(?:requests\.|limits\.)?(?:cpu|memory)(?: for: [\w,-]+)?"
+_UNSIZED = re.compile(rf"failed quota: ([\w.-]+): must specify ({_UNSTATED_KEY}(?:(?:; |,){_UNSTATED_KEY})*)")
 _UNCOUNTED = re.compile(r"status unknown for quota: ([\w.-]+)")
+# Spark's client and Tekton each add a sentence of their own to the API server's.
+_NOT_AN_AFTERWORD = r"(?!\. (?:Received status|Maybe ))"
 _REJECTED = re.compile(
     r"(?:(?:minimum|maximum) \S{1,100} usage per |\b[\w./-]{1,100} max limit to request ratio per "
-    r"|insufficient quota to (?:consume|match these scopes)|must be less than or equal to \S{1,100} limit)[^\"]*"
+    r"|insufficient quota to (?:consume|match these scopes)|must be less than or equal to \S{1,100} limit)"
+    rf"(?:{_NOT_AN_AFTERWORD}[^\"\n]){{0,1000}}"
 )
 _DENIED = re.compile(
-    r"admission webhook \\?\"[^\"]{1,300}\" denied|(?:pods|Pod) \\?\"[^\"]{0,300}\" is (?:forbidden|invalid)"
+    r"(?:admission webhook \\?\"[^\"]{1,300}\" denied"
+    # A user who may not read or patch a pod is told so in the same words, and that refuses no new pod.
+    r"|(?:pods|Pod) \\?\"[^\"]{0,300}\" is (?:forbidden|invalid)(?!: User \S{1,300} cannot (?!create))"
+    r"|no PriorityClass with name |error looking up service account |pod rejected: RuntimeClass "
+    r"|translating TaskSpec to Pod: serviceaccounts )"
+    rf"(?:{_NOT_AN_AFTERWORD}[^\n]){{0,300}}"
 )
+_REFUSED_OBJECT = re.compile(r"\b([\w.]{1,100}) \\?\"[\w.-]{0,300}\\?\" is forbidden: \[?")
+# Argo and Tekton write this before the last words of a container, which may be anything.
+_CONTAINER_EXIT = re.compile(r"\(exit code \d+\)|exited with code \d+")
 
 
 class Refusal(Record):
@@ -57,3 +69,20 @@ def parse_refusal(text: str) -> Refusal | None:
     if found := _REJECTED.search(text):
         return Refusal("rejected", detail=found[0].rstrip("]\\"))
     return Refusal("denied") if _DENIED.search(text) else None
+
+
+def refusal_in(text: str) -> str:
+    """The API server's own words, without whatever a controller wrote around them. Empty if there are none."""
+    if _CONTAINER_EXIT.search(text):
+        return ""
+    for pattern in (_EXCEEDED, _UNSIZED, _UNCOUNTED, _REJECTED, _DENIED):
+        if found := pattern.search(text):
+            leads = (each[0] for each in _REFUSED_OBJECT.finditer(text) if each.end() == found.start())
+            return next(leads, "") + found[0].rstrip(".,\\")
+    return ""
+
+
+def is_of_a_pod(text: str) -> bool:
+    """False if the refusal names an object of another kind, such as a volume claim."""
+    found = _REFUSED_OBJECT.search(text)
+    return not found or found[1] == "pods"

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from ktop.kube.event import Event
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Labels, Message, Record, Ref, Stored
-from ktop.kube.owner import Ending, Outcome, Owner, OwnerKind, PodSet
+from ktop.kube.owner import Ending, Locks, Outcome, Owner, OwnerKind, PodSet
 from ktop.kube.pod import ENDLESS_TROUBLE, Failure, Pod
 from ktop.kube.quantity import Amounts
 from ktop.kube.references import Reference
@@ -67,7 +67,7 @@ class ReplicaStatus(Record):
     placed: int = 0
     gated: int = 0
     guessed: bool = False
-    """The shape comes from a refusal, which names only some of its resources."""
+    """The shape comes from a refusal, which names only some of its resources, or is not known at all."""
 
 
 class NextPods(NamedTuple):
@@ -104,6 +104,7 @@ class Job(Record):
     state: State
     outcome: Outcome | None
     trouble: str
+    """A reason such as OOMKilled. For a job that failed after a refusal, a colon and that refusal follow."""
     failure: Failure | None
     """Of its newest pod in which a container failed, even if that was retried."""
     suspended: bool
@@ -139,6 +140,9 @@ class Job(Record):
     members: Members
     references: tuple[Reference, ...] = ()
     """The named objects without which its next pods cannot run."""
+    locks: Locks = Locks()
+    awaited_tasks: tuple[str, ...] = ()
+    """The uids of the jobs that it has launched and that have not ended, if none of them has a pod on a node."""
 
     @property
     def uid(self) -> str:
@@ -163,6 +167,10 @@ class Job(Record):
     @property
     def lacks_pods(self) -> bool:
         return any(each.created < each.count for each in self.replicas)
+
+    @property
+    def lacks_its_minimum(self) -> bool:
+        return any(each.created < min(each.minimum, each.count) for each in self.replicas)
 
     @property
     def has_unplaced_pods(self) -> bool:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES
 from ktop.kube.event import Event
-from ktop.kube.meta import RECENT, Labels, Message, Meta, Ref, Stored, latest, shared
-from ktop.kube.owner import Owner, OwnerKind, PodSet
+from ktop.kube.meta import RECENT, Labels, Meta, Ref, Stored, latest, shared
+from ktop.kube.owner import Locks, Owner, OwnerKind, PodSet
 from ktop.kube.owners import JOBS, REPLICA_SETS
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import Amounts
@@ -19,23 +19,26 @@ from ktop.kube.shape import PodBatch, Shape, requests_of
 from ktop.model import lifecycle
 from ktop.model.as_created import as_created, tolerating
 from ktop.model.job import DRAFT, AdmissionStatus, Family, Job, Members, ReplicaStatus
+from ktop.model.launches import is_launch
 from ktop.model.lifecycle import Gathered
 from ktop.model.node_changes import scale_up
 from ktop.model.owners import OwnerGraph
 from ktop.model.people import UserRule, name_stem
 from ktop.model.references import needed_references
+from ktop.model.refusals import REFUSAL_LIFETIME as REFUSAL_LIFETIME
+from ktop.model.refusals import StandingRefusal, standing_refusal
 from ktop.model.replicas import (
+    WORKERS,
     ReplicaCounter,
     refused_replicas,
-    replicas_of_pods,
     unseen_replicas,
+    unsized_replicas,
     with_gang,
 )
 from ktop.model.store import Store
 from ktop.model.system import JobObjects, System
 
-# A live refusal is repeated at least this often. Without an owner to ask, an older one is taken as over.
-REFUSAL_LIFETIME = 20 * 60
+_NO_LOCKS = Locks()
 
 
 class _Size(NamedTuple):
@@ -71,7 +74,7 @@ class JobBuilder:
             meta=found.meta, owner=found.top, pods=found.pods, system_objects=found.system_objects, events=found.events
         )
         found.admissions = tuple(filter(None, (system.admission(self._store, objects) for system in self._systems)))
-        refusal = self._refusal(found, now)
+        refusal = standing_refusal(found, self._graph, self._is_known_to_be_deleted(found), now)
         if not (found.top or found.pods or found.system_objects or refusal):
             return None
         job = self._job(found, self._replicas(found, refusal), refusal)
@@ -81,9 +84,9 @@ class JobBuilder:
         references = needed_references(job)
         return replace(job, references=references) if references else job
 
-    def _job(self, found: Gathered, replicas: Sequence[ReplicaStatus], refusal: Message | None) -> Job:
+    def _job(self, found: Gathered, replicas: Sequence[ReplicaStatus], refusal: StandingRefusal | None) -> Job:
         top, pods, admissions = found.top, found.pods, found.admissions
-        run = lifecycle.run_of(found, replicas)
+        run = lifecycle.run_of(found, replicas, refusal.message if refusal else None)
         if run.outcome:
             replicas = ()
         pod_sets = self._pod_sets(found, replicas)
@@ -91,6 +94,8 @@ class JobBuilder:
         user = self._users.user_in(_places_that_may_name_a_user(found))
         unplaced = [pod for pod in pods if not pod.node and pod.live]
         live = Counter(pod.shape for pod in pods if pod.live)
+        lacks_pods = any(each.created < each.count for each in replicas)
+        lacks_a_claim = refusal is not None and refusal.of == "claim" and not run.outcome
         return Job(
             ref=ref,
             namespace=found.meta.namespace,
@@ -114,10 +119,10 @@ class JobBuilder:
             pod_sets=pod_sets,
             requests=_size(pod_sets).requests,
             replicas=shared(tuple(replicas)),
-            together=bool(found.kind and found.kind.together) or any(each.gang > 1 for each in admissions),
+            together=_runs_together(found, replicas),
             live=shared(tuple(PodBatch(shape, count) for shape, count in live.items())),
             gates=tuple(sorted({gate for pod in unplaced for gate in pod.gates})),
-            refusal=refusal if any(each.created < each.count for each in replicas) else None,
+            refusal=refusal.message if refusal and (lacks_pods or lacks_a_claim) else None,
             unschedulable=latest(pod.unschedulable for pod in unplaced),
             scale_up=scale_up(found.events, unplaced),
             nominated=any(pod.nominated for pod in unplaced),
@@ -127,14 +132,18 @@ class JobBuilder:
             runs_elsewhere=self._runs_elsewhere(top),
             draft=found.ref.uid.startswith(DRAFT),
             members=self._members(found),
+            locks=top.locks if top else _NO_LOCKS,
+            awaited_tasks=found.awaited_tasks,
         )
 
     def _runs_elsewhere(self, owner: Owner | None) -> bool:
         return owner is not None and owner.managed_by in self._remote_managers
 
     def _family(self, meta: Meta, ref: Ref, user: str, pod_sets: tuple[PodSet, ...]) -> Family:
-        if meta.owner and self._graph.is_launcher(meta.owner):
-            return shared(Family(meta.namespace, user, meta.owner.name))
+        launcher = meta.owner
+        # A launcher that is itself a job launches its different steps, and not runs of one job.
+        if launcher and self._graph.is_launcher(launcher) and (launcher.group, launcher.kind) not in self._owner_kinds:
+            return shared(Family(meta.namespace, user, launcher.name))
         return shared(Family(meta.namespace, user, name_stem(ref.name, meta.prefix), _size(pod_sets).signature))
 
     def _members(self, found: Gathered) -> Members:
@@ -163,7 +172,21 @@ class JobBuilder:
         )
         for record in records:
             found.add(record)
+        if found.top and self._graph.is_launcher(ref):
+            found.tasks = [task for task in self._graph.launched_by(uid) if isinstance(task, Owner)]
+            found.tasks.sort(key=lambda task: (task.meta.created, task.meta.name))
+            found.awaited_tasks = () if found.top.ending else self._awaited_tasks(found.tasks)
         return found
+
+    def _awaited_tasks(self, tasks: Sequence[Owner]) -> tuple[str, ...]:
+        unfinished = [task for task in tasks if not task.ending]
+        return tuple(task.meta.uid for task in unfinished) if all(map(self._task_waits, unfinished)) else ()
+
+    def _task_waits(self, task: Owner) -> bool:
+        pods = [child for child in self._graph.beneath(task.meta.uid) if isinstance(child, Pod) and child.live]
+        if pods:
+            return not any(pod.node for pod in pods)
+        return task.is_pending or not task.started
 
     def _as_named_by(self, uid: str, records: Sequence[Stored]) -> tuple[Ref, Meta] | None:
         """An owner that ktop cannot read is known by its children's references to it, and by its oldest child."""
@@ -180,21 +203,13 @@ class JobBuilder:
             annotations=oldest.annotations,
         )
 
-    def _refusal(self, found: Gathered, now: float) -> Message | None:
-        """Nothing announces the end of a refusal, so one counts only if nothing was created or edited after it."""
-        refusals = [owner.refusal for owner in found.owners]
-        events = [event for event in found.events if event.is_refusal]
-        if events and not self._is_known_to_be_deleted(found):
-            children = [*found.pods, *self._graph.children(found.ref.uid).values()]
-            since = max((child.meta.created for child in children if isinstance(child, Pod | Owner)), default=0)
-            since = max(since, found.top.edited if found.top else now - REFUSAL_LIFETIME + 1)
-            refusals += [Message("Kubernetes", event.text, event.time) for event in events if event.time >= since]
-        return latest(refusals)
-
     def _is_known_to_be_deleted(self, found: Gathered) -> bool:
         """Events outlive their objects."""
         kind = PODS if (found.ref.group, found.ref.kind) == (PODS.group, PODS.name) else found.kind
-        return not found.top and kind is not None and self._store.knows(kind, found.meta.namespace)
+        if found.top or found.bare_pod or kind is None:
+            return False
+        is_in_sight = self._store.has_seen if kind.optional else self._store.knows
+        return is_in_sight(kind, found.meta.namespace)
 
     def _completed(self, namespace: str, shape: Shape) -> Shape:
         """Namespaces differ only by their LimitRanges, so those without any share one answer."""
@@ -206,7 +221,7 @@ class JobBuilder:
         is_readable = all(self._store.knows(kind, found.meta.namespace) for kind in needed)
         return is_readable and not self._runs_elsewhere(found.top)
 
-    def _replicas(self, found: Gathered, refusal: Message | None) -> list[ReplicaStatus]:
+    def _replicas(self, found: Gathered, refusal: StandingRefusal | None) -> list[ReplicaStatus]:
         sees_pods = self._sees_pods(found)
         tolerations = tuple(toleration for admission in found.admissions for toleration in admission.tolerations)
         replicas = []
@@ -217,9 +232,13 @@ class JobBuilder:
         if gang := next((admission for admission in found.admissions if admission.gang > 1), None):
             succeeded = sum(1 for pod in found.pods if pod.phase == "Succeeded")
             return with_gang(replicas, max(1, gang.gang - succeeded), dict(gang.gang_roles))
+        if is_launch(found.ref):
+            return [replace(each, minimum=each.count) for each in replicas]
         return replicas
 
-    def _counted_replicas(self, found: Gathered, refusal: Message | None, sees_pods: bool) -> list[ReplicaStatus]:
+    def _counted_replicas(
+        self, found: Gathered, refusal: StandingRefusal | None, sees_pods: bool
+    ) -> list[ReplicaStatus]:
         """From its owners if they say what they want; else from its queueing system's objects, or from its refusal."""
         is_held_back = bool(refusal) or found.is_held_back
         counter = ReplicaCounter(
@@ -229,16 +248,13 @@ class JobBuilder:
             is_said_to_run=any(admission.running for admission in found.admissions),
         )
         replicas = counter.under(found.ref.uid)
-        is_bare_pod = bool(found.pods) and found.pods[0].meta.uid == found.ref.uid
-        if is_bare_pod:
-            replicas += replicas_of_pods(found.pods[:1])
         states_its_size = bool(found.top and found.top.pod_sets)
         if not (replicas or found.pods or states_its_size):
             for pod_set in _first_pod_sets(found.admissions):
                 running = 0 if sees_pods or is_held_back else pod_set.count
                 replicas.append(unseen_replicas(pod_set, created=running, placed=running))
-        if refusal and not states_its_size and all(each.created == each.count for each in replicas):
-            replicas.append(refused_replicas(parse_refusal(refusal.text)))
+        if all(each.created == each.count for each in replicas):
+            replicas += _unstated_replicas(found, refusal, replicas)
         return replicas
 
     def _pod_sets(self, found: Gathered, replicas: Sequence[ReplicaStatus]) -> tuple[PodSet, ...]:
@@ -252,6 +268,29 @@ class JobBuilder:
         if replicas:
             return tuple(PodSet(each.name, each.shape, each.count, each.minimum) for each in replicas)
         return tuple(PodSet("", shape, count) for shape, count in Counter(pod.shape for pod in found.pods).items())
+
+
+def _unstated_replicas(
+    found: Gathered, refusal: StandingRefusal | None, stated: Sequence[ReplicaStatus]
+) -> list[ReplicaStatus]:
+    """A pod that no spec asks for, and that the job is nevertheless known to wait for."""
+    top = found.top
+    if refusal and refusal.of != "claim":
+        refused = refused_replicas(parse_refusal(refusal.message.text))
+        has_workers = any(each.name == WORKERS for each in stated)
+        if has_workers or refusal.of == "worker":
+            return [replace(refused, name=WORKERS, minimum=0 if has_workers else 1)]
+        if not (top and top.pod_sets):
+            return [refused]
+    if found.awaited_tasks or (top and top.locks.awaited):
+        return [unsized_replicas()]
+    return []
+
+
+def _runs_together(found: Gathered, replicas: Sequence[ReplicaStatus]) -> bool:
+    if (found.kind and found.kind.together) or any(admission.gang > 1 for admission in found.admissions):
+        return True
+    return is_launch(found.ref) or any(each.name == WORKERS for each in replicas)
 
 
 def _first_pod_sets(sources: Sequence[AdmissionStatus | Owner]) -> tuple[PodSet, ...]:

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ktop.kube.event import Event
-from ktop.kube.meta import Meta, Ref, Stored, latest
+from ktop.kube.meta import Message, Meta, Ref, Stored, latest
 from ktop.kube.owner import Ending, Outcome, Owner, OwnerKind, PodSet
 from ktop.kube.pod import Pod
+from ktop.kube.refusal import refusal_in
 from ktop.model.job import AdmissionStatus, Eviction, ReplicaStatus, State
 
 # What an eviction's reason or message calls it when another job takes the room.
 _PREEMPTION_WORDS = ("preempt", "reclaim")
+REFUSED = "Refused"
+"""The trouble of a job that failed after a refusal, where its controller gives no reason."""
 
 
 @dataclass
@@ -28,6 +31,9 @@ class Gathered:
     events: list[Event] = field(default_factory=list)
     system_objects: list[Stored] = field(default_factory=list)
     admissions: tuple[AdmissionStatus, ...] = ()
+    tasks: list[Owner] = field(default_factory=list)
+    """What it has launched, as a PipelineRun does TaskRuns. They are jobs of their own."""
+    awaited_tasks: tuple[str, ...] = ()
 
     def add(self, record: Stored) -> None:
         if isinstance(record, Pod):
@@ -38,6 +44,11 @@ class Gathered:
             self.events.append(record)
         else:
             self.system_objects.append(record)
+
+    @property
+    def bare_pod(self) -> Pod | None:
+        """The pod that the job is named after, if it has no owner."""
+        return self.pods[0] if self.pods and self.pods[0].meta.uid == self.ref.uid else None
 
     @property
     def is_held_back(self) -> bool:
@@ -64,7 +75,7 @@ class _TimeLimit(NamedTuple):
     seconds: float
 
 
-def run_of(found: Gathered, replicas: Sequence[ReplicaStatus]) -> Run:
+def run_of(found: Gathered, replicas: Sequence[ReplicaStatus], refusal: Message | None) -> Run:
     ending = _ending(found, replicas)
     state: State = "finished" if ending else _state(found, replicas)
     eviction = _eviction(found)
@@ -81,7 +92,7 @@ def run_of(found: Gathered, replicas: Sequence[ReplicaStatus]) -> Run:
     return Run(
         state=state,
         outcome=ending.outcome if ending else None,
-        trouble=_trouble(found.pods, ending),
+        trouble=_trouble(found, ending, refusal),
         eviction=eviction,
         since=since,
         started=started,
@@ -107,7 +118,8 @@ def _ending(found: Gathered, replicas: Sequence[ReplicaStatus]) -> Ending | None
     if ending := next((admission.ending for admission in found.admissions if admission.ending), None):
         return ending
     if found.pods and not replicas:
-        last = max(found.pods, key=lambda pod: pod.finished)
+        # A driver kills its workers as it ends, so their phases say nothing of its outcome.
+        last = found.bare_pod or max(found.pods, key=lambda pod: pod.finished)
         return Ending("succeeded" if last.phase == "Succeeded" else "failed", last.finished)
     return None
 
@@ -129,7 +141,7 @@ def _state(found: Gathered, replicas: Sequence[ReplicaStatus]) -> State:
     is_under_way = (
         any(pod.node for pod in found.pods)
         or any(admission.admitted for admission in found.admissions)
-        or bool(found.top and found.top.started)
+        or bool(found.top and found.top.started and not found.top.is_pending)
     )
     return "running" if is_under_way and not found.is_held_back else "waiting"
 
@@ -161,19 +173,33 @@ def _time_limits(found: Gathered, started: float) -> list[_TimeLimit]:
     limits = [_TimeLimit(each.admitted, each.deadline) for each in found.admissions if each.deadline]
     if found.top and found.top.deadline:
         limits.append(_TimeLimit(0 if found.top.suspended else found.top.started, found.top.deadline))
-    elif not found.top and len(found.pods) == 1 and found.pods[0].shape.deadline:
+    elif not found.top and (found.bare_pod or len(found.pods) == 1) and found.pods[0].shape.deadline:
         limits.append(_TimeLimit(started, found.pods[0].shape.deadline))
     return limits
 
 
-def _trouble(pods: Sequence[Pod], ending: Ending | None) -> str:
+def _trouble(found: Gathered, ending: Ending | None, refusal: Message | None) -> str:
+    pods = found.pods
     if not ending:
         return next((pod.trouble for pod in pods if pod.trouble and pod.live and not pod.meta.deleting), "")
     if ending.outcome == "succeeded":
         return ""
-    if ending.reason == "DeadlineExceeded":  # Its pods were killed for that, so their own reasons say nothing.
-        return ending.reason
-    return next((pod.trouble for pod in reversed(pods) if pod.trouble), ending.reason)
+    # Pods that were killed for a deadline have reasons of their own, which say nothing.
+    if ending.reason != "DeadlineExceeded" and (of_a_pod := next((p.trouble for p in reversed(pods) if p.trouble), "")):
+        return of_a_pod
+    if fatal := _fatal_refusal(found, ending, refusal):
+        return f"{ending.reason or REFUSED}: {fatal}"
+    return ending.reason
+
+
+def _fatal_refusal(found: Gathered, ending: Ending, standing: Message | None) -> str:
+    """The one that a status blames, or else one that no pod has followed."""
+    for owner in (*found.owners, *found.tasks):
+        if owner.ending and owner.ending.refusal:
+            return owner.ending.refusal
+    if not standing or ending.reason == "BackoffLimitExceeded":  # Only pods that ran count against that limit.
+        return ""
+    return refusal_in(standing.text)
 
 
 def _eviction(found: Gathered) -> Eviction | None:

@@ -6,6 +6,9 @@ from typing import Any
 from ktop.kube.event import Event
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Ref, Stored
+from ktop.kube.owner import OwnerKind
+from ktop.kube.pod import Pod
+from ktop.model.launches import Launches
 from ktop.model.store import Edit
 
 Adopter = Callable[[Stored], Ref | None]
@@ -21,6 +24,7 @@ class OwnerGraph:
         """Of every record but the pods and events, which are many and tell their kind by their type."""
         self._children: dict[str, dict[str, Stored]] = {}
         self._touched: set[str] = set()
+        self._launches = Launches()
 
     def fork(self) -> "OwnerGraph":
         fork = OwnerGraph(self._adopters, self._launchers)
@@ -28,13 +32,14 @@ class OwnerGraph:
         fork.kinds = dict(self.kinds)
         fork._children = {uid: dict(children) for uid, children in self._children.items()}
         fork._touched = set(self._touched)
+        fork._launches = self._launches.fork()
         return fork
 
     def owner_of(self, record: Stored) -> Ref | None:
         if not (owner := record.meta.owner):
             for adopt in self._adopters:
                 owner = owner or adopt(record)
-        return owner
+        return owner or self._launches.launch_of(record.meta.uid)
 
     def is_launcher(self, owner: Ref) -> bool:
         """Whether each of its children is a job of its own, as a CronJob's are."""
@@ -42,7 +47,14 @@ class OwnerGraph:
 
     def _was_launched(self, record: Stored) -> bool:
         owner = record.meta.owner
-        return owner is not None and self.is_launcher(owner) and not isinstance(record, Event)
+        if owner is None or not self.is_launcher(owner) or isinstance(record, Event):
+            return False
+        # A launcher's service, such as Tekton's affinity assistant, is part of it and ends with it.
+        kind = self.kinds.get(record.meta.uid)
+        return not (isinstance(kind, OwnerKind) and kind.ends is False)
+
+    def launched_by(self, uid: str) -> list[Stored]:
+        return [child for child in self.children(uid).values() if self._was_launched(child)]
 
     def parent_of(self, record: Stored) -> Ref | None:
         return None if self._was_launched(record) else self.owner_of(record)
@@ -52,20 +64,37 @@ class OwnerGraph:
             uid = edit.old.meta.uid
             self.records.pop(uid, None)
             self.kinds.pop(uid, None)
-            owner = self.owner_of(edit.old)
-            if owner and (siblings := self._children.get(owner.uid)):
-                siblings.pop(uid, None)
-                if not siblings:
-                    del self._children[owner.uid]
-            self._touch(edit.old, owner)
+            self._detach(edit.old, self.owner_of(edit.old))
+            self._regroup(self._launches.remove(uid))
         if edit.new:
             uid = edit.new.meta.uid
             self.records[uid] = edit.new
             if edit.kind.group:
                 self.kinds[uid] = edit.kind
-            if owner := self.owner_of(edit.new):
-                self._children.setdefault(owner.uid, {})[uid] = edit.new
-            self._touch(edit.new, owner)
+            owner = self.owner_of(edit.new)
+            if not owner and isinstance(edit.new, Pod):
+                self._regroup(self._launches.add(edit.new))
+                owner = self._launches.launch_of(uid)
+            self._attach(edit.new, owner)
+
+    def _attach(self, record: Stored, owner: Ref | None) -> None:
+        if owner:
+            self._children.setdefault(owner.uid, {})[record.meta.uid] = record
+        self._touch(record, owner)
+
+    def _detach(self, record: Stored, owner: Ref | None) -> None:
+        if owner and (siblings := self._children.get(owner.uid)):
+            siblings.pop(record.meta.uid, None)
+            if not siblings:
+                del self._children[owner.uid]
+        self._touch(record, owner)
+
+    def _regroup(self, launches: Mapping[str, Ref]) -> None:
+        """Moves pods into their launch or out of it, when a sibling has come or gone."""
+        for uid, launch in launches.items():
+            self._detach(self.records[uid], launch)
+            self._attach(self.records[uid], self._launches.launch_of(uid))
+            self._touched.add(uid)
 
     def _touch(self, record: Stored, owner: Ref | None) -> None:
         if owner:
@@ -84,7 +113,10 @@ class OwnerGraph:
     def take_touched(self) -> set[str]:
         """Every uid that may have become a job, changed as one, or ceased to be one."""
         touched, self._touched = self._touched, set()
-        return touched | {self.root_of(uid) for uid in touched}
+        roots = {self.root_of(uid) for uid in touched}
+        # A launcher that is itself a job, as a PipelineRun is, waits when the jobs that it launched do.
+        launchers = (self.records[uid].meta.owner for uid in roots if uid in self.records)
+        return touched | roots | {owner.uid for owner in launchers if owner and owner.uid in self.records}
 
     def root_of(self, uid: str) -> str:
         path = [uid]

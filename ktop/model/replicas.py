@@ -13,17 +13,21 @@ from ktop.kube.shape import Shape, shape_asking
 from ktop.model.job import ReplicaStatus
 from ktop.model.owners import OwnerGraph
 
+WORKERS = "owned pods"
+"""Names the replicas that a pod, such as a Spark driver, creates and owns. No pod set's name has a space."""
+
 
 def _counted(pod_set: PodSet, pods: Sequence[Pod]) -> ReplicaStatus:
     unplaced = [pod for pod in pods if not pod.node]
+    count = max(pod_set.count, len(pods))
     shape = pod_set.shape
     if pods:  # The newest real pod shows what webhooks and admission made of the template.
         shape = min(unplaced or pods, key=lambda pod: (-pod.meta.created, pod.meta.name)).shape
     return ReplicaStatus(
         name=pod_set.name,
         shape=shape,
-        count=max(pod_set.count, len(pods)),
-        minimum=min(pod_set.minimum, pod_set.count),
+        count=count,
+        minimum=min(pod_set.minimum, count),
         created=len(pods),
         placed=len(pods) - len(unplaced),
         gated=sum(1 for pod in unplaced if pod.gates),
@@ -42,12 +46,20 @@ def replicas_of_pods(pods: Iterable[Pod]) -> list[ReplicaStatus]:
     return [_counted(PodSet("", shape, len(alike)), alike) for shape, alike in by_shape.items()]
 
 
+def _worker_replicas(workers: Iterable[Pod]) -> list[ReplicaStatus]:
+    """A driver needs one worker to do anything, and nothing says that it needs more."""
+    replicas = [replace(each, name=WORKERS) for each in replicas_of_pods(workers)]
+    if placed := next((each for each in replicas if each.placed), None):
+        return [replace(each, minimum=1 if each is placed else 0) for each in replicas]
+    return with_gang(replicas, size=1, roles={})
+
+
 def unseen_replicas(pod_set: PodSet, created: int, placed: int) -> ReplicaStatus:
     return ReplicaStatus(
         name=pod_set.name,
         shape=pod_set.shape,
         count=pod_set.count,
-        minimum=pod_set.minimum,
+        minimum=min(pod_set.minimum, pod_set.count),
         created=min(created, pod_set.count),
         placed=min(placed, pod_set.count),
     )
@@ -62,6 +74,11 @@ def refused_replicas(refusal: Refusal | None) -> ReplicaStatus:
         elif key != "pods" and not key.startswith("count/"):
             requests[key.removeprefix("requests.")] = amount
     return ReplicaStatus("", shape_asking(requests, limits), count=1, minimum=1, guessed=True)
+
+
+def unsized_replicas() -> ReplicaStatus:
+    """One pod of which nothing is known, for a step that its engine has yet to start."""
+    return refused_replicas(None)
 
 
 class ReplicaCounter:
@@ -79,7 +96,7 @@ class ReplicaCounter:
             return []
         self._visited.add(uid)
         owner, kind = self._graph.records.get(uid), self._graph.kinds.get(uid)
-        pods = [child for child in self._graph.children(uid).values() if isinstance(child, Pod)]
+        pods = [owner] if isinstance(owner, Pod) else self._pods_owned_by(uid)
         inner_owners = self._inner_owners(uid, pods)
         if not (isinstance(owner, Owner) and isinstance(kind, OwnerKind) and owner.pod_sets):
             replicas = replicas_of_pods(pods)
@@ -91,9 +108,26 @@ class ReplicaCounter:
             return self._of_pod_sets(owner, self._by_role(uid, kind))
         else:
             replicas = self._of_pod_sets(owner, {owner.pod_sets[0].name: pods})
+        if workers := self._workers_of(pods):
+            replicas += _worker_replicas(workers)
         for inner in inner_owners:
             replicas += self.under(inner.meta.uid)
         return replicas
+
+    def _pods_owned_by(self, uid: str) -> list[Pod]:
+        return [child for child in self._graph.children(uid).values() if isinstance(child, Pod)]
+
+    def _workers_of(self, drivers: Sequence[Pod]) -> list[Pod]:
+        """The pods that these pods own, at any depth."""
+        workers = []
+        pending = list(drivers)
+        while pending:
+            for worker in self._pods_owned_by(pending.pop().meta.uid):
+                if worker.meta.uid not in self._visited:
+                    self._visited.add(worker.meta.uid)
+                    workers.append(worker)
+                    pending.append(worker)
+        return workers
 
     def _inner_owners(self, uid: str, pods: Sequence[Pod]) -> list[Owner]:
         """A LeaderWorkerSet's workers hang under its leader pods."""

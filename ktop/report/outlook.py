@@ -7,6 +7,7 @@ from ktop.model.job import Job
 from ktop.model.reasons import Loading, NoNode, QuotaInUse, Starting
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
+from ktop.report.mishaps import trouble_in_brief
 from ktop.report.reasons.catalogue import words_for
 from ktop.report.reasons.words import Wait
 from ktop.report.text import Span
@@ -67,7 +68,7 @@ def why(picture: Picture, view: JobView, now: float) -> list[Span]:
     job = view.job
     notes: list[Span] = []
     if job.trouble:
-        notes.append((job.trouble, "bad"))
+        notes.append((trouble_in_brief(job.trouble), "bad"))
     if job.state == "partial":
         notes.append((f"{pods_placed(job)}/{pods_wanted(job)} pods", "good"))
     if view.finding:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ktop.kube.quantity import ONE
-from ktop.kube.refusal import parse_refusal
+from ktop.kube.refusal import parse_refusal, refusal_in
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.volcano import messages as volcano
 
@@ -33,6 +33,9 @@ REFUSALS = [
         "rejected",
     ),
     ('admission webhook "policy.example.com" denied the request: no', "denied"),
+    ('pods "a" is forbidden: User "bob" cannot create resource "pods"', "denied"),
+    ('pods "a" is forbidden: User "bob" cannot patch resource "pods"', None),
+    ("no PriorityClass with name urgent was found", "denied"),
     ("Back-off restarting failed container", None),
 ]
 FRAME = "couldn't assign flavors to pod set main: "
@@ -77,6 +80,26 @@ def test_refusals(text, kind):
     assert (refusal and refusal.kind) == kind
     if kind == "exceeded":
         assert (refusal.quota, refusal.limited) == ("q", {"limits.memory": 4 * 2**30 * ONE, "pods": 2 * ONE})
+
+
+@pytest.mark.parametrize(("text", "kind"), REFUSALS)
+def test_a_refusal_reads_the_same_without_the_text_around_it(text, kind):
+    kept = refusal_in(f"password=hunter2\n{text}\npassword=hunter2")
+    assert "hunter2" not in kept
+    assert (parse_refusal(kept), refusal_in(kept)) == (parse_refusal(text), kept)
+
+
+@pytest.mark.parametrize(
+    "words", [EXCEEDED, "failed quota: q: must specify limits.cpu", 'serviceaccount "s" not found']
+)
+def test_sparks_client_adds_a_sentence_that_is_left_out(words):
+    refusal = f'pods "a" is forbidden: {words}'
+    assert refusal_in(f"POST at: https://k8s/pods. Message: {refusal}. Received status: Status(code=403)") == refusal
+
+
+@pytest.mark.parametrize("lead", ["main: Error (exit code 1)", '"step-apply" exited with code 1'])
+def test_a_containers_last_words_are_no_refusal(lead):
+    assert refusal_in(f'{lead}: pods "a" is forbidden: {EXCEEDED}') == ""
 
 
 @pytest.mark.parametrize(("text", "cause", "refused_for_good"), KUEUE)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ktop.kube.owner import OwnerKind, owner_kind
-from ktop.kube.owners import builtin, operators
+from ktop.kube.owners import argo, builtin, operators, spark, tekton
 
 _SUSPEND = ("spec", "suspend")
 _KUBEFLOW: dict[str, Any] = {
@@ -20,9 +20,11 @@ _REPLICATED: dict[str, Any] = {
     "retries_slowly": True,
 }
 _RAY: dict[str, Any] = {"role_labels": ("ray.io/group",), "together": True, "suspend_field": _SUSPEND}
+_TEKTON: dict[str, Any] = {"wire": tekton.Run, "read": tekton.read_run, "optional": True}
 
 JOBS = owner_kind("batch", "Job", builtin.Job, builtin.read_job, suspend_field=_SUSPEND)
 REPLICA_SETS = owner_kind("apps", "ReplicaSet", short_names=("rs",), **_REPLICATED)
+PIPELINE_RUNS = owner_kind("tekton.dev", "PipelineRun", short_names=("pr", "prs"), **_TEKTON)
 
 # fmt: off
 OWNER_KINDS: tuple[OwnerKind, ...] = (
@@ -47,18 +49,23 @@ OWNER_KINDS: tuple[OwnerKind, ...] = (
     owner_kind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", operators.LeaderWorkerSet,
                operators.read_leader_worker_set, ends=False, delegates=True, creates_claims=True,
                short_names=("lws",)),
-    owner_kind("argoproj.io", "Workflow", operators.Workflow, operators.read_workflow,
+    owner_kind("argoproj.io", "Workflow", argo.Workflow, argo.read_workflow,
                suspend_field=_SUSPEND, short_names=("wf",)),
+    owner_kind("sparkoperator.k8s.io", "SparkApplication", spark.SparkApplication, spark.read_spark_application,
+               role_labels=("spark-role",), together=True, optional=True, short_names=("sparkapp",)),
+    owner_kind("tekton.dev", "TaskRun", short_names=("tr", "trs"), **_TEKTON),
+    PIPELINE_RUNS,
 )
 # fmt: on
 
-# By group and kind. Each child of these is a job of its own, and together they are a family.
+# By group and kind. Each child of these is a job of its own, unless it is a service.
 LAUNCHERS = frozenset(
     {
         ("batch", "CronJob"),
         ("argoproj.io", "CronWorkflow"),
         ("ray.io", "RayCronJob"),
         ("sparkoperator.k8s.io", "ScheduledSparkApplication"),
+        (PIPELINE_RUNS.group, PIPELINE_RUNS.name),
         ("keda.sh", "ScaledJob"),
         ("", "Node"),
     }

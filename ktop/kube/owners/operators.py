@@ -1,11 +1,10 @@
-"""The owners that operators add: JobSet, Kubeflow, KubeRay, LeaderWorkerSet and Argo."""
+"""The owners that operators add: JobSet, Kubeflow, KubeRay and LeaderWorkerSet."""
 
 from msgspec import field
 
-from ktop.kube.meta import Condition, Message, Meta, Object, Timestamp, Wire, seconds
-from ktop.kube.owner import Ending, Outcome, Owner, PodSet, ending_of, pod_set, tags_of
+from ktop.kube.meta import Condition, Meta, Object, Timestamp, Wire, seconds
+from ktop.kube.owner import Ending, Owner, PodSet, ending_of, pod_set, tags_of
 from ktop.kube.owners.builtin import JobTemplate
-from ktop.kube.refusal import parse_refusal
 from ktop.kube.shape import Template
 
 
@@ -24,6 +23,7 @@ class JobSetSpec(Wire):
     replicated_jobs: tuple[ReplicatedJob, ...] = ()
     managed_by: str = ""
     suspend: bool = False
+    ttl_seconds_after_finished: int | None = None
 
 
 class JobSet(Object):
@@ -40,6 +40,7 @@ def read_job_set(wire: JobSet, meta: Meta) -> Owner:
         managed_by=wire.spec.managed_by,
         suspended=wire.spec.suspend,
         ending=ending_of(wire.status.conditions),
+        cleans_up=wire.spec.ttl_seconds_after_finished is not None,
     )
 
 
@@ -52,6 +53,7 @@ class RunPolicy(Wire):
     managed_by: str = ""
     suspend: bool = False
     active_deadline_seconds: int | None = None
+    ttl_seconds_after_finished: int | None = None
 
 
 class ElasticPolicy(Wire):
@@ -91,6 +93,7 @@ def read_kubeflow(wire: KubeflowJob, meta: Meta) -> Owner:
         ending=ending_of(wire.status.conditions),
         started=seconds(wire.status.start_time),
         deadline=spec.run_policy.active_deadline_seconds,
+        cleans_up=spec.run_policy.ttl_seconds_after_finished is not None,
     )
 
 
@@ -199,43 +202,3 @@ def read_leader_worker_set(wire: LeaderWorkerSet, meta: Meta) -> Owner:
     leader = pod_set("leader", group.leader_template or group.worker_template, groups)
     workers = pod_set("worker", group.worker_template, groups * (group.size - 1), group.size - 1)
     return Owner(meta, (leader, workers), tags_of([group.worker_template]))
-
-
-class Step(Wire):
-    phase: str = ""
-    message: str = ""
-    started_at: Timestamp = None
-
-    def __post_init__(self) -> None:
-        # A step's message may quote its output, which must not reach a recording.
-        if self.phase != "Pending" or not parse_refusal(self.message):
-            self.message = ""
-
-
-class WorkflowStatus(Wire):
-    phase: str = ""
-    started_at: Timestamp = None
-    finished_at: Timestamp = None
-    nodes: dict[str, Step] = {}
-
-
-class Workflow(Object):
-    spec: RunPolicy = field(default_factory=RunPolicy)
-    status: WorkflowStatus = field(default_factory=WorkflowStatus)
-
-
-_WORKFLOW_ENDS: dict[str, Outcome] = {"Succeeded": "succeeded", "Failed": "failed", "Error": "failed"}
-
-
-def read_workflow(wire: Workflow, meta: Meta) -> Owner:
-    status = wire.status
-    refused = next((step for step in status.nodes.values() if step.message), None)
-    outcome = _WORKFLOW_ENDS.get(status.phase)
-    return Owner(
-        meta,
-        suspended=wire.spec.suspend,
-        ending=Ending(outcome, seconds(status.finished_at)) if outcome else None,
-        started=seconds(status.started_at),
-        deadline=wire.spec.active_deadline_seconds,
-        refusal=Message("Argo", refused.message, seconds(refused.started_at)) if refused else None,
-    )

@@ -12,6 +12,7 @@ from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.job_table import fold_counts
 from ktop.report.lens import Fold
+from ktop.report.mishaps import trouble_in_brief
 from ktop.report.names import job_title
 from ktop.report.outlook import outlook, pods_placed
 from ktop.report.pages.activity import happening
@@ -55,7 +56,9 @@ def family_summary(scene: Scene, family: Family) -> Sheet | None:
         _add_member(page, scene, "Next: ", fold.lead)
     failed = [view.job for view in views if view.job.outcome == "failed"]
     for job in sorted(failed, key=lambda job: -job.finished)[:_MOST_FAILED_MEMBERS]:
-        page.row([("Failed: ", "bad"), (job.name, ""), (f"  {job.trouble}", "dim")], Link("job", job.uid))
+        page.row(
+            [("Failed: ", "bad"), (job.name, ""), (f"  {trouble_in_brief(job.trouble)}", "dim")], Link("job", job.uid)
+        )
     return page.sheet(_summary_title(f"{family.name} ×{len(views)}", fold.lead))
 
 

@@ -1,9 +1,12 @@
 """What can be said from the API server's refusal alone, when ktop cannot work that refusal out afresh."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES
 from ktop.kube.quantity import Amounts
+from ktop.kube.references import reported_missing
 from ktop.kube.refusal import Refusal
 from ktop.model.doubts import CannotRead, NotModelled
 from ktop.model.findings import Finding
@@ -11,15 +14,17 @@ from ktop.model.job import Job
 from ktop.model.reasons import ExceedsQuota, QuotaInUse, Rejected, Shortage, Unmodelled
 from ktop.model.store import Store
 from ktop.systems.resourcequota import wording
-from ktop.systems.resourcequota.objects import NAME, POD_OBJECTS
+from ktop.systems.resourcequota.objects import NAME, POD_OBJECTS, Quota
 
 _VOLUME_KEYS = ("requests.storage", "persistentvolumeclaims")
 _LIMIT_RANGE_BOUNDS = ("per Container", "usage per Pod")
 
 
-def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Collection[str]) -> Finding | None:
+def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Mapping[str, Quota]) -> Finding | None:
     """None if ktop has all that it takes to do the arithmetic itself."""
     if refusal.kind == "denied":
+        if job.refusal and any(reported_missing(job.refusal.text)):
+            return None  # Whether that object is still missing is judged with the job's other references.
         return _unmodelled(refusal, NotModelled(wording.OTHER_ADMISSION_CHECK))
     is_unknown_quota = bool(refusal.quota) and refusal.quota not in quotas
     if refusal.kind == "uncounted":
@@ -28,12 +33,29 @@ def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Collectio
         if is_unknown_quota:
             return _exceeded(refusal, CannotRead(wording.quota_named(refusal.quota)))
         if not all(_sees_the_holders_of(key, store, job.namespace) for key in refusal.requested):
-            return _exceeded(refusal, CannotRead(wording.QUOTA_HOLDERS))
+            return _exceeded_by_other_objects(refusal, quotas[refusal.quota])
         return None
     if not is_unknown_quota and _can_check_requests(store, job, refusal):
         return None
     reason = wording.MustSpecify(refusal.detail) if refusal.kind == "unsized" else Rejected(refusal.detail)
     return Finding("never", reason, NAME, refusal.quota, evidence="reported")
+
+
+def claim_finding(refusal: Refusal, quotas: Mapping[str, Quota]) -> Finding | None:
+    """For a pod that exists, and waits for a volume or device claim that a quota refuses."""
+    if refusal.kind == "rejected":
+        return Finding("never", Rejected(refusal.detail), NAME, evidence="reported")
+    if refusal.kind != "exceeded":
+        return None
+    if quota := quotas.get(refusal.quota):
+        return _exceeded_by_other_objects(refusal, quota)
+    return _exceeded(refusal, CannotRead(wording.quota_named(refusal.quota)))
+
+
+def _exceeded_by_other_objects(refusal: Refusal, quota: Quota) -> Finding | None:
+    """Only the need is taken from the refusal, since the quota may have been raised or freed. None if it fits now."""
+    finding = _exceeded(replace(refusal, used=quota.used, limited=quota.hard), CannotRead(wording.QUOTA_HOLDERS))
+    return finding if finding.shortfall else None
 
 
 def _sees_the_holders_of(key: str, store: Store, namespace: str) -> bool:

@@ -19,8 +19,12 @@ from ktop.model.system import UNSEEN, Context
 from ktop.systems.resourcequota import wording
 from ktop.systems.resourcequota.charges import Charges, Limit, NamespaceCharges, outlasts_the_job, shortages
 from ktop.systems.resourcequota.objects import NAME, QUOTAS
-from ktop.systems.resourcequota.reported import reported_finding
+from ktop.systems.resourcequota.reported import claim_finding, reported_finding
 from ktop.systems.resourcequota.scheduler import PodCreation, QuotaScheduler
+
+
+def _refusal_of(job: Job) -> Refusal | None:
+    return parse_refusal(job.refusal.text) if job.refusal else None
 
 
 class NamespaceJudge:
@@ -40,13 +44,15 @@ class NamespaceJudge:
         has_rules = bool(self._charges.quotas or self._limit_ranges)
         findings = {}
         for job in self._jobs:
-            is_judged = job.waits and (has_rules or not job.queued) and job.lacks_pods
+            is_judged = job.waits and (has_rules or not job.queued) and (job.lacks_pods or job.refusal)
             if is_judged and (finding := self._finding(job)):
                 findings[job.uid] = finding
         return findings | self._behind_earlier_drafts(findings)
 
     def _finding(self, job: Job) -> Finding | None:
-        refusal = parse_refusal(job.refusal.text) if job.refusal else None
+        refusal = _refusal_of(job)
+        if refusal and not job.lacks_pods:
+            return claim_finding(refusal, self._charges.quotas)
         if refusal and (reported := reported_finding(self._store, job, refusal, self._charges.quotas)):
             return reported
         if not self._store.knows(QUOTAS, self._namespace):
@@ -78,7 +84,7 @@ class NamespaceJudge:
 
         def charges_of(batches: tuple[PodBatch, ...]) -> Charges:
             if is_guessed:
-                return really_asked
+                return self._with_a_refused_pod(job, batches, really_asked)
             charges = {**self._charges.of_pods(batches), **for_its_owner}
             # With several shapes, all that is known is that one of the pods asks this much.
             alike = batches[0].pods if len(job.replicas) == 1 else 1
@@ -99,6 +105,12 @@ class NamespaceJudge:
                 or self._waits_for_quota(need, minimum, gang_with_pods)
             )
         return self._findings[key]
+
+    def _with_a_refused_pod(self, job: Job, batches: tuple[PodBatch, ...], refused: Charges) -> Charges:
+        """The other batches are pods that exist, such as the driver that the refused pod must run beside."""
+        guessed = {replicas.shape for replicas in job.replicas if replicas.guessed}
+        others = self._charges.of_pods(tuple(batch for batch in batches if batch.shape not in guessed))
+        return {limit: amount + others.get(limit, 0) for limit, amount in refused.items()}
 
     def _more_than_the_templates(self, job: Job, refusal: Refusal, is_guessed: bool) -> Charges:
         """What the API server was asked for one pod, where no template explains it: a webhook has added to the pod."""
@@ -156,6 +168,8 @@ class NamespaceJudge:
         )
 
     def _next_pods_of(self, job: Job) -> Charges:
+        if any(replicas.guessed for replicas in job.replicas) and (refusal := _refusal_of(job)):
+            return self._more_than_the_templates(job, refusal, is_guessed=True)
         return self._charges.of_pods(job.next_pods("created")[0].needed)
 
     @cached_property
@@ -164,19 +178,35 @@ class NamespaceJudge:
 
         Quota goes to whoever retries first, so every other job is judged alone.
         """
-        incomplete_gangs = [
-            PodCreation(job.uid, self._next_pods_of(job))
+        return self._played(PodCreation(job.uid, self._next_pods_of(job)) for job in self._incomplete_gangs)
+
+    @cached_property
+    def _incomplete_gangs(self) -> list[Job]:
+        return [
+            job
             for job in self._jobs
-            if job.together and job.lacks_pods and job.uid in self._charges.held and not job.time_limit
+            if job.together and job.lacks_its_minimum and job.uid in self._charges.held and not job.time_limit
         ]
-        return self._played(incomplete_gangs)
+
+    def _is_rejected(self, gang: Job) -> bool:
+        """Whether the rest of its pods are turned away however much quota is free."""
+        refusal = _refusal_of(gang)
+        if refusal and refusal.requested:
+            return False
+        if any(replicas.guessed for replicas in gang.replicas):
+            return refusal is not None and refusal.kind in ("unsized", "rejected")
+        rejection = self._rejection(gang.next_pods("created")[0])
+        return rejection is not None and rejection.verdict == "never"
 
     def _played(self, waiters: Iterable[PodCreation]) -> Play[PodCreation]:
         context = self._context
         scheduler = QuotaScheduler(self._charges, context.all_jobs, waiters)
+        rejected = {gang.uid for gang in self._incomplete_gangs if self._is_rejected(gang)}
 
         def stays(uid: str) -> bool:
-            return uid in scheduler.waiting or (uid != UNSEEN and context.stays(context.all_jobs[uid]))
+            if uid in scheduler.waiting or uid in rejected:
+                return True
+            return uid != UNSEEN and context.stays(context.all_jobs[uid])
 
         return Play(scheduler, stays, context.now)
 
