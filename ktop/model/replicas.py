@@ -133,7 +133,9 @@ class ReplicaCounter:
         """A LeaderWorkerSet's workers hang under its leader pods."""
         parents = [uid, *(pod.meta.uid for pod in pods)]
         children = (child for parent in parents for child in self._graph.children(parent).values())
-        return sorted((child for child in children if isinstance(child, Owner)), key=lambda child: child.meta.name)
+        # What a launcher has launched is a job of its own, and so has no parent.
+        owners = [child for child in children if isinstance(child, Owner) and self._graph.parent_of(child)]
+        return sorted(owners, key=lambda owner: owner.meta.name)
 
     def _by_role(self, uid: str, kind: OwnerKind) -> dict[str, list[Pod]]:
         by_role: defaultdict[str, list[Pod]] = defaultdict(list)

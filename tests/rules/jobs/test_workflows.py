@@ -116,6 +116,7 @@ def test_a_pipeline_run_waits_while_its_task_runs_do():
     task = world.tekton("TaskRun", "build", "Pending", owner=pipeline)
     pod = world.owned_pod(task, "build-pod", 1)
     assert world.rows() == {"release": "running", "build": "running"}
+    assert world.replicas("release") == []
     world.remove(pod)
     assert world.rows() == {"release": "waiting", "build": "waiting"}
     assert world.verdict("release") == ("unknown", "behind")
