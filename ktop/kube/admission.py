@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Object, Record, Wire
 from ktop.kube.quantity import ONE, Amounts, Written, parse_amounts
-from ktop.kube.selectors import Toleration
+from ktop.kube.selectors import Requirement, Toleration, equalities
 from ktop.kube.shape import Container, Shape
 
 
@@ -70,6 +70,7 @@ class Overhead(Wire):
 
 class Scheduling(Wire):
     tolerations: tuple[Toleration, ...] = ()
+    node_selector: dict[str, str] = {}
 
 
 class RuntimeClassObject(Object):
@@ -81,21 +82,35 @@ class RuntimeClass(Record):
     meta: Meta
     overhead: Amounts
     tolerations: tuple[Toleration, ...]
+    selector: tuple[Requirement, ...]
+
+
+def _read_runtime_class(wire: RuntimeClassObject, meta: Meta) -> RuntimeClass:
+    return RuntimeClass(
+        meta=meta,
+        overhead=parse_amounts(wire.overhead.pod_fixed),
+        tolerations=wire.scheduling.tolerations,
+        selector=equalities(wire.scheduling.node_selector),
+    )
 
 
 class PriorityClassObject(Object):
     value: int = 0
     global_default: bool = False
+    preemption_policy: str = ""
 
 
 class PriorityClass(Record):
     meta: Meta
     value: int
     is_default: bool
+    may_preempt: bool = True
 
 
 def read_priority_class(wire: PriorityClassObject, meta: Meta) -> PriorityClass:
-    return PriorityClass(meta, wire.value, wire.global_default)
+    return PriorityClass(
+        meta, wire.value, is_default=wire.global_default, may_preempt=wire.preemption_policy != "Never"
+    )
 
 
 LIMIT_RANGES = Kind(
@@ -113,7 +128,7 @@ RUNTIME_CLASSES = Kind(
     name="RuntimeClass",
     plural="runtimeclasses",
     wire=RuntimeClassObject,
-    read=lambda wire, meta: RuntimeClass(meta, parse_amounts(wire.overhead.pod_fixed), wire.scheduling.tolerations),
+    read=_read_runtime_class,
     gives="the overhead of sandboxed pods",
     noun="runtime class",
     namespaced=False,
@@ -147,11 +162,20 @@ def with_defaults(shape: Shape, ranges: Iterable[LimitRange], limits_first: bool
     containers = tuple(map(fill, shape.containers))
     whole = shape.whole_pod
     if whole:
-        # A pod-level limit stands in for the request, where no container asks for that resource.
-        asked = {resource for container in containers for resource in container.requests}
-        unasked = {resource: limit for resource, limit in whole.limits.items() if resource not in asked}
-        whole = replace(whole, requests={**unasked, **whole.requests})
+        # The API server fills in the pod-level requests before any LimitRange has its turn.
+        whole = _with_pod_level_requests(whole, shape.containers if limits_first else containers)
     return shape.changed(containers=containers, whole_pod=whole)
+
+
+def _with_pod_level_requests(whole: Container, containers: Iterable[Container]) -> Container:
+    """A pod-level limit stands in for the request where no container asks, and always for huge pages."""
+    asked = {resource for container in containers for resource in (*container.requests, *container.limits)}
+    implied = {
+        resource: limit
+        for resource, limit in whole.limits.items()
+        if resource not in asked or resource.startswith("hugepages-")
+    }
+    return replace(whole, requests={**implied, **whole.requests})
 
 
 class Violation(Record):

@@ -1,11 +1,18 @@
 """Nodes, and the namespaces whose labels queues select on."""
 
+from collections.abc import Iterator
+
 from msgspec import field
 
+from ktop.kube.devices import devices_without_plugin
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Named, Object, Record, Timestamp, Wire, seconds
 from ktop.kube.quantity import Amounts, Written, is_extended, parse_amounts
 from ktop.kube.selectors import Taint
+
+_CORDONED = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+_NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
+_UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoSchedule")
 
 
 class NodeCondition(Wire):
@@ -43,6 +50,10 @@ class Node(Record):
     """Why it takes no pods for the time being: cordoned, NotReady or under pressure."""
     tainted: float = 0
     """When the newest of `taints` was added; 0 if none of them says."""
+    outage_taints: tuple[Taint, ...] = ()
+    """A pod that tolerates all of these is placed on it despite the outage."""
+    unreported_devices: tuple[str, ...] = ()
+    """Its labels show this hardware, and no device plugin reports any of it."""
 
 
 def _is_passing(taint: Taint) -> bool:
@@ -61,6 +72,18 @@ def _outage(wire: NodeObject) -> str:
     return ""
 
 
+def _outage_taints(wire: NodeObject) -> Iterator[Taint]:
+    """With those that the node controller is about to add."""
+    if wire.spec.unschedulable:
+        yield _CORDONED
+    for condition in wire.status.conditions:
+        if condition.type == "Ready" and condition.status != "True":
+            yield _NOT_READY if condition.status == "False" else _UNREACHABLE
+    for taint in wire.spec.taints:
+        if _is_passing(taint):
+            yield Taint(taint.key, taint.value, taint.effect)
+
+
 def _read(wire: NodeObject, meta: Meta) -> Node:
     allocatable = parse_amounts(wire.status.allocatable)
     partly_unhealthy = {
@@ -69,13 +92,16 @@ def _read(wire: NodeObject, meta: Meta) -> Node:
         if is_extended(resource) and installed > allocatable.get(resource, 0)
     }
     lasting = [taint for taint in wire.spec.taints if not _is_passing(taint)]
+    when_healthy = allocatable | partly_unhealthy if partly_unhealthy else allocatable
     return Node(
         meta=meta,
         allocatable=allocatable,
-        when_healthy=allocatable | partly_unhealthy if partly_unhealthy else allocatable,
+        when_healthy=when_healthy,
         taints=tuple(Taint(taint.key, taint.value, taint.effect) for taint in lasting),
         tainted=max((seconds(taint.time_added) for taint in lasting), default=0),
         outage=_outage(wire),
+        outage_taints=tuple(_outage_taints(wire)),
+        unreported_devices=devices_without_plugin(meta.labels, when_healthy),
     )
 
 

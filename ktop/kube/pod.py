@@ -9,7 +9,7 @@ from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
 from ktop.kube.quantity import Written, larger_of, parse_amounts
 from ktop.kube.references import CLAIM_TEMPLATES, Reference, references_in
-from ktop.kube.shape import Container, Name, PodSpec, Shape, shape_of
+from ktop.kube.shape import Container, Name, PodSpec, Resources, Shape, shape_of
 
 _STARTING_UP = ("", "ContainerCreating", "PodInitializing")
 # The kubelet retries these for ever, and they count against no backoff limit.
@@ -41,6 +41,7 @@ class ContainerStatus(Wire):
     state: ContainerState = field(default_factory=ContainerState)
     last_state: ContainerState | None = None
     allocated_resources: dict[str, Written] | None = None
+    resources: Resources | None = None
 
 
 class PodStatus(Wire):
@@ -53,6 +54,10 @@ class PodStatus(Wire):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[Name, ...] = ()
+    allocated_resources: dict[str, Written] | None = None
+    resources: Resources | None = None
+    resize: str = ""
+    """Before Kubernetes 1.33, this said what the PodResize conditions now do."""
 
 
 class PodObject(Object):
@@ -99,6 +104,8 @@ class Pod(Record):
     failure: Failure | None = None
     references: tuple[Reference, ...] = ()
     """The objects that it names, for as long as it has no node."""
+    resized_to: Shape | None = None
+    """What it will hold once a resize that is under way is done."""
 
     @property
     def live(self) -> bool:
@@ -110,7 +117,8 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
     containers = status.init_container_statuses + status.container_statuses
     has_failed = status.phase == "Failed"
     has_ended = has_failed or status.phase == "Succeeded"
-    shape = shape_of(spec)
+    shape = stated = shape_of(spec)
+    is_infeasible = status.resize == "Infeasible"
     placed = meta.created if spec.node_name else 0
     unschedulable = disruption = None
     for condition in status.conditions:
@@ -123,8 +131,10 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
             disruption = Message(condition.reason, condition.message, condition.time)
         elif condition.type == "DisruptionTarget" and condition.status == "True":
             disruption = disruption or Message(condition.reason, condition.message, condition.time)
-        elif condition.type.startswith("PodResize"):
-            shape = _while_resizing(shape, status, condition.reason == "Infeasible")
+        elif condition.type == "PodResizePending":
+            is_infeasible = condition.reason == "Infeasible"
+    if not has_ended and _differs_from_its_spec(wire):
+        shape = _while_resizing(stated, status, is_infeasible)
 
     runs, started, finished, trouble, failure = [], 0.0, 0.0, "", None
     for container in containers:
@@ -174,6 +184,7 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
         disruption=disruption,
         failure=failure,
         references=() if spec.node_name else _references(wire),
+        resized_to=None if shape is stated or is_infeasible else stated,
     )
 
 
@@ -201,16 +212,45 @@ def _run(container: ContainerStatus, current: StateDetail, previous: StateDetail
     )
 
 
+def _differs_from_its_spec(wire: PodObject) -> bool:
+    """Nearly every status repeats the spec, and seeing that in the text spares parsing it."""
+    status = wire.status
+    if wire.spec.resources and _reports_another_size(status, wire.spec.resources):
+        return True
+    stated = {each.name: each.resources for each in wire.spec.init_containers + wire.spec.containers}
+    return any(
+        each.name in stated and _reports_another_size(each, stated[each.name])
+        for each in status.init_container_statuses + status.container_statuses
+    )
+
+
+def _reports_another_size(status: ContainerStatus | PodStatus, stated: Resources) -> bool:
+    if status.resources and status.resources != stated:
+        return True
+    return bool(status.allocated_resources) and status.allocated_resources != stated.requests
+
+
 def _while_resizing(shape: Shape, status: PodStatus, is_infeasible: bool) -> Shape:
-    """The scheduler counts the larger of the old and the new size, unless the kubelet has refused the new one."""
-    allocated = {each.name: parse_amounts(each.allocated_resources or {}) for each in status.container_statuses}
+    statuses = {each.name: each for each in status.init_container_statuses + status.container_statuses}
+    containers = []
+    for container in shape.containers:
+        can_be_resized = container.sidecar or not container.init
+        if can_be_resized and container.name in statuses:
+            containers.append(_as_counted(container, statuses[container.name], is_infeasible))
+        else:
+            containers.append(container)
+    whole_pod = _as_counted(shape.whole_pod, status, is_infeasible) if shape.whole_pod else None
+    return shape.changed(containers=tuple(containers), whole_pod=whole_pod)
 
-    def as_counted(container: Container) -> Container:
-        if not (old_size := allocated.get(container.name)):
-            return container
-        return replace(container, requests=old_size if is_infeasible else larger_of(container.requests, old_size))
 
-    return shape.changed(containers=tuple(map(as_counted, shape.containers)))
+def _as_counted(stated: Container, status: ContainerStatus | PodStatus, is_infeasible: bool) -> Container:
+    """The largest of what is asked, allocated and in force, without a new size that the kubelet has refused."""
+    in_force = status.resources or Resources()
+    requests = larger_of(parse_amounts(in_force.requests), parse_amounts(status.allocated_resources or {}))
+    limits = parse_amounts(in_force.limits)
+    if is_infeasible:
+        return replace(stated, requests={**stated.requests, **requests}, limits={**stated.limits, **limits})
+    return replace(stated, requests=larger_of(stated.requests, requests), limits=larger_of(stated.limits, limits))
 
 
 PODS = Kind(

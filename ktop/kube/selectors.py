@@ -90,7 +90,8 @@ class Toleration(FrozenWire):
         return self.operator == "Exists" or self.value == taint.value
 
 
-TOLERATE_ALL = (Toleration(operator="Exists"),)
+# It stands for tolerations that cannot be read. No real `Exists` has a value, which tells it from a pod's own.
+TOLERATE_ALL = (Toleration(operator="Exists", value="assumed"),)
 
 
 def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> Taint | None:

@@ -18,17 +18,22 @@ def as_created(store: Store, namespace: str, shape: Shape) -> Shape:
     if runtime := store.get(RUNTIME_CLASSES, shape.runtime_class):
         tolerations += runtime.tolerations
         shape = shape.changed(overhead=shape.overhead or runtime.overhead)
+        added = tuple(each for each in runtime.selector if each not in shape.constraints.selector)
+        shape = shape.changed(constraints=shape.constraints._replace(selector=shape.constraints.selector + added))
     elif shape.runtime_class:
         tolerations += TOLERATE_ALL  # A class that cannot be read may add any.
     if priority := _priority_class(store, shape.priority_class):
-        shape = shape.changed(priority_class=priority.meta.name, priority=priority.value)
+        may_preempt = shape.may_preempt and priority.may_preempt
+        shape = shape.changed(priority_class=priority.meta.name, priority=priority.value, may_preempt=may_preempt)
     return tolerating(shape, tolerations)
 
 
 def _priority_class(store: Store, name: str) -> PriorityClass | None:
     if name:
         return store.get(PRIORITY_CLASSES, name)
-    return next((each for each in store.all(PRIORITY_CLASSES) if each.is_default), None)
+    # A race can leave several defaults, and the API server then takes the lowest.
+    defaults = (each for each in store.all(PRIORITY_CLASSES) if each.is_default)
+    return min(defaults, key=lambda each: each.value, default=None)
 
 
 @lru_cache(maxsize=RECENT)

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from ktop.kube.meta import Labels, Record
 from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS, Pod
-from ktop.kube.quantity import ONE, Amounts, add_to, is_extended, total
-from ktop.kube.selectors import Requirement, Taint, Toleration, matches_all, untolerated
+from ktop.kube.quantity import ONE, UNLIMITED, Amounts, add_to, is_extended, total
+from ktop.kube.selectors import TOLERATE_ALL, Requirement, Taint, Toleration, matches_all, untolerated
 from ktop.kube.shape import NodeConstraints
 from ktop.model.packing import Room
 from ktop.model.store import Store
@@ -23,7 +23,7 @@ NODES_SYSTEM = "nodes"
 class Mismatch(Record):
     """What keeps a pod off a node."""
 
-    rule: Literal["selector", "affinity", "taint", "outage", "unhealthy-devices"]
+    rule: Literal["selector", "affinity", "taint", "outage", "unhealthy-devices", "device-plugin"]
     what: Requirement | Taint | str = ""
 
 
@@ -68,12 +68,20 @@ def node_mismatch(node: Node, constraints: NodeConstraints) -> Mismatch | None:
     return None
 
 
+def is_in_service(node: Node, constraints: NodeConstraints) -> bool:
+    """A node that is cordoned, NotReady or under pressure still takes the pods that tolerate that."""
+    if not node.outage:
+        return True
+    stated = tuple(toleration for toleration in constraints.tolerations if toleration not in TOLERATE_ALL)
+    return untolerated(node.outage_taints, stated) is None
+
+
 class Match(NamedTuple):
     """The names of the nodes that suit a pod."""
 
     accepted: list[str]
     in_service: list[str]
-    """Those of them that are neither cordoned nor down."""
+    """Those of them that are neither cordoned nor down, or whose outage the pod tolerates."""
     ruled_out: Counter[Mismatch]
 
 
@@ -135,8 +143,23 @@ class Placement:
 
     @cached_property
     def when_healthy(self) -> Room:
-        """With the devices that are installed but reported unhealthy."""
-        return {name: node.when_healthy for name, node in self.nodes.items()}
+        """With the devices that are installed but reported unhealthy, or not reported at all."""
+        return {name: self._with_unreported_devices(node) for name, node in self.nodes.items()}
+
+    def _with_unreported_devices(self, node: Node) -> Amounts:
+        """While a device plugin is down, nothing says how many devices there are, so any number may come back."""
+        unreported = [resource for resource in node.unreported_devices if not node.when_healthy.get(resource)]
+        for resource, amount in node.when_healthy.items():
+            if not amount and is_extended(resource) and requested_on(self._store, node.meta.name).get(resource):
+                unreported.append(resource)
+        return {**node.when_healthy, **dict.fromkeys(unreported, UNLIMITED)} if unreported else node.when_healthy
+
+    @cached_property
+    def offered(self) -> Amounts:
+        """Each resource that some node has, or may have once its device plugin is back, with the amount reported."""
+        reported = total((node.when_healthy, 1) for node in self.nodes.values())
+        present = {resource for room in self.when_healthy.values() for resource, amount in room.items() if amount}
+        return {resource: reported.get(resource, 0) for resource in present}
 
     def total_allocatable(self) -> Amounts:
         return total((node.allocatable, 1) for node in self.nodes.values())
@@ -152,7 +175,7 @@ class Placement:
                     match.ruled_out[mismatch] += 1
                     continue
                 match.accepted.append(name)
-                if not node.outage:
+                if is_in_service(node, constraints):
                     match.in_service.append(name)
             self._matches[constraints] = match
         return self._matches[constraints]

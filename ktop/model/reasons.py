@@ -82,6 +82,18 @@ class NodeFacts(Record, kw_only=True):
     eligible: int
     ruled_out: tuple[tuple[Mismatch, int], ...]
     """The commonest reasons that nodes are out, each with its number of nodes."""
+    need_in_all: int = 0
+    """Of that resource, for all the roles of a gang."""
+    total_for_all: int = 0
+    """On the nodes that any of those roles may use."""
+    is_about_all_roles: bool = False
+    """Each role fits alone, and only together they do not. `need` is then that of the largest pod."""
+    is_offered: bool = True
+    """False if no node at all has any of the resource."""
+    offered_instead: tuple[tuple[str, int], ...] = ()
+    """Resources of a similar name, each with the amount that the nodes have."""
+    must_preempt: bool = False
+    """It fits only once pods of lower priority, which would never leave, are evicted."""
 
 
 class NoNode(Reason):

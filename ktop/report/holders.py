@@ -30,6 +30,8 @@ def _state_of_holder(job: Job, holding: Holding, now: float) -> str:
         return "finished"
     if job.state == "waiting":
         return "cannot run" if holding.stays else "not running yet"
+    if job.state == "partial" and job.together and holding.stays:
+        return "waits for its other pods"
     return f"{units.age(now - job.since)} so far"
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ktop.kube.quantity import is_extended
 from ktop.kube.shape import requests_of
-from ktop.model.reasons import Cause, MissingReference, QueueMissing, QueueStopped, Reason, Stalled
+from ktop.model.reasons import Cause, MissingReference, NoNode, QueueMissing, QueueStopped, Reason, Stalled
 from ktop.monitor.picture import JobView, Picture
 from ktop.monitor.problems import Problem, ProblemKind
 from ktop.report import units
@@ -46,8 +46,14 @@ def _never(picture: Picture, problem: Problem, now: float) -> ProblemWords:
     if first.idle or problem.bystanders:
         remedies.append("Delete or suspend it to free the others.")
     if first.finding:
-        remedies += [_REMEDIES_FOR_NEVER.get(first.finding.cause, ""), remedy(first)]
+        remedies += [_remedy_for_never(first.finding.reason), remedy(first)]
     return ProblemWords(headline + _and_blocks(problem), situation(picture, first, now), units.sentences(*remedies))
+
+
+def _remedy_for_never(reason: Reason) -> str:
+    if isinstance(reason, NoNode) and reason.facts and not reason.facts.is_offered:
+        return "Resubmit it with a resource that the nodes offer, or have them offer this one."
+    return _REMEDIES_FOR_NEVER.get(reason.cause, "")
 
 
 def _blocked(picture: Picture, problem: Problem, now: float) -> ProblemWords:
@@ -109,8 +115,13 @@ def _stuck(picture: Picture, problem: Problem, now: float) -> ProblemWords:
 def _outage(picture: Picture, problem: Problem, now: float) -> ProblemWords:
     devices = {resource: amount for resource, amount in problem.cost.items() if is_extended(resource)}
     headline = f"{units.amounts(devices or problem.cost, most=2)} are on cordoned, NotReady or unhealthy nodes"
+    if not problem.cost:  # A node whose device plugin is down does not say how many devices it has.
+        headline = "nodes or their device plugins are down"
     if problem.affected:
         headline += f", which strands {_jobs_in_queues(problem.affected)}"
+    if not problem.nodes:
+        facts = situation(picture, problem.affected[0], now)
+        return ProblemWords(headline, facts, "Check the device plugin's pods on those nodes, and read their logs.")
     facts = f"Out of service: {units.first_few(problem.nodes, most=5)}."
     return ProblemWords(headline, facts, "Repair or uncordon them.")
 

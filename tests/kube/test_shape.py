@@ -62,6 +62,12 @@ def test_limit_range_bounds(limits, rule):
     )
 
 
+@pytest.mark.parametrize(("container", "cores"), [(m.container(), 6), (cpu(2), 2), (m.container(limits={"cpu": 3}), 3)])
+def test_a_pod_level_limit_is_the_request_unless_a_container_itself_asks(container, cores):
+    template = shape(containers=[container], resources={"limits": {"cpu": 6}})
+    assert as_number(with_defaults(template, limit_range(defaultRequest={"cpu": "1"}), True).requests["cpu"]) == cores
+
+
 def test_equal_specs_share_one_shape_wherever_they_run():
     assert shape(containers=[cpu(1)], nodeName="a") is shape(containers=[cpu("1000m")], nodeName="b")
 

@@ -1,9 +1,12 @@
 """Why no node, or no flavor of node, takes a job's pods."""
 
+from ktop.kube.quantity import is_extended
 from ktop.model.placement import Mismatch
 from ktop.model.reasons import NodeFacts, NoFlavor, NoNode
 from ktop.report import units
 from ktop.report.reasons.words import Wait, Words
+
+_AS_THEY_ARE = "That is on today's nodes, with no sign that anything adds nodes."
 
 
 def mismatch_in_words(mismatch: Mismatch) -> str:
@@ -18,6 +21,8 @@ def mismatch_in_words(mismatch: Mismatch) -> str:
             return str(mismatch.what)
         case "unhealthy-devices":
             return "unhealthy devices"
+        case "device-plugin":
+            return f"no {mismatch.what} reported by the device plugin"
 
 
 def no_flavor(reason: NoFlavor, wait: Wait) -> Words:
@@ -30,6 +35,15 @@ def no_node(reason: NoNode, wait: Wait) -> Words:
     facts = reason.facts
     if not facts:
         return Words("no node takes it", "When last tried, no node took its pods.")
+    words = _from_facts(facts)
+    if wait.finding.verdict == "never":
+        return Words(words.brief, f"{words.full} {_AS_THEY_ARE}")
+    if facts.must_preempt:
+        return Words(words.brief, f"{words.full} It may preempt pods of lower priority.")
+    return words
+
+
+def _from_facts(facts: NodeFacts) -> Words:
     mismatches = [mismatch_in_words(mismatch) for mismatch, _ in facts.ruled_out]
     with_counts = units.listed(
         f"{mismatch_in_words(mismatch)} ({units.counted(count, 'node')})" for mismatch, count in facts.ruled_out
@@ -39,14 +53,44 @@ def no_node(reason: NoNode, wait: Wait) -> Words:
         return Words(f"no node: {commonest}", f"No node accepts its pods: they are ruled out by {with_counts}.")
     if facts.problem == "outage":
         commonest = mismatches[0] if mismatches else "down"
-        return Words(f"its nodes are {commonest}", f"The nodes that could take it are out of service: {with_counts}.")
+        is_plugin_down = bool(facts.ruled_out) and facts.ruled_out[0][0].rule == "device-plugin"
+        brief = "a device plugin is down" if is_plugin_down else f"its nodes are {commonest}"
+        return Words(brief, f"The nodes that could take it are out of service: {with_counts}.")
+    if not facts.is_offered:
+        return _not_offered(facts)
+    if facts.is_about_all_roles:
+        return _roles_together(facts)
     words = _LACK_OF_ROOM[facts.problem](facts)
     if mismatches:
         return Words(words.brief, f"{words.full} Other nodes are ruled out by {with_counts}.")
     return words
 
 
+def _not_offered(facts: NodeFacts) -> Words:
+    brief = f"no node offers {facts.resource}"
+    full = f"No node offers {facts.resource}"
+    if facts.offered_instead:
+        others = units.listed(f"{units.number(name, amount)} {name}" for name, amount in facts.offered_instead)
+        return Words(f"{brief}; did you mean {facts.offered_instead[0][0]}?", f"{full}; the nodes have {others}.")
+    if is_extended(facts.resource):
+        return Words(brief, f"{full}. If one has the hardware, its device plugin is not running.")
+    return Words(brief, f"{full}.")
+
+
+def _roles_together(facts: NodeFacts) -> Words:
+    need = units.amount(facts.resource, facts.need_in_all)
+    total = units.number(facts.resource, facts.total_for_all)
+    have = f"{total} free" if facts.problem == "full" else total
+    nodes = units.counted(facts.eligible, "node")
+    full = f"It needs {facts.pods} pods together, with {need} in all; the {nodes} it may use have {have}"
+    if facts.total_for_all >= facts.need_in_all:
+        full += ", but not in pieces that suit its pods"
+    return Words(f"no room for its {facts.pods} pods together", f"{full}.")
+
+
 def _too_big(facts: NodeFacts) -> Words:
+    if facts.most >= facts.need:
+        return Words("no node has all it needs", "No one node that it may use has enough of all that a pod needs.")
     need = units.amount(facts.resource, facts.need)
     most = units.number(facts.resource, facts.most)
     return Words(f"no node has {need}", f"Each pod needs {need}, and the largest node it may use has {most}.")
@@ -55,10 +99,11 @@ def _too_big(facts: NodeFacts) -> Words:
 def _too_few(facts: NodeFacts) -> Words:
     need = units.amount(facts.resource, facts.need)
     nodes = units.counted(facts.eligible, "node")
-    return Words(
-        f"nodes hold {facts.fitting} of its {facts.pods} pods",
-        f"It needs {facts.pods} pods of {need} together; the {nodes} it may use hold {facts.fitting}.",
-    )
+    full = f"It needs {facts.pods} pods of {need} together; the {nodes} it may use hold {facts.fitting}."
+    if facts.need_in_all > facts.total_for_all:
+        in_all = units.amount(facts.resource, facts.need_in_all)
+        full += f" In all it needs {in_all}, and there are {units.number(facts.resource, facts.total_for_all)}."
+    return Words(f"nodes hold {facts.fitting} of its {facts.pods} pods", full)
 
 
 def _full(facts: NodeFacts) -> Words:

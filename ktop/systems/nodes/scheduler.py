@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import Amounts
 from ktop.kube.shape import PodBatch, Shape
+from ktop.model.gang_packing import may_fit
 from ktop.model.packing import Binding, Room, after_adding, count_fitting, first_fit, pack_gang
 from ktop.model.placement import Placement
 from ktop.model.scheduler import Progress, Scheduler
@@ -29,6 +30,17 @@ class PendingPods(NamedTuple):
         return self.job
 
 
+def priority_of(shape: Shape) -> int:
+    """A pod with no priority class has priority 0, which is above any negative one."""
+    return shape.priority or 0
+
+
+def preempts(shape: Shape) -> bool:
+    """Only kube-scheduler is known to preempt by priority."""
+    is_priority_known = shape.priority is not None or not shape.priority_class
+    return shape.may_preempt and is_priority_known and not shape.scheduler
+
+
 class NodeScheduler(Scheduler[PendingPods]):
     def __init__(self, placement: Placement, pods: Mapping[str, Iterable[Pod]], waiters: Iterable[PendingPods]) -> None:
         """`pods` are by job. Whatever else is on the nodes counts as one more holder, UNSEEN."""
@@ -36,13 +48,16 @@ class NodeScheduler(Scheduler[PendingPods]):
         self._room = self._on_top_of(placement.free)
         self._held: dict[str, list[Binding]] = {UNSEEN: []}
         for job, own in pods.items():
-            bindings = [Binding(pod.node, pod.shape, 1) for pod in own if pod.live and pod.node in placement.nodes]
-            if bindings:
+            if bindings := self._bindings_of(own):
                 self._held[job] = bindings
-        self._room_by_priority: dict[int, Room] = {}
+        self._room_by_priority: dict[int, MutableMapping[str, Amounts]] = {}
         self._line: WaitingLine[PendingPods] = WaitingLine()
         for waiter in waiters:
             self._line.add(waiter.needed, waiter.rank, waiter)
+
+    def _bindings_of(self, pods: Iterable[Pod]) -> list[Binding]:
+        placed = (pod for pod in pods if pod.live and pod.node in self._placement.nodes)
+        return [Binding(pod.node, pod.shape, 1) for pod in placed]
 
     @staticmethod
     def _on_top_of(room: Room) -> MutableMapping[str, Amounts]:
@@ -62,10 +77,21 @@ class NodeScheduler(Scheduler[PendingPods]):
 
     def admit(self, waiter: PendingPods, now: float) -> Progress:
         self._line.pop()
-        bindings = first_fit(waiter.wanted or waiter.needed, self._placement.eligible, self._room)
-        self._held[waiter.job] = self._held.get(waiter.job, []) + bindings
-        _take(self._room, bindings)
+        self._hold(waiter.job, first_fit(waiter.wanted or waiter.needed, self._placement.eligible, self._room))
         return Progress.STARTED
+
+    def hold(self, job: str, pods: Iterable[Pod]) -> None:
+        """Puts back the pods of a job that was released."""
+        self._hold(job, self._bindings_of(pods))
+
+    def _hold(self, job: str, bindings: list[Binding]) -> None:
+        self._held[job] = self._held.get(job, []) + bindings
+        self._charge(bindings)
+
+    def _charge(self, bindings: list[Binding]) -> None:
+        _take(self._room, bindings)
+        for priority, room in self._room_by_priority.items():
+            _take(room, _safe_from(priority, bindings))
 
     def holders(self) -> Collection[str]:
         return list(self._held)
@@ -75,8 +101,9 @@ class NodeScheduler(Scheduler[PendingPods]):
         if job == UNSEEN:
             # Counting the few pods that are left is far cheaper than taking all the others off one by one.
             self._room = self._room_with_only(self._bindings())
+            self._room_by_priority.clear()
         else:
-            _take(self._room, [binding._replace(pods=-binding.pods) for binding in bindings])
+            self._charge([binding._replace(pods=-binding.pods) for binding in bindings])
 
     def _bindings(self) -> Iterator[Binding]:
         return (binding for bindings in self._held.values() for binding in bindings)
@@ -87,25 +114,38 @@ class NodeScheduler(Scheduler[PendingPods]):
         return room
 
     def fits_alone(self, waiter: PendingPods) -> bool:
-        return self.first_misfit(waiter) is None
+        """Asked once the play has ended. Where it cannot be sure, it errs towards "it fits"."""
+        if self.first_misfit(waiter):
+            return False
+        if len(waiter.needed) == 1:
+            return True
+        preemptors = [batch.shape for batch in waiter.needed if preempts(batch.shape)]
+        room = self.room_for(max(preemptors, key=priority_of)) if preemptors else self._room
+        return may_fit(waiter.needed, self._placement.eligible, room)
 
     def first_misfit(self, waiter: PendingPods) -> PodBatch | None:
-        """Asked once the play has ended. Each shape is tried alone, so this errs only towards "it fits"."""
+        """A role that does not fit even without the others."""
         for batch in waiter.needed:
             nodes = self._placement.eligible(batch.shape.constraints)
-            if count_fitting(batch, nodes, self._room_after_preemption(batch.shape)) < batch.pods:
+            if count_fitting(batch, nodes, self.room_for(batch.shape)) < batch.pods:
                 return batch
         return None
 
-    def _room_after_preemption(self, shape: Shape) -> Room:
-        """Only kube-scheduler is known to preempt by priority."""
-        priority = shape.priority
-        if priority is None or not shape.may_preempt or shape.scheduler:
+    def fits_without_preempting(self, waiter: PendingPods) -> bool:
+        return may_fit(waiter.needed, self._placement.eligible, self._room)
+
+    def room_for(self, shape: Shape) -> Room:
+        """What is free, with the room of the pods that such a pod may preempt."""
+        if not preempts(shape):
             return self._room
+        priority = priority_of(shape)
         if priority not in self._room_by_priority:
-            safe = (binding for binding in self._bindings() if (binding.shape.priority or 0) >= priority)
-            self._room_by_priority[priority] = self._room_with_only(safe)
+            self._room_by_priority[priority] = self._room_with_only(_safe_from(priority, self._bindings()))
         return self._room_by_priority[priority]
+
+
+def _safe_from(priority: int, bindings: Iterable[Binding]) -> Iterator[Binding]:
+    return (binding for binding in bindings if priority_of(binding.shape) >= priority)
 
 
 def _take(room: MutableMapping[str, Amounts], bindings: Iterable[Binding]) -> None:

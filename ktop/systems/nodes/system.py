@@ -11,7 +11,7 @@ from ktop.model.placement import NODES_SYSTEM, Placement, requested_on
 from ktop.model.queues import NodeRoom
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, Scope, System
-from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
+from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods, priority_of
 from ktop.systems.nodes.verdicts import NodeJudge
 from ktop.systems.nodes.wording import WORDING
 
@@ -57,6 +57,6 @@ def _new_scheduler(placement: Placement, waiting: Iterable[Job], context: Contex
     waiters = []
     for job in waiting:
         needed = job.next_pods("placed")[0].needed
-        priority = needed[0].shape.priority or 0
+        priority = priority_of(needed[0].shape)
         waiters.append(PendingPods(job.uid, needed, rank=(-priority, job.since)))
     return NodeScheduler(placement, {uid: job.members.pods for uid, job in context.all_jobs.items()}, waiters)

@@ -2,29 +2,34 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import cast
 
 from msgspec.structs import replace
 
+from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.node import NODES
 from ktop.kube.quantity import ONE
 from ktop.kube.selectors import Taint, Toleration
-from ktop.kube.shape import NodeConstraints, PodBatch
+from ktop.kube.shape import NodeConstraints, PodBatch, Shape
 from ktop.kube.unschedulable import is_about_nodes, rules_named_in
 from ktop.model.as_created import tolerating
-from ktop.model.doubts import CannotRead, NotModelled
+from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import Finding, worst
+from ktop.model.gang_packing import merged
 from ktop.model.holders import Holders, Holding, rank_holders
 from ktop.model.job import Job, NextPods
 from ktop.model.packing import count_fitting, pack_gang
 from ktop.model.placement import NODES_SYSTEM, Placement
-from ktop.model.play import Play, schedule
-from ktop.model.reasons import Behind, NoNode, Preempting, Starting, Unreadable
+from ktop.model.play import schedule
+from ktop.model.reasons import Behind, NodeFacts, NoNode, Preempting, Starting, Unreadable
 from ktop.model.system import UNSEEN, Context
 from ktop.systems.nodes import wording
-from ktop.systems.nodes.capacity import never_fits, node_facts, waits_for_repair
+from ktop.systems.nodes.capacity import gang_facts, never_fits, node_facts, waits_for_repair
 from ktop.systems.nodes.growth import node_on_its_way, unless_nodes_can_change
+from ktop.systems.nodes.lasting import LastingPods
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
+from ktop.systems.nodes.waiting_services import WaitingServices, waiting_pods_of
+
+_HIGHEST_PRIORITY = 2**31 - 1
 
 
 class NodeJudge:
@@ -33,6 +38,7 @@ class NodeJudge:
         self._placement = placement
         self._context = context
         self._obstacles: dict[object, Finding | None] = {}
+        self._obstacles_to_pods: dict[object, Finding | None] = {}
         self._holders: dict[tuple[NodeConstraints, str], Holders] = {}
 
     def findings(self) -> dict[str, Finding]:
@@ -55,13 +61,28 @@ class NodeJudge:
         return self._short_wait(job, obstacle) if is_with_scheduler else None
 
     def _obstacle(self, job: Job) -> Finding | None:
-        key = job.replicas, job.together
+        is_stranded = job.together and job.state == "partial" and job.uid in self._lasting.stranded_gangs
+        systems = tuple((admission.system, admission.queued, admission.gang) for admission in job.admissions)
+        key = job.replicas, job.together, is_stranded, job.stays(), systems
         if key not in self._obstacles:
-            finding = worst(map(self._obstacle_to, job.next_pods("placed")))
+            finding = worst(self._obstacle_for(job, pods, is_stranded) for pods in job.next_pods("placed"))
             if finding and finding.verdict == "never" and self._fits_with_added_tolerations(job):
                 finding = finding.doubted(NotModelled(wording.ADDED_TOLERATIONS))
             self._obstacles[key] = finding
         return self._obstacles[key]
+
+    def _obstacle_for(self, job: Job, pods: NextPods, is_stranded: bool) -> Finding | None:
+        if pods not in self._obstacles_to_pods:
+            self._obstacles_to_pods[pods] = self._obstacle_to(pods)
+        finding = self._obstacles_to_pods[pods]
+        if not finding or not _is_about_room_in_use(finding):
+            return finding
+        if finding.verdict == "stuck":
+            doubt = self._unknown_preemption(job, pods)
+            return finding.doubted(doubt) if doubt else finding
+        if is_stranded:
+            return replace(finding, verdict="stuck")
+        return self._after_waiting_services(job, pods, finding)
 
     def _obstacle_to(self, pods: NextPods) -> Finding | None:
         placement = self._placement
@@ -69,30 +90,64 @@ class NodeJudge:
             return lasting
         if not placement.sees_use or pack_gang(pods.needed, placement.eligible, placement.free) is not None:
             return None
-        waiter = PendingPods(UNSEEN, pods.needed)
-        batch = cast(NodeScheduler, self._play.end).first_misfit(waiter) or self._first_misfit_now(pods.needed)
-        nodes = placement.eligible(batch.shape.constraints)
-        facts = node_facts(placement, "full", batch, nodes, placement.free)
-        if facts.total >= facts.need * batch.pods:
-            facts = replace(facts, problem="fragmented")
+        waiter = PendingPods(UNSEEN, merged(pods.needed))
+        verdict = self._lasting.play.verdict(waiter)
+        batch = self._lasting.end.first_misfit(waiter) or self._first_misfit_now(waiter.needed)
+        if batch:
+            facts = self._facts_of_full_nodes(batch)
+        else:
+            facts = gang_facts("full", waiter.needed, placement.eligible, placement.free)
+            batch = max(waiter.needed, key=lambda each: each.shape.requests.get(facts.resource, 0))
+        if verdict == "starts" and not self._lasting.end.fits_without_preempting(waiter):
+            facts = replace(facts, must_preempt=True)
         holders = self._holders_of(batch.shape.constraints, facts.resource)
-        return Finding(self._play.verdict(waiter), NoNode(facts), NODES_SYSTEM, holders=holders)
+        return Finding(verdict, NoNode(facts), NODES_SYSTEM, holders=holders)
+
+    def _facts_of_full_nodes(self, batch: PodBatch) -> NodeFacts:
+        nodes = self._placement.eligible(batch.shape.constraints)
+        facts = node_facts(self._placement, "full", batch, nodes, self._placement.free)
+        return replace(facts, problem="fragmented") if facts.total >= facts.need * batch.pods else facts
 
     @cached_property
-    def _play(self) -> Play[PendingPods]:
-        """Nobody is in line, because any pod may be the first to find a freed node. Each job is judged alone."""
-        staying = {
-            job.uid: [pod for pod in job.members.pods if not pod.meta.deleting] for job in self._jobs if job.stays()
-        }
-        return Play(NodeScheduler(self._placement, staying, waiters=()), staying.__contains__, self._context.now)
+    def _lasting(self) -> LastingPods:
+        return LastingPods(self._jobs, self._placement, self._context)
 
-    def _first_misfit_now(self, batches: Sequence[PodBatch]) -> PodBatch:
-        """The first of all, if each fits alone and only together they do not."""
+    @cached_property
+    def _waiting_services(self) -> WaitingServices:
+        return WaitingServices(self._jobs, self._placement, self._lasting, self._context.store)
+
+    def _first_misfit_now(self, batches: Sequence[PodBatch]) -> PodBatch | None:
+        """None if each fits alone, and only together they do not."""
         for batch in batches:
             nodes = self._placement.eligible(batch.shape.constraints)
             if count_fitting(batch, nodes, self._placement.free) < batch.pods:
                 return batch
-        return batches[0]
+        return None
+
+    def _unknown_preemption(self, job: Job, pods: NextPods) -> Doubt | None:
+        """A job is not surely stuck behind pods that it might preempt, for all that ktop knows."""
+        doubt: Doubt | None = None
+        at_best = []
+        for shape, count in pods.needed:
+            if _has_unmodelled_scheduler(job, shape):
+                doubt = NotModelled(wording.other_scheduler(shape.scheduler))
+                at_best.append(PodBatch(shape.changed(scheduler=""), count))
+            elif shape.priority_class and shape.priority is None:
+                doubt = CannotRead(PRIORITY_CLASSES)
+                at_best.append(PodBatch(shape.changed(priority=_HIGHEST_PRIORITY), count))
+            else:
+                at_best.append(PodBatch(shape, count))
+        return doubt if doubt and self._lasting.end.fits_alone(PendingPods(UNSEEN, tuple(at_best))) else None
+
+    def _after_waiting_services(self, job: Job, pods: NextPods, finding: Finding) -> Finding:
+        """The room that it waits for may go to a service that waits too, and that never gives it back."""
+        race = self._waiting_services.race(merged(pods.needed), own=waiting_pods_of(job))
+        if not race:
+            return finding
+        if race.is_lost:
+            holders = replace(finding.holders, staying=())
+            return replace(finding, verdict="stuck", holders=holders, blockers=(race.service.uid,))
+        return finding.doubted(NotModelled(wording.who_goes_first(f"{race.service.namespace}/{race.service.name}")))
 
     def _dated(self, job: Job, finding: Finding) -> Finding:
         """A pod that runs under a taint disproves it only if it was placed after the taint was added."""
@@ -132,6 +187,8 @@ class NodeJudge:
         """For pods that are with the scheduler, and that nothing is known to keep out for good."""
         if job.nominated:
             return Finding("starts", Preempting(), NODES_SYSTEM)
+        if not obstacle and (unanswered := _unanswered(job)):
+            return unanswered
         if not self._placement.sees_use:
             return self._without_seeing_the_nodes(job)
         finding = obstacle or Finding("starts", Starting(self._last_movement), NODES_SYSTEM)
@@ -153,7 +210,7 @@ class NodeJudge:
         if job.unschedulable:
             yield from map(NotModelled, rules_named_in(job.unschedulable.text))
         for shape in shapes:
-            if shape.scheduler and not job.admissions:
+            if _has_unmodelled_scheduler(job, shape):
                 yield NotModelled(wording.other_scheduler(shape.scheduler))
 
     @cached_property
@@ -172,7 +229,7 @@ class NodeJudge:
                 else:
                     amount = sum(pod.shape.requests.get(resource, 0) for pod in pods)
                 if amount:
-                    holdings.append(Holding(job.uid, resource, amount, job.stays()))
+                    holdings.append(Holding(job.uid, resource, amount, self._lasting.stays(job)))
             self._holders[constraints, resource] = rank_holders(holdings)
         return self._holders[constraints, resource]
 
@@ -191,3 +248,28 @@ class NodeJudge:
         return {
             waiter.job: Finding("starts", Behind(), NODES_SYSTEM) for waiter in waiters if waiter.key not in admitted
         }
+
+
+def _is_about_room_in_use(finding: Finding) -> bool:
+    facts = finding.reason.facts if isinstance(finding.reason, NoNode) else None
+    return facts is not None and facts.problem in ("full", "fragmented")
+
+
+def _has_own_scheduler(job: Job) -> bool:
+    """A system that states a gang's size places the pods itself, whatever name its scheduler goes by."""
+    return any(admission.gang for admission in job.admissions)
+
+
+def _has_unmodelled_scheduler(job: Job, shape: Shape) -> bool:
+    return bool(shape.scheduler) and not (job.admission(shape.scheduler) or _has_own_scheduler(job))
+
+
+def _unanswered(job: Job) -> Finding | None:
+    if job.unschedulable or job.draft:
+        return None
+    for replicas in job.replicas:
+        if replicas.placed < replicas.created and _has_unmodelled_scheduler(job, replicas.shape):
+            scheduler = replicas.shape.scheduler
+            doubt = NotModelled(wording.other_scheduler(scheduler))
+            return Finding("unknown", wording.Unanswered(scheduler), NODES_SYSTEM, doubt=doubt)
+    return None

@@ -1,5 +1,8 @@
 """The nodes' own words. What is said about their room is in `report`, since any system may find that out."""
 
+from typing import ClassVar
+
+from ktop.model.reasons import Cause, SystemReason
 from ktop.model.wording import Phrase, Wording
 
 WORDING = Wording(
@@ -12,3 +15,20 @@ OTHER_NAMESPACES = Phrase("other namespaces' pods")
 
 def other_scheduler(name: str) -> Phrase:
     return Phrase(f"the scheduler {name}")
+
+
+def who_goes_first(service: str) -> Phrase:
+    return Phrase(f"whether the waiting service {service} takes the freed room first")
+
+
+class Unanswered(SystemReason):
+    """A scheduler that ktop does not model has said nothing, as some do while a pod waits in their own queues."""
+
+    cause: ClassVar[Cause] = "unmodelled"
+    scheduler: str = ""
+
+    def brief(self, queue: str) -> str:
+        return f"no answer from {self.scheduler}"
+
+    def explanation(self, queue: str) -> str:
+        return f"Its pods are left to {self.scheduler}, which has neither placed nor refused them."

@@ -86,7 +86,8 @@ def test_a_pod_that_is_too_big_is_told_the_largest_node_that_it_may_use():
     world.bare_pod("waiter", {"memory": "1Gi", "cpu": 9})
     assert world.explanation("waiter") == (
         "Each pod needs 9 CPU, and the largest node it may use has 8. "
-        "Other nodes are ruled out by taint dedicated=ml:NoSchedule (1 node)."
+        "Other nodes are ruled out by taint dedicated=ml:NoSchedule (1 node). "
+        "That is on today's nodes, with no sign that anything adds nodes."
     )
 
 
@@ -107,7 +108,8 @@ def test_a_gang_that_the_empty_nodes_cannot_hold_never_fits_but_a_smaller_one_wo
     world.pytorch_job("gang", {"cpu": 4}, [None] * 4)
     assert world.verdict("gang") == ("never", "nodes")
     assert world.explanation("gang") == (
-        "It needs 4 pods of 4 CPU together; the 2 nodes it may use hold 3. It could fit with 3 pods instead of 4."
+        "It needs 4 pods of 4 CPU together; the 2 nodes it may use hold 3. In all it needs 16 CPU, and there are 15. "
+        "That is on today's nodes, with no sign that anything adds nodes. It could fit with 3 pods instead of 4."
     )
 
 
@@ -188,3 +190,32 @@ def test_a_toleration_that_admission_gave_a_neighbour_may_be_given_to_this_job_t
     world.pod(holder, "holder-0", m.template("holder", {"cpu": 1}, tolerations=[TOLERATION]), "n")
     world.batch_job("waiter", {"cpu": 1})
     assert "depends on whether admission gives its pods the tolerations" in world.explanation("waiter")
+
+
+PRESSURE = {"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}
+
+
+@pytest.mark.parametrize(
+    ("node", "key"),
+    [
+        (m.node("n", {"cpu": 8}, unschedulable=True), "node.kubernetes.io/unschedulable"),
+        (m.node("n", {"cpu": 8}, taints=[PRESSURE]), PRESSURE["key"]),
+        (not_ready("n", {"cpu": 8}), "node.kubernetes.io/unreachable"),
+    ],
+)
+def test_a_node_that_is_out_of_service_takes_the_pods_that_tolerate_that(node, key):
+    world = Cluster(node)
+    world.bare_pod("all", {"cpu": 1}, tolerations=[{"operator": "Exists"}])
+    world.bare_pod("this", {"cpu": 1}, tolerations=[{"key": key, "operator": "Exists"}])
+    world.bare_pod("usual", {"cpu": 1}, tolerations=[{"key": key, "operator": "Exists", "effect": "NoExecute"}])
+    assert [world.job(name)["verdict"] for name in ("all", "this", "usual")] == ["starts", "starts", "stuck"]
+
+
+@pytest.mark.parametrize(("cpu", "verdict"), [(3, "starts"), (4, "never")])
+def test_a_runtime_class_adds_its_selector_tolerations_and_overhead(cpu, verdict):
+    world = Cluster(m.node("plain", {"cpu": 64}), m.node("sandbox", {"cpu": 4}, {"kata": "yes"}, taints=[DEDICATED]))
+    scheduling = {"nodeSelector": {"kata": "yes"}, "tolerations": [TOLERATION]}
+    overhead = {"podFixed": {"cpu": "1"}}
+    world.add(m.obj("node.k8s.io/v1", "RuntimeClass", "kata", scheduling=scheduling, overhead=overhead))
+    world.batch_job("waiter", {"cpu": cpu}, runtimeClassName="kata")
+    assert world.job("waiter")["verdict"] == verdict

@@ -273,3 +273,25 @@ def test_a_job_that_grows_gives_back_its_earlier_pods_too():
     world.batch_job("growing", {"cpu": 4}, ["n", None], minutes=30)
     world.bare_pod("waiter", {"cpu": 8})
     assert world.start_minutes()["waiter"] == 30
+
+
+@pytest.mark.parametrize(
+    ("asked", "allocated", "in_force", "reason", "outcome"),
+    [
+        (2, 2, 2, None, ("starts", "starting")),
+        (2, 2, 8, None, ("starts", "nodes")),
+        (2, 8, 2, None, ("starts", "nodes")),
+        (8, 2, 2, "Deferred", ("stuck", "nodes")),
+        (99, 2, 2, "Infeasible", ("starts", "starting")),
+    ],
+)
+def test_a_service_that_is_being_resized_holds_its_largest_size_until_then(asked, allocated, in_force, reason, outcome):
+    world = Cluster(m.node("n", {"cpu": 8}))
+    [pod] = world.children(world.service("api", {"cpu": asked}, ["n"]))
+    sizes = {"allocatedResources": {"cpu": allocated}, "resources": {"requests": {"cpu": in_force}}}
+    pod["status"]["containerStatuses"][0] |= sizes
+    if reason:
+        pod["status"]["conditions"] = [{"type": "PodResizePending", "status": "True", "reason": reason}]
+    world.add(pod)
+    world.bare_pod("waiter", {"cpu": 4})
+    assert world.verdict("waiter") == outcome

@@ -92,3 +92,20 @@ def test_a_job_that_another_cluster_runs_is_not_held_to_this_clusters_nodes_or_q
     world.quota("team", {"cpu": 4}, {"cpu": 0})
     world.add(m.job("team", "remote", {"cpu": 9}, spec={"managedBy": "kueue.x-k8s.io/multikueue"}))
     assert world.verdict("remote") == ("unknown", "unmodelled")
+
+
+@pytest.mark.parametrize("hidden", [[], ["nodes"]])
+def test_silence_from_such_a_scheduler_does_not_show_that_it_is_down(hidden):
+    world = one_node(hidden=hidden)
+    world.bare_pod("waiter", {"cpu": 1}, schedulerName="homemade")
+    world.now += 3600
+    assert world.verdict("waiter") == ("unknown", "unmodelled")
+    assert "left to homemade, which has neither placed nor refused them" in world.explanation("waiter")
+
+
+@pytest.mark.parametrize(("priority", "verdict"), [(0, "stuck"), (10, "unknown")])
+def test_such_a_scheduler_may_preempt_a_service_of_lower_priority(priority, verdict):
+    world = one_node()
+    world.service("api", {"cpu": 8}, ["n"])
+    world.bare_pod("waiter", {"cpu": 1}, schedulerName="homemade", priority=priority)
+    assert world.verdict("waiter") == (verdict, "nodes")
