@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from ktop.kube.pod import Pod
+from ktop.model.findings import Finding
 from ktop.model.gang_packing import merged
 from ktop.model.job import Job
-from ktop.model.placement import Placement
+from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.play import Play
+from ktop.model.reasons import NoNode
 from ktop.model.system import UNSEEN, Context
-from ktop.systems.nodes.growth import node_on_its_way
+from ktop.systems.nodes.growth import node_on_its_way, unless_nodes_can_change
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
 
 
@@ -39,7 +41,8 @@ class LastingPods:
         context = self._context
         if not job.stays(cannot_run=True):
             return False
-        if (scaling := node_on_its_way(context, job)) and scaling.verdict == "starts":
+        stranded = Finding("stuck", NoNode(), NODES_SYSTEM)
+        if node_on_its_way(context, job) or unless_nodes_can_change(context, job, stranded).verdict == "starts":
             return False
         lacking = {resource for batch in _other_pods(job).needed for resource in batch.shape.requests}
         return not any(

@@ -11,6 +11,7 @@ from ktop.model.placement import NODES_SYSTEM, Placement, requested_on
 from ktop.model.queues import NodeRoom
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, Scope, System
+from ktop.systems.nodes.growth import next_expiry
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods, priority_of
 from ktop.systems.nodes.verdicts import NodeJudge
 from ktop.systems.nodes.wording import WORDING
@@ -50,6 +51,7 @@ class Nodes(System):
                 NodeRoom(node, requested_on(context.store, node.meta.name) if placement.sees_use else None)
                 for node in sorted(context.store.all(NODES), key=lambda node: node.meta.name)
             ],
+            expires=next_expiry(context, jobs),
         )
 
 

@@ -6,6 +6,13 @@ from tests.lab import manifests as m
 from tests.rules.nodes.cluster import Cluster
 
 
+def long_up(node):
+    """A new node may be yet to report its devices."""
+    world = Cluster(node)
+    world.now += 3600
+    return world
+
+
 @pytest.mark.parametrize(
     ("asked", "offered"),
     [
@@ -16,7 +23,7 @@ from tests.rules.nodes.cluster import Cluster
     ],
 )
 def test_the_near_match_of_a_resource_that_no_node_offers_is_named(asked, offered):
-    world = Cluster(m.node("n", {"cpu": 8, asked: 0, offered: 4}, {"nvidia.com/gpu.present": "true"}))
+    world = long_up(m.node("n", {"cpu": 8, asked: 0, offered: 4}, {"nvidia.com/gpu.present": "true"}))
     world.bare_pod("waiter", {asked: 1})
     assert world.verdict("waiter") == ("never", "nodes")
     assert f"No node offers {asked}; the nodes have 4 {offered}." in world.explanation("waiter")
@@ -24,14 +31,14 @@ def test_the_near_match_of_a_resource_that_no_node_offers_is_named(asked, offere
 
 @pytest.mark.parametrize("labels", [{}, {"nvidia.com/gpu.present": "false"}])
 def test_with_no_near_match_the_device_plugin_is_named(labels):
-    world = Cluster(m.node("n", {"cpu": 8, "example.com/nic": 2}, labels))
+    world = long_up(m.node("n", {"cpu": 8, "example.com/nic": 2}, labels))
     world.bare_pod("waiter", {"gpu": 1})
     assert world.verdict("waiter") == ("never", "nodes")
     assert "If one has the hardware, its device plugin" in world.explanation("waiter")
 
 
 def test_a_node_that_reports_none_of_a_device_that_its_pods_use_has_lost_its_plugin():
-    world = Cluster(m.node("n", {"cpu": 8, "gpu": 0}))
+    world = long_up(m.node("n", {"cpu": 8, "gpu": 0}))
     world.batch_job("holder", {"gpu": 1}, ["n"])
     world.bare_pod("waiter", {"gpu": 4})
     assert world.verdict("waiter") == ("stuck", "nodes")
@@ -43,7 +50,7 @@ def test_a_node_that_reports_none_of_a_device_that_its_pods_use_has_lost_its_plu
     [{"nvidia.com/gpu.count": "8"}, {"cloud.google.com/gke-accelerator": "nvidia-l4"}, {"accelerator": "nvidia"}],
 )
 def test_so_has_a_node_whose_labels_show_the_hardware(labels):
-    world = Cluster(m.node("n", {"cpu": 8}, labels))
+    world = long_up(m.node("n", {"cpu": 8}, labels))
     world.bare_pod("waiter", {"gpu": 4})
     world.bare_pod("huge", {"gpu": 4, "cpu": 9})
     assert (world.verdict("waiter"), world.verdict("huge")) == (("stuck", "nodes"), ("never", "nodes"))

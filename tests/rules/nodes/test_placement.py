@@ -174,6 +174,14 @@ def test_a_pod_that_triggered_a_scale_up_waits_for_its_node():
     assert world.outcome("waiter") == ("starts", "scaling", "nodes")
 
 
+def test_a_promised_node_that_never_comes_is_given_up_though_nothing_changes():
+    world = Cluster(m.node("n", {"cpu": 4}))
+    world.event(world.bare_pod("waiter", {"cpu": 8}), "pod triggered scale-up", "Normal", "TriggeredScaleUp")
+    assert world.verdict("waiter") == ("starts", "scaling")
+    world.now += 3000
+    assert world.verdict("waiter") == ("unknown", "nodes")
+
+
 @pytest.mark.parametrize(
     ("asks", "spec"), [({"volcano.sh/vgpu-memory": 3000}, {}), ({"cpu": 9}, {"resourceClaims": [{"name": "gpu"}]})]
 )
