@@ -11,6 +11,18 @@ R = TypeVar("R", bound=Stored)
 Phase = Literal["loading", "synced", "stale", "forbidden", "absent"]
 
 
+class Whereabouts(Record):
+    """How to find the one object of a kind that an installer has put outside the kind's home."""
+
+    label_selector: str
+    name_part: str
+    """Tells it from the other objects with those labels."""
+    usual_name: str
+    """For an installer that does not label it."""
+    other_homes: tuple[str, ...] = ()
+    """Namespaces to try for a user who may not search the whole cluster."""
+
+
 @dataclass(frozen=True, eq=False)
 class Kind(Generic[R]):
     group: str
@@ -32,7 +44,8 @@ class Kind(Generic[R]):
     """Listed after the queues, and only for the namespaces that matter when one job is asked about."""
     field_selector: str = ""
     home: str = ""
-    """The one namespace where it is looked for."""
+    """The one namespace where it is looked for, unless its whereabouts lead to another."""
+    whereabouts: Whereabouts | None = None
     only_with: str = ""
     """An API group without which it is of no use."""
     short_names: tuple[str, ...] = ()
@@ -65,6 +78,8 @@ class KindState(Record, omit_defaults=True):
     """A file does not say how much of the cluster it holds."""
     none_in_file: bool = False
     """A file has no object of the kind, which is taken as empty although it may have been left out."""
+    home: str = ""
+    """The namespace where it was found, if that is not the kind's own home."""
 
     @property
     def has_data(self) -> bool:

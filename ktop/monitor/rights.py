@@ -39,9 +39,10 @@ async def examine(api: "Api", picture: Picture, namespace: str) -> Examination:
             is_subresource = "/" in kind.plural
             to_review.append(Right(namespace, kind.group, kind.plural, "get" if is_subresource else "list"))
         elif kind.access == "watch" and state.phase != "absent":
+            home = state.home or kind.home
             if state.phase == "forbidden" or state.namespaces is not None:
-                lacking.append(Right(kind.home, kind.group, kind.plural, "list"))
-            to_review.append(Right(kind.home, kind.group, kind.plural, "watch"))
+                lacking.append(Right(home, kind.group, kind.plural, "list"))
+            to_review.append(Right(home, kind.group, kind.plural, "watch"))
     try:
         answers = await asyncio.gather(*(_is_allowed(api, right) for right in to_review))
     finally:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import ABSENT, LOADING, Kind, KindState
 from ktop.kube.pod import PODS
@@ -17,6 +19,7 @@ from ktop.sources.connection import ApiError, Connection, Timing
 from ktop.sources.decode import Decoder
 from ktop.sources.discovery import Discovery
 from ktop.sources.feed import Feed
+from ktop.sources.homes import Search, find_home
 from ktop.sources.kubeconfig import Target
 from ktop.sources.namespaces import probe_namespaces
 from ktop.sources.stream import SetState, Sink
@@ -58,6 +61,8 @@ class Cluster:
         self._probe_failure: ProbeFailure | None = None
         self._only_namespaces: set[str] | None = None
         self._feeds: dict[FeedKey, RunningFeed] = {}
+        self._searches: dict[Kind[Any], Search | None] = {}
+        """For the kinds that have whereabouts, with None while the first search is under way."""
         self._reported: dict[Kind[Any], KindState] = {}
         self._changed = asyncio.Event()
         self._settled = asyncio.Event()
@@ -114,6 +119,7 @@ class Cluster:
                     tasks.create_task(self._keep_probing())
                 while True:
                     self._changed.clear()
+                    self._start_searches(tasks)
                     self._reconcile(tasks, sink, follow)
                     if self._needs_first_probe():
                         await self._probe()
@@ -127,6 +133,38 @@ class Cluster:
         await asyncio.sleep(_HEAD_START_SECONDS)
         self._may_load_bulky_kinds = True
         self._changed.set()
+
+    def _start_searches(self, tasks: asyncio.TaskGroup) -> None:
+        """The usual home is read meanwhile, so that a usual installation loads no slower."""
+        for kind in self._kinds:
+            if kind.whereabouts and kind not in self._searches and self.discovery.path(kind):
+                self._searches[kind] = None
+                tasks.create_task(self._search(kind))
+
+    async def _search(self, kind: Kind[Any]) -> None:
+        root = self.discovery.root(kind.group, kind.plural, kind.versions)
+        self._searches[kind] = await find_home(self.connection, root, kind) if root else Search(has_failed=True)
+        self._changed.set()
+
+    async def _repeat_failed_searches(self) -> None:
+        for kind, search in list(self._searches.items()):
+            if search and search.has_failed:
+                await self._search(kind)
+
+    def _path(self, key: FeedKey) -> str | None:
+        kind = key.kind
+        search = self._searches.get(kind)
+        if search and search.home and (root := self.discovery.root(kind.group, kind.plural, kind.versions)):
+            return search.home.path(root, kind)
+        return self.discovery.path(kind, key.namespace)
+
+    def _with_search(self, kind: Kind[Any], state: KindState) -> KindState:
+        if kind not in self._searches:
+            return state
+        search = self._searches[kind]
+        if search is None:
+            return LOADING
+        return replace(state, home=search.home.namespace) if search.home else state
 
     def _feed_state(self, key: FeedKey) -> KindState:
         return self._feeds[key].feed.state if key in self._feeds else LOADING
@@ -150,9 +188,7 @@ class Cluster:
 
     def _reconcile(self, tasks: asyncio.TaskGroup, sink: Sink, follow: bool) -> None:
         """Stops the feeds that are no longer wanted, and starts those that are missing."""
-        paths = {
-            key: self.discovery.path(kind, key.namespace) for kind in self._kinds for key in self._wanted_feeds(kind)
-        }
+        paths = {key: self._path(key) for kind in self._kinds for key in self._wanted_feeds(kind)}
         for key, running in list(self._feeds.items()):
             if paths.get(key) != running.feed.path:
                 running.task.cancel()
@@ -204,7 +240,7 @@ class Cluster:
         return ABSENT
 
     def _report(self, sink: Sink) -> None:
-        states = {kind: self._kind_state(kind) for kind in self._kinds}
+        states = {kind: self._with_search(kind, self._kind_state(kind)) for kind in self._kinds}
         changes = [SetState(kind, state) for kind, state in states.items() if state != self._reported.get(kind)]
         self._reported = states
         for change in changes:
@@ -252,6 +288,7 @@ class Cluster:
             try:
                 await self.discovery.refresh()
                 self._changed.set()
+                await self._repeat_failed_searches()
             except KtopError as error:
                 if isinstance(error, ApiError) and not error.status:
                     await self._interrupt(str(error), since=last_alive)
