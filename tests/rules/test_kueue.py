@@ -139,7 +139,7 @@ def test_the_configuration_can_exclude_and_transform_resources():
     world = kueue(m.cluster_queue("x", {"a": {"cpu": 4}}))
     world.add(m.node("mig", {"example.com/scratch": 9, "example.com/slice": 9}))
     world.submit(m.job("x", "waiter", {"example.com/scratch": 1, "example.com/slice": 3}))
-    assert world.verdict("waiter") == ("never", "resource-not-covered")
+    assert world.verdict("waiter") == ("unknown", "resource-not-covered")
     rules = (
         "resources: {excludeResourcePrefixes: [example.com/scr], transformations: "
         "[{input: example.com/slice, strategy: Replace, outputs: {cpu: 2}}]}"

@@ -12,7 +12,8 @@ from ktop.model.system import JobObjects
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.drafts import default_queue
 from ktop.systems.kueue.names import GROUP, IS_GROUP_WORKLOAD, NAME, PRIORITY_CLASS, QUEUE_NAME
-from ktop.systems.kueue.objects import FLAVORS, WORKLOAD_PRIORITY_CLASSES
+from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, WORKLOAD_PRIORITY_CLASSES
+from ktop.systems.kueue.tree import cluster_queue_behind, cluster_queue_of
 from ktop.systems.kueue.workload import WORKLOADS, Workload, workloads_among
 
 
@@ -38,12 +39,13 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
         queued=bool(waiting),
         admitted=max(each.reserved_at for each in workloads),
         message=workload.message,
-        is_refused=workload.message is not None,
+        is_refused=bool(workload.message_text),
         eviction=workload.eviction,
         ending=None if unfinished else _ending(workload),
         deadline=workload.time_left,
         pod_sets=_pod_sets_unknown_to_owner(objects, workload),
         tolerations=_flavor_tolerations(store) if waiting else (),
+        provisions_nodes=bool(workload.admission_checks) or _has_checks(store, cluster_queue_of(store, workload)),
         conditions=workload.conditions + _checks_as_conditions(workload),
         alias=pod_group_ref(objects.meta.uid, workload.meta.name) if is_group_without_pods else None,
     )
@@ -71,8 +73,15 @@ def _from_labels(store: Store, objects: JobObjects) -> AdmissionStatus | None:
         queue=queue,
         queued=True,
         tolerations=_flavor_tolerations(store),
+        provisions_nodes=_has_checks(store, cluster_queue_behind(store, meta.namespace, queue)),
         references=(Reference(WORKLOAD_PRIORITY_CLASSES, priority_class),) if priority_class and lacks_workload else (),
     )
+
+
+def _has_checks(store: Store, cluster_queue: str) -> bool:
+    """ktop does not read which controller is behind an admission check, so any may be a ProvisioningRequest."""
+    queue = store.get(CLUSTER_QUEUES, cluster_queue)
+    return queue is not None and bool(queue.admission_checks)
 
 
 def _pod_sets_unknown_to_owner(objects: JobObjects, workload: Workload) -> tuple[PodSet, ...]:

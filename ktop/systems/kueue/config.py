@@ -1,13 +1,19 @@
 """The parts of Kueue's configuration that change its arithmetic."""
 
+import re
+
 from msgspec import field
 
-from ktop.kube.kind import Kind
+from ktop.kube.kind import Kind, Whereabouts
 from ktop.kube.meta import Meta, Object, Record, Wire
 from ktop.kube.quantity import Amounts, Written, parse_amounts
 from ktop.model.store import Store
 from ktop.systems.config_map import parse_config, trimmed_config
-from ktop.systems.kueue.names import GROUP
+from ktop.systems.kueue.names import GROUP, NAME
+
+_CONFIG_GROUP = f"config.{GROUP}"
+_DURATION_PART = re.compile(r"(\d+(?:\.\d*)?|\.\d+)(h|ms|m|s)")
+_SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 class Transformation(Wire):
@@ -32,10 +38,20 @@ class Requeuing(Wire):
 
 
 class WaitForPodsReady(Wire):
+    enable: bool | None = None  # Only v1beta1 has this.
+    timeout: str | None = None
+    recovery_timeout: str | int | None = None
+    block_admission: bool | None = None
     requeuing_strategy: Requeuing = field(default_factory=Requeuing)
 
 
+class FeatureGates(Wire):
+    disables_pods_ready: bool = field(default=False, name="DisableWaitForPodsReady")
+
+
 class Configuration(Wire):
+    api_version: str = ""
+    feature_gates: FeatureGates | None = None
     resources: ResourceRules = field(default_factory=ResourceRules)
     fair_sharing: Switch | None = None
     wait_for_pods_ready: WaitForPodsReady = field(default_factory=WaitForPodsReady)
@@ -59,8 +75,21 @@ class ResourceTransformation(Record):
     """For each unit of the input."""
 
 
+class PodsReadyRules(Record):
+    """A setting is None if the configuration does not state it, since the defaults differ between releases."""
+
+    is_enabled: bool | None = None
+    timeout: float | None = None
+    recovery_timeout: float | None = None
+    """0 means that a Workload may take for ever to recover."""
+    blocks_admission: bool = False
+
+
 class Config(Record):
     meta: Meta
+    is_assumed: bool = False
+    """No configuration was found, so these are Kueue's defaults."""
+    pods_ready: PodsReadyRules = PodsReadyRules()
     excluded_prefixes: tuple[str, ...] = ()
     transformations: tuple[ResourceTransformation, ...] = ()
     ignores_undeclared: bool = False
@@ -70,11 +99,38 @@ class Config(Record):
     """A Workload whose pods were not ready in time keeps its old place in line."""
 
 
-_DEFAULT_CONFIG = Config(Meta(namespace="", name="", uid=""))
+_DEFAULT_CONFIG = Config(Meta(namespace="", name="", uid=""), is_assumed=True)
 
 
 def config_in(store: Store) -> Config:
-    return next(iter(store.all(CONFIGS)), _DEFAULT_CONFIG)
+    """An upgrade may leave an older ConfigMap behind, so the newest one counts."""
+    return max(store.all(CONFIGS), key=lambda config: (config.meta.created, config.meta.name), default=_DEFAULT_CONFIG)
+
+
+def _seconds(duration: str | int | None) -> float | None:
+    """Reads a duration as Go writes it, such as 1h30m."""
+    if duration is None:
+        return None
+    return sum(float(number) * _SECONDS_IN[unit] for number, unit in _DURATION_PART.findall(str(duration)))
+
+
+def _read_pods_ready(config: Configuration) -> PodsReadyRules:
+    wire = config.wait_for_pods_ready
+    is_enabled = wire.enable
+    if config.feature_gates and config.feature_gates.disables_pods_ready:
+        is_enabled = False
+    elif config.api_version.endswith("/v1beta1"):
+        is_enabled = bool(wire.enable)
+    elif is_enabled is None and (wire.timeout or wire.block_admission):
+        is_enabled = True
+    # In v1beta1, enabling the feature also blocks admission unless that is turned off.
+    blocks_admission = wire.enable if wire.block_admission is None else wire.block_admission
+    return PodsReadyRules(
+        is_enabled=is_enabled,
+        timeout=_seconds(wire.timeout) or None,
+        recovery_timeout=_seconds(wire.recovery_timeout),
+        blocks_admission=bool(is_enabled and blocks_admission),
+    )
 
 
 def _read_transformation(wire: Transformation) -> ResourceTransformation:
@@ -87,13 +143,18 @@ def _read_transformation(wire: Transformation) -> ResourceTransformation:
 
 
 def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
-    if not wire.data.text:
+    # Other controllers, such as JobSet's, keep their own configuration under the same key.
+    is_named_for_kueue = NAME in meta.namespace or NAME in meta.name
+    if not wire.data.text or not (is_named_for_kueue or _CONFIG_GROUP in wire.data.text):
         return None
     config = parse_config(wire.data.text, Configuration)
+    if config.api_version and not config.api_version.startswith(_CONFIG_GROUP):
+        return None
     # The wire object is what gets recorded, and a recording should hold only the settings that ktop reads.
     wire.data.text = trimmed_config(config)
     return Config(
         meta=meta,
+        pods_ready=_read_pods_ready(config),
         excluded_prefixes=config.resources.exclude_resource_prefixes,
         transformations=tuple(_read_transformation(each) for each in config.resources.transformations),
         ignores_undeclared=config.resources.quota_check_strategy == "IgnoreUndeclared",
@@ -109,6 +170,12 @@ CONFIGS = Kind(
     wire=ConfigMapObject,
     read=_read_config,
     home="kueue-system",
+    whereabouts=Whereabouts(
+        label_selector="app.kubernetes.io/name=kueue",
+        name_part="manager-config",
+        usual_name="kueue-manager-config",
+        other_homes=("openshift-kueue-operator",),
+    ),
     only_with=GROUP,
     gives="Kueue's configuration (without it, the default is assumed)",
 )

@@ -1,12 +1,14 @@
 """What a Workload asks of one ClusterQueue, and which flavors could give it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from ktop.kube.admission import LIMIT_RANGES, RUNTIME_CLASSES, Violation, violations, with_defaults
+from msgspec import structs
+
+from ktop.kube.admission import LIMIT_RANGES, Violation
 from ktop.kube.meta import Record
 from ktop.kube.node import NAMESPACES
-from ktop.kube.quantity import MILLI, ONE, Amounts, add_to, round_up
+from ktop.kube.quantity import ONE, Amounts, add_to
 from ktop.kube.selectors import matches_all
 from ktop.kube.shape import Shape
 from ktop.model.placement import Mismatch
@@ -15,6 +17,9 @@ from ktop.model.wording import Phrase
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.config import Config
 from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, FlavorAmounts, FlavorResource, ResourceGroup
+from ktop.systems.kueue.precedents import Precedent, Precedents
+from ktop.systems.kueue.published import rounded
+from ktop.systems.kueue.requests import adjusted, charged, outputs_for, rejections
 from ktop.systems.kueue.workload import WorkloadPodSet
 
 # Partial admission shrinks every pod set by the same fraction of the pods that it can do without.
@@ -25,6 +30,7 @@ MINIMUM_SIZE = 1.0
 class GroupRequest(Record):
     """What one pod set asks of one resource group. All of it must come from a single flavor."""
 
+    pod_set: str
     resources: tuple[str, ...]
     per_pod: Mapping[str, FlavorAmounts]
     """One pod's usage in each eligible flavor, in the ClusterQueue's order."""
@@ -54,6 +60,8 @@ class Demand:
     depends_on_limit_ranges: bool = False
     """The LimitRanges cannot be read, and might make it ask less than it seems to."""
     unmodelled: Phrase | None = None
+    precedent: Precedent | None = None
+    """Why it is not charged for a resource that its queue does not cover."""
 
     @property
     def is_namespace_excluded(self) -> bool:
@@ -70,32 +78,82 @@ class Demand:
         return max((request.count - request.min_count for request in self.requests), default=0)
 
 
-def demand_of(
-    store: Store, config: Config, queue: ClusterQueue, namespace: str, pod_sets: Iterable[WorkloadPodSet]
-) -> Demand:
-    demand = Demand(namespace_matches=_namespace_matches(store, queue, namespace))
-    limit_ranges = store.find(LIMIT_RANGES, "namespace", namespace)
-    covered = {resource for group in queue.resource_groups for resource in group.resources}
-    for pod_set in pod_sets:
-        if not pod_set.count:
-            continue
-        shape = _with_overhead(store, with_defaults(pod_set.shape, limit_ranges, limits_first=False))
-        demand.violation = demand.violation or next(violations(shape, limit_ranges), None)
-        is_estimated = pod_set.reported_requests is None and shape is not pod_set.shape
-        if is_estimated and not store.knows(LIMIT_RANGES, namespace):
+class DemandBuilder:
+    """Gives the Workloads that ask the same of a queue the same Demand."""
+
+    def __init__(self, store: Store, config: Config, precedents: Precedents) -> None:
+        self._store = store
+        self._config = config
+        self._precedents = precedents
+        self._demands: dict[tuple[str, str, tuple[WorkloadPodSet, ...]], Demand] = {}
+
+    def demand(self, queue: ClusterQueue, namespace: str, pod_sets: tuple[WorkloadPodSet, ...]) -> Demand:
+        key = queue.meta.name, namespace, pod_sets
+        demand = self._demands.get(key)
+        if demand is None:
+            demand = Demand(namespace_matches=_namespace_matches(self._store, queue, namespace))
+            for pod_set in pod_sets:
+                if pod_set.count:
+                    self._add_pod_set(demand, queue, namespace, pod_set)
+            self._demands[key] = demand
+        return demand
+
+    def _add_pod_set(self, demand: Demand, queue: ClusterQueue, namespace: str, pod_set: WorkloadPodSet) -> None:
+        store = self._store
+        shape = adjusted(store, namespace, pod_set.shape)
+        limit_ranges = store.find(LIMIT_RANGES, "namespace", namespace)
+        demand.violation = demand.violation or next(rejections(shape, limit_ranges), None)
+        is_estimated = pod_set.reported_requests is None
+        if is_estimated and shape is not pod_set.shape and not store.knows(LIMIT_RANGES, namespace):
             demand.depends_on_limit_ranges = True
         if shape.uses_dra:
             demand.unmodelled = wording.DYNAMIC_RESOURCES
 
-        per_pod = _charged_per_pod(pod_set, shape, config)
+        per_pod = charged(shape, self._config) if is_estimated else dict(pod_set.reported_requests or ())
+        covered = {resource for group in queue.resource_groups for resource in group.resources}
         if "pods" in covered:
             per_pod["pods"] = ONE
-        if not config.ignores_undeclared and not demand.uncovered_resource:
-            demand.uncovered_resource = next((resource for resource in per_pod if resource not in covered), "")
+        if not self._config.ignores_undeclared:
+            self._follow_precedents(demand, per_pod, _uncovered(per_pod, covered), is_estimated)
+            demand.uncovered_resource = demand.uncovered_resource or next(iter(_uncovered(per_pod, covered)), "")
         for group in queue.resource_groups:
             if amounts := {resource: per_pod[resource] for resource in group.resources if resource in per_pod}:
                 _add_request(demand, pod_set, amounts, _flavor_mismatches(store, group, shape))
-    return demand
+
+    def _follow_precedents(
+        self, demand: Demand, per_pod: dict[str, int], uncovered: Iterable[str], is_estimated: bool
+    ) -> None:
+        """Changes `per_pod` as Kueue changed the requests of other Workloads."""
+        for resource in uncovered:
+            precedent = self._precedents.leaving_out(resource)
+            if not precedent:
+                continue
+            amount = per_pod.pop(resource)
+            # The figures that Kueue published, or that its configuration gave, already have the outputs.
+            if is_estimated and self._config.is_assumed:
+                add_to(per_pod, rounded(outputs_for(amount, precedent.outputs)))
+            if not demand.precedent or precedent.outputs or not precedent.is_clear:
+                demand.precedent = precedent
+
+
+def _uncovered(per_pod: Amounts, covered: set[str]) -> list[str]:
+    return [resource for resource, amount in per_pod.items() if amount and resource not in covered]
+
+
+def growth_of(demand: Demand, old_slice: Sequence[WorkloadPodSet]) -> Demand:
+    """What an elastic job's new slice needs beyond the one that it replaces. It must stay in the same flavors."""
+    old_pod_sets = {pod_set.name: pod_set for pod_set in old_slice}
+    requests = []
+    for request in demand.requests:
+        old = old_pod_sets.get(request.pod_set)
+        if not old:
+            requests.append(request)
+        elif request.count > old.count:
+            flavors = {key.flavor for key, _ in old.assigned or () if key.resource in request.resources}
+            per_pod = {flavor: amounts for flavor, amounts in request.per_pod.items() if flavor in flavors}
+            more = request.count - old.count
+            requests.append(structs.replace(request, per_pod=per_pod or request.per_pod, count=more, min_count=more))
+    return replace(demand, requests=requests)
 
 
 def _add_request(
@@ -110,7 +168,13 @@ def _add_request(
         demand.ruled_out_flavors = tuple(mismatches.items())
     if pod_set.needs_topology:
         demand.unmodelled = wording.TOPOLOGY
-    request = GroupRequest(resources=tuple(amounts), per_pod=per_pod, count=pod_set.count, min_count=pod_set.min_count)
+    request = GroupRequest(
+        pod_set=pod_set.name,
+        resources=tuple(amounts),
+        per_pod=per_pod,
+        count=pod_set.count,
+        min_count=pod_set.min_count,
+    )
     demand.requests.append(request)
 
 
@@ -134,33 +198,3 @@ def _namespace_matches(store: Store, queue: ClusterQueue, name: str) -> bool | N
     elif any(requirement.key not in labels for requirement in selector):
         return None
     return matches_all(selector, labels)
-
-
-def _with_overhead(store: Store, shape: Shape) -> Shape:
-    runtime_class = store.get(RUNTIME_CLASSES, shape.runtime_class)
-    if runtime_class and not shape.overhead:
-        return shape.changed(overhead=runtime_class.overhead)
-    return shape
-
-
-def _charged_per_pod(pod_set: WorkloadPodSet, shape: Shape, config: Config) -> dict[str, int]:
-    if pod_set.reported_requests is None:
-        charged = _transformed(shape.requests, config)
-    else:
-        charged = dict(pod_set.reported_requests)
-    return {resource: amount for resource, amount in charged.items() if amount}
-
-
-def _transformed(requests: Amounts, config: Config) -> dict[str, int]:
-    """Applies the configuration's exclusions and transformations, and rounds as Kueue does."""
-    included = {name: amount for name, amount in requests.items() if not name.startswith(config.excluded_prefixes)}
-    charged = dict(included)
-    for rule in config.transformations:
-        amount = included.get(rule.input, 0) * included.get(rule.multiply_by, ONE) // ONE
-        if not amount:
-            continue
-        charged[rule.input] -= included[rule.input]
-        if not rule.replaces_input:
-            charged[rule.input] += amount
-        add_to(charged, {name: factor * amount // ONE for name, factor in rule.outputs.items()})
-    return {name: round_up(amount, MILLI if name == "cpu" else ONE) for name, amount in charged.items()}

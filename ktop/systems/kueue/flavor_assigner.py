@@ -1,6 +1,6 @@
 """How Kueue picks the flavors for one Workload."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -41,9 +41,12 @@ _NOTHING_ASSIGNED = Assignment(usage={}, fits=True, borrowing=0)
 class FlavorAssigner:
     """For the Workloads of one ClusterQueue."""
 
-    def __init__(self, queue: ClusterQueue, node: ResourceNode, usage: Usage, preemptor: Preemptor) -> None:
+    def __init__(
+        self, queue: ClusterQueue, nodes: Mapping[str, ResourceNode], usage: Usage, preemptor: Preemptor
+    ) -> None:
         self._queue = queue
-        self._node = node
+        self._nodes = nodes
+        self._node = nodes[queue.meta.name]
         self._usage = usage
         self._preemptor = preemptor
 
@@ -75,7 +78,7 @@ class FlavorAssigner:
 
     def _assign_at(self, waiter: WorkloadInfo, shrink: float) -> Assignment | None:
         requests = waiter.demand.requests
-        preferred = self._preferred(requests, shrink)
+        preferred = self._preferred(waiter, shrink)
         if not preferred or preferred.fits or not self._preemptor.is_enabled:
             return preferred
         if victims := self._preemptor.victims(waiter, preferred.usage):
@@ -90,15 +93,46 @@ class FlavorAssigner:
                 return other._replace(victims=victims)
         return preferred
 
-    def _preferred(self, requests: Sequence[GroupRequest], shrink: float) -> Assignment | None:
+    def _preferred(self, waiter: WorkloadInfo, shrink: float) -> Assignment | None:
         """Gives each request its best flavor in turn, and like Kueue never goes back on a choice."""
         assignment = _NOTHING_ASSIGNED
-        for request in requests:
+        for request in waiter.demand.requests:
             options = self._options(request, shrink, assignment)
             if not options:
                 return None
-            assignment = assignment.extended(options[0])
+            best = self._choice_with_preemption(waiter, options) or min(options, key=self._preference)
+            assignment = assignment.extended(best)
         return assignment
+
+    def _choice_with_preemption(self, waiter: WorkloadInfo, options: Sequence[Assignment]) -> Assignment | None:
+        """For a queue that may preempt in one flavor although another has room. None for any other queue."""
+        fungibility = self._queue.fungibility
+        stops_to_preempt = fungibility.when_can_preempt != "TryNextFlavor"
+        stops_to_borrow = fungibility.when_can_borrow != "TryNextFlavor"
+        shuns_borrowing = fungibility.preference == "PreemptionOverBorrowing"
+        if len(options) == 1 or not self._preemptor.is_enabled or not (stops_to_preempt or shuns_borrowing):
+            return None
+        viable = []
+        for option in options:
+            candidate = option if option.fits else self._after_preempting(waiter, option)
+            if not candidate:
+                continue
+            if (candidate.fits or stops_to_preempt) and (not candidate.borrowing or stops_to_borrow):
+                return candidate
+            viable.append(candidate)
+        if shuns_borrowing:
+            return min(viable, key=lambda option: (option.borrowing, not option.fits), default=None)
+        return min(viable, key=lambda option: (not option.fits, option.borrowing), default=None)
+
+    def _after_preempting(self, waiter: WorkloadInfo, option: Assignment) -> Assignment | None:
+        """The option with what it would borrow once its victims are gone, or None if it finds no victims."""
+        victims = self._preemptor.victims(waiter, option.usage)
+        for victim in victims:
+            self._usage.remove(self._nodes[victim.cluster_queue], victim.usage)
+        afterwards = self._assess(option.usage) if victims else None
+        for victim in victims:
+            self._usage.add(self._nodes[victim.cluster_queue], victim.usage)
+        return option._replace(borrowing=afterwards.borrowing) if afterwards else None
 
     def _combinations(
         self, requests: Sequence[GroupRequest], shrink: float, so_far: Assignment
@@ -107,13 +141,13 @@ class FlavorAssigner:
             yield so_far
             return
         request, *later = requests
-        for option in self._options(request, shrink, so_far):
+        for option in sorted(self._options(request, shrink, so_far), key=self._preference):
             yield from self._combinations(later, shrink, so_far.extended(option))
 
     def _options(self, request: GroupRequest, shrink: float, so_far: Assignment) -> list[Assignment]:
-        """The best comes first, and equals stay in the ClusterQueue's order."""
+        """In the ClusterQueue's order."""
         options = [self._assess(usage) for usage in request.options(shrink, so_far.usage)]
-        return sorted(filter(None, options), key=self._preference)
+        return list(filter(None, options))
 
     def _preference(self, option: Assignment) -> tuple[bool, int]:
         minds_borrowing = not option.fits or self._queue.fungibility.when_can_borrow == "TryNextFlavor"

@@ -62,9 +62,10 @@ class HolderFinder:
             if not keys:
                 continue
             for holder in self._holders_by_queue[name]:
+                stays = self._snapshot.stays(holder.job) and not holder.is_evicted
                 for key, amount in holder.usage:
                     if key in keys:
-                        yield Holding(holder.job, key.resource, amount, stays=self._snapshot.stays(holder.job))
+                        yield Holding(holder.job, key.resource, amount, stays=stays)
 
     @cached_property
     def _holders_by_queue(self) -> dict[str, list[WorkloadInfo]]:

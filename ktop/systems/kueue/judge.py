@@ -4,15 +4,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from random import Random
 
-from ktop.model.findings import Finding, worst
+from msgspec.structs import replace
+
+from ktop.model.doubts import CannotRead
+from ktop.model.findings import Finding, Witness, worst
+from ktop.model.freed_nodes import FindingThatFreesNodes
 from ktop.model.job import Job
 from ktop.model.play import positions_in
 from ktop.model.queues import QueuePosition
-from ktop.model.reasons import QueueInactive
+from ktop.model.reasons import Behind, QueueInactive, QuotaInUse
 from ktop.model.system import Context, Judgement
+from ktop.systems.kueue import wording
+from ktop.systems.kueue.flavor_nodes import FlavorNodes
 from ktop.systems.kueue.never_fits import NeverFits
 from ktop.systems.kueue.outlook import Outlook
 from ktop.systems.kueue.positions import choose_positions
+from ktop.systems.kueue.precedents import Precedent
 from ktop.systems.kueue.queues import QueueRows, cluster_queue_key
 from ktop.systems.kueue.reported import ReportedFindings
 from ktop.systems.kueue.scheduler import KueueScheduler
@@ -23,6 +30,17 @@ from ktop.systems.kueue.workload import current_workloads
 
 
 def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
+    judgement = _judge(root, jobs, context)
+    freed = {uid: each for uid, each in judgement.findings.items() if isinstance(each, FindingThatFreesNodes)}
+    if not freed:
+        return judgement
+    # These jobs were played as if they could never run and so kept their quota, which they do not.
+    pod_outlooks = {uid: outlook for uid, outlook in context.pod_outlooks.items() if uid not in freed}
+    again = _judge(root, jobs, context._replace(pod_outlooks=pod_outlooks))
+    return again._replace(findings={**again.findings, **freed})
+
+
+def _judge(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
     snapshot = Snapshot(find_tree(context.store, root), jobs, context)
     usage = PresentUsage(snapshot)
     new_scheduler = _SchedulerFactory(snapshot, usage)
@@ -43,7 +61,7 @@ def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
         findings=findings.by_job,
         positions=_job_positions(snapshot, findings.deciding_workloads, workload_positions),
         new_scheduler=new_scheduler if is_playable else None,
-        expires=_next_requeue(snapshot),
+        expires=_next_expiry(snapshot),
     )
 
 
@@ -55,10 +73,17 @@ class _SchedulerFactory:
         self._holders = usage.holders
         self._waiters = snapshot.waiters
         self._never_tried = snapshot.never_tried
+        self._inactive_queues = {name for name, obstacle in snapshot.queue_obstacles.items() if obstacle}
 
     def __call__(self, random: Random | None = None) -> KueueScheduler:
         """Kueue leaves nothing to chance, so `random` goes unused."""
-        return KueueScheduler(self._tree, self._holders, self._waiters, self._never_tried)
+        return KueueScheduler(
+            tree=self._tree,
+            holders=self._holders,
+            waiters=self._waiters,
+            never_tried=self._never_tried,
+            inactive_queues=self._inactive_queues,
+        )
 
 
 class _Findings:
@@ -69,6 +94,8 @@ class _Findings:
         self._never_fits = NeverFits(snapshot, usage)
         self._reported = ReportedFindings(snapshot)
         self._outlook = outlook
+        self._flavor_nodes = FlavorNodes(snapshot, outlook) if outlook else None
+        self._all_jobs = snapshot.context.all_jobs
         self.by_job = dict(snapshot.findings_without_workload)
         self.deciding_workloads: dict[str, str] = {}
         """The Workload's uid, by that of its job."""
@@ -83,9 +110,30 @@ class _Findings:
         finding = self._finding(unadmitted)
         if finding.holders.count and any(workload.holds_quota for workload in current_workloads(job)):
             finding = finding.apart_from(job.uid)
+        if self._is_behind_a_doubtful_head(finding):
+            finding = finding.doubted(CannotRead(wording.CONFIGURATION))
+        precedent = unadmitted.info.demand.precedent if unadmitted.info else None
+        if precedent and precedent.job != job.uid and not unadmitted.obstacle:
+            finding = self._with_witness(finding, precedent)
         self.by_job[job.uid] = finding
         self.deciding_workloads[job.uid] = unadmitted.workload.meta.uid
         self.short_resources[unadmitted.cluster_queue].update(shortage.resource for shortage in finding.shortfall)
+
+    def _is_behind_a_doubtful_head(self, finding: Finding) -> bool:
+        if finding.verdict != "stuck" or not isinstance(finding.reason, Behind) or not finding.blockers:
+            return False
+        head = self.by_job.get(finding.blockers[0])
+        return head is not None and head.doubt == CannotRead(wording.CONFIGURATION)
+
+    def _with_witness(self, finding: Finding, precedent: Precedent) -> Finding:
+        witness = self._all_jobs[precedent.job]
+        if witness.state != "waiting":
+            return replace(finding, witness=Witness(witness.uid, precedent.resource, unlisted_by="queue"))
+        if not isinstance(finding.reason, QuotaInUse):
+            return finding
+        short = tuple(dict.fromkeys(shortage.resource for shortage in finding.shortfall))
+        reason = wording.QuotaInUseAsForWaiter(short=short, witness=witness.name, uncounted=precedent.resource)
+        return replace(finding, reason=reason)
 
     def _finding(self, unadmitted: Unadmitted) -> Finding:
         workload, info, obstacle = unadmitted.workload, unadmitted.info, unadmitted.obstacle
@@ -99,7 +147,10 @@ class _Findings:
                 return obstacle
             return worst([obstacle, self._never_fits.finding(info, workload)]) or obstacle
         assert self._outlook, "a tree that can be read is played whenever it has a waiter"
-        return self._never_fits.finding(info, workload) or self._outlook.finding(info, workload)
+        assert self._flavor_nodes
+        if never := self._never_fits.finding(info, workload):
+            return never
+        return self._flavor_nodes.checked(self._outlook.finding(info, workload), unadmitted.job, workload, info)
 
 
 def _rank(unadmitted: Unadmitted) -> tuple[int, float, str]:
@@ -121,6 +172,7 @@ def _job_positions(
     return positions
 
 
-def _next_requeue(snapshot: Snapshot) -> float:
+def _next_expiry(snapshot: Snapshot) -> float:
     times = [unadmitted.workload.requeue_at for unadmitted in snapshot.unadmitted]
+    times += [holder.departure.assumed_until for holder in snapshot.holders if holder.departure]
     return min((time for time in times if time > snapshot.context.now), default=0)

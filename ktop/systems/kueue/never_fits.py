@@ -7,7 +7,6 @@ from ktop.model.doubts import CannotRead
 from ktop.model.findings import Finding
 from ktop.model.reasons import ExceedsQuota, NamespaceNotAllowed, NoFlavor, OutOfBounds, Reason, ResourceNotCovered
 from ktop.systems.kueue import wording
-from ktop.systems.kueue.config import CONFIGS
 from ktop.systems.kueue.demand import Demand
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
@@ -23,6 +22,8 @@ class NeverFits:
     def __init__(self, snapshot: Snapshot, usage: PresentUsage) -> None:
         self._store = snapshot.store
         self._tree = snapshot.tree
+        self._config = snapshot.config
+        self._precedents = snapshot.precedents
         self._usage = usage
         self._by_demand: dict[Demand, Finding | None] = {}
 
@@ -33,11 +34,13 @@ class NeverFits:
         finding = self._by_demand[info.demand]
         if finding is None:
             return self._reported(info, workload)
-        if self._depends_on_configuration(finding, workload):
-            return finding.doubted(CannotRead(wording.CONFIGURATION))
+        if info.growth:
+            finding = replace(finding, shortfall=shortages(info.growth, self._usage.room_in(info.cluster_queue)))
         is_confirmed = parse_message(workload.message_text).cause == finding.cause
         if is_confirmed and workload.message:
             return replace(finding, holds_since=workload.message.time)
+        if self._depends_on_configuration(finding, info.demand):
+            return finding.doubted(CannotRead(wording.CONFIGURATION))
         return finding
 
     def _computed(self, cluster_queue: str, demand: Demand) -> Finding | None:
@@ -61,19 +64,18 @@ class NeverFits:
         )
         return finding.doubted(CannotRead(LIMIT_RANGES)) if demand.depends_on_limit_ranges else finding
 
-    def _depends_on_configuration(self, finding: Finding, workload: Workload) -> bool:
-        """The configuration may exclude or transform a resource that the queue does not cover."""
-        if finding.verdict != "never" or not isinstance(finding.reason, ResourceNotCovered):
+    def _depends_on_configuration(self, finding: Finding, demand: Demand) -> bool:
+        """The configuration may exclude, transform or ignore a resource that the queue does not cover."""
+        if finding.verdict != "never" or not self._config.is_assumed:
             return False
-        if self._store.knows(CONFIGS) or parse_message(workload.message_text).cause == finding.cause:
-            return False
-        return any(pod_set.reported_requests is None for pod_set in workload.pod_sets)
+        if isinstance(finding.reason, ResourceNotCovered):
+            return finding.reason.resource not in self._precedents.refused
+        has_inferred_outputs = demand.precedent is not None and bool(demand.precedent.outputs)
+        return has_inferred_outputs and isinstance(finding.reason, ExceedsQuota | NoFlavor)
 
     def _reported(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
         """Kueue's own refusal is believed if it rests on something that ktop cannot read."""
-        if not workload.message:
-            return None
-        message = parse_message(workload.message.text)
+        message = parse_message(workload.message_text)
         if message.cause == "namespace-not-allowed" and info.demand.namespace_matches is None:
             return reported_never(message, info.cluster_queue)
         if message.cause == "invalid-request" and not self._store.knows(LIMIT_RANGES, workload.meta.namespace):

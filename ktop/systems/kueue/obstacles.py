@@ -77,7 +77,7 @@ def workload_obstacle(workload: Workload, cluster_queue: str) -> Finding | None:
         unready = tuple(check.name for check in workload.admission_checks if check.state != "Ready")
         return Finding("unknown", AdmissionCheck(unready), NAME, cluster_queue)
     if workload.stage == "held":
-        gates = parse_message(workload.message_text).detail
+        gates = parse_message(workload.message.text).detail if workload.message else ""
         return Finding("unknown", AdmissionCheck((gates,) if gates else ()), NAME, cluster_queue)
     if workload.stage == "stopping":
         return Finding("starts", Backoff(why=wording.OLD_PODS_STOPPING), NAME, cluster_queue)

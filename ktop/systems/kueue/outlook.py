@@ -1,6 +1,6 @@
 """What becomes of a Workload that is in line and could fit, as read from playing its tree forward."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -12,10 +12,12 @@ from ktop.model.job import Job
 from ktop.model.play import Play
 from ktop.model.reasons import Backoff, Behind, Preempting, QuotaInUse, Starting
 from ktop.systems.kueue import wording
+from ktop.systems.kueue.admission_block import admission_block
 from ktop.systems.kueue.demand import Demand
 from ktop.systems.kueue.holders import HolderFinder
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.objects import FlavorAmounts
 from ktop.systems.kueue.scheduler import KueueScheduler
 from ktop.systems.kueue.shortages import fewer_pods, shortages
 from ktop.systems.kueue.snapshot import Snapshot
@@ -45,6 +47,7 @@ class Outlook:
         self._holder_finder = HolderFinder(snapshot, usage)
         self._play = Play(scheduler, snapshot.stays, snapshot.context.now)
         self._end = scheduler
+        self._admission_block = admission_block(snapshot.context)
         self._last_change = self._find_last_change(jobs)
         self._future_stayers = self._find_future_stayers()
         self._findings: dict[_Outcome, Finding] = {}
@@ -73,15 +76,27 @@ class Outlook:
         message = parse_message(workload.message_text)
         if message.cause == "unmodelled":
             return finding.doubted(NotModelled(wording.TOPOLOGY))
+        if self._admission_block:
+            return replace(self._admission_block, queue=waiter.cluster_queue)
         if message.waits_for_pods_ready:
             return Finding("starts", Behind(waits_for=wording.OTHER_PODS_READY), NAME, waiter.cluster_queue)
         if workload.requeue_at > finding.reason.clear_since:
             return replace(finding, reason=Starting(clear_since=workload.requeue_at))
         return finding
 
+    def starts_now(self, waiter: WorkloadInfo) -> bool:
+        return self._play.starts_now(waiter)
+
+    def flavors_given(self, waiter: WorkloadInfo) -> FlavorAmounts:
+        return self._end.flavors_given.get(waiter.key, {})
+
+    def victims(self, waiter: WorkloadInfo) -> Sequence[WorkloadInfo]:
+        """Those that it preempts, now or later."""
+        return self._end.victims_taken.get(waiter.key, ())
+
     def _shared_finding(self, waiter: WorkloadInfo) -> Finding:
         outcome = _Outcome(
-            demand=waiter.demand,
+            demand=waiter.need,
             priority=waiter.priority,
             verdict=self._play.verdict(waiter),
             victims_now=self._play.admitted_now.get(waiter.key),
@@ -106,13 +121,13 @@ class Outlook:
             reason=Preempting(),
             system=NAME,
             queue=waiter.cluster_queue,
-            shortfall=shortages(waiter.demand, self._usage.room_in(waiter.cluster_queue)),
+            shortfall=shortages(waiter.need, self._usage.room_in(waiter.cluster_queue)),
             blockers=victims,
         )
 
     def _not_admitted_now(self, waiter: WorkloadInfo, outcome: _Outcome) -> Finding:
         room = self._usage.room_in(waiter.cluster_queue)
-        shortfall = shortages(waiter.demand, room)
+        shortfall = shortages(waiter.need, room)
         holders = self._holder_finder.holders(waiter.cluster_queue, shortfall) if shortfall else Holders()
         behind = Finding(
             verdict=outcome.verdict,
@@ -130,7 +145,8 @@ class Outlook:
         blockers = self._future_stayers if is_stuck and not holders.staying else ()
         if not holders.exist:
             return replace(behind, blockers=blockers)
-        return replace(behind, reason=QuotaInUse(), blockers=blockers, fewer_pods=fewer_pods(waiter.demand, room))
+        smaller_size = None if waiter.growth else fewer_pods(waiter.demand, room)
+        return replace(behind, reason=QuotaInUse(), blockers=blockers, fewer_pods=smaller_size)
 
     def _heads_in_the_way(self, waiter: WorkloadInfo, outcome: _Outcome) -> tuple[str, ...]:
         head = self._end.head_of(waiter.cluster_queue)
@@ -143,6 +159,8 @@ class Outlook:
             return CannotRead(wording.NAMESPACE_LABELS)
         if waiter.demand.unmodelled:
             return NotModelled(waiter.demand.unmodelled)
+        if waiter.demand.precedent and not waiter.demand.precedent.is_clear:
+            return CannotRead(wording.CONFIGURATION)
         if finding.verdict == "stuck" and self._fair_sharing_may_help(waiter, finding):
             return NotModelled(wording.FAIR_SHARING)
         return None

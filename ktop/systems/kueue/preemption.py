@@ -54,7 +54,9 @@ class Preemptor:
         return []
 
     def _candidates_in_queue(self, waiter: WorkloadInfo, short: set[FlavorResource]) -> Iterator[_Candidate]:
-        for holder in _preemptible(self._policy.within_cluster_queue, waiter, self._holders[self._queue], short):
+        for holder in _preemptible(
+            self._policy.within_cluster_queue, waiter, self._holders.get(self._queue, ()), short
+        ):
             yield _Candidate(holder, self._queue, path=(), allows_borrowing=True)
 
     def _candidates_in_cohort(

@@ -38,6 +38,7 @@ class Preemption(FrozenWire):
 class Fungibility(FrozenWire):
     when_can_borrow: str = "MayStopSearch"
     when_can_preempt: str = "TryNextFlavor"
+    preference: str = ""
 
 
 class CheckRule(Wire):

@@ -18,6 +18,7 @@ from ktop.systems.kueue.snapshot import Snapshot
 from ktop.systems.kueue.workload import Workload
 
 _PERMANENT_CAUSES = ("namespace-not-allowed", "resource-not-covered", "invalid-request")
+_CAUSES_ABOUT_A_QUEUE = ("queue-missing", "queue-stopped", "queue-inactive")
 _CAUSES_BY_FLAVOR = ("exceeds-quota", "no-flavor")
 """These are permanent only if they hold for every flavor."""
 
@@ -34,6 +35,8 @@ class ReportedFindings:
         message = parse_message(workload.message_text)
         if _is_permanent(message, workload, local):
             return reported_never(message, queue)
+        if message.cause in _CAUSES_ABOUT_A_QUEUE:
+            queue = message.detail
         if unreadable_kind is None:
             unreadable_kind = CLUSTER_QUEUES if local else LOCAL_QUEUES
         return Finding(
@@ -90,16 +93,16 @@ def _reason_in(message: ParsedMessage) -> reasons.Reason:
     detail = message.detail
     by_cause: dict[reasons.Cause | None, reasons.Reason] = {
         "quota": reasons.QuotaInUse(),
-        "behind": reasons.Behind(wording.PODS_READY_CONDITION if message.waits_for_pods_ready else None),
+        "behind": reasons.Behind(wording.OTHER_PODS_READY if message.waits_for_pods_ready else None),
         "preempting": reasons.Preempting(),
         "exceeds-quota": reasons.ExceedsQuota(excess=message.excess),
         "no-flavor": reasons.NoFlavor(tuple((flavor, None) for flavor in sorted(message.ineligible))),
         "resource-not-covered": reasons.ResourceNotCovered(detail),
         "namespace-not-allowed": reasons.NamespaceNotAllowed(),
         "invalid-request": reasons.Rejected(detail),
-        "queue-missing": reasons.QueueMissing(named_by=detail),
-        "queue-stopped": reasons.QueueStopped(state=detail),
-        "queue-inactive": reasons.QueueInactive(why=detail),
+        "queue-missing": reasons.QueueMissing(),
+        "queue-stopped": reasons.QueueStopped(),
+        "queue-inactive": reasons.QueueInactive(why=wording.REPORTED_INACTIVE),
         "admission-check": reasons.AdmissionCheck((detail,) if detail else ()),
         "unmodelled": reasons.Unmodelled(),
     }

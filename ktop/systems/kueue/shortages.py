@@ -77,7 +77,7 @@ def fewer_pods(demand: Demand, room: Room) -> FewerPods | None:
 def _pods_in_best_flavor(request: GroupRequest, room: Room) -> int:
     most = 0
     for one_pod in request.per_pod.values():
-        fitting = min(room(key) // amount for key, amount in one_pod.items())
+        fitting = min((room(key) // amount for key, amount in one_pod.items() if amount), default=request.count)
         most = max(most, fitting)
     return most
 

@@ -1,7 +1,7 @@
 """One tree at one moment: the queue of each job, and which Workloads hold quota, wait, or are kept back."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ktop.kube.kind import Kind
@@ -18,6 +18,7 @@ from ktop.systems.kueue.obstacles import (
     local_queue_obstacle,
     workload_obstacle,
 )
+from ktop.systems.kueue.precedents import Precedents
 from ktop.systems.kueue.tree import Tree, cluster_queue_behind, cluster_queue_of, job_root
 from ktop.systems.kueue.workload import Workload, current_workloads
 from ktop.systems.kueue.workload_info import InfoBuilder, WorkloadInfo
@@ -42,7 +43,7 @@ class Unadmitted(NamedTuple):
 class Snapshot:
     """Jobs are named by uid, ClusterQueues by name, and LocalQueues by namespace and name."""
 
-    def __init__(self, tree: Tree, jobs: Iterable[Job], context: Context) -> None:
+    def __init__(self, tree: Tree, jobs: Sequence[Job], context: Context) -> None:
         self.tree = tree
         self.context = context
         self.store = context.store
@@ -71,7 +72,11 @@ class Snapshot:
         self.never_tried: list[WorkloadInfo] = []
         """Those in the line of a stopped or inactive ClusterQueue."""
 
-        self._infos = InfoBuilder(self.store, self.config)
+        self.departing: list[Reservation] = []
+        """The Workloads of jobs that go on, from which Kueue is taking or will take the quota."""
+
+        self.precedents = Precedents(self.store, jobs)
+        self._infos = InfoBuilder(context, self.config, self.precedents)
         self._local_obstacles: dict[tuple[str, str], Finding | None] = {}
         for job in jobs:
             self._add_job(job)
@@ -118,9 +123,9 @@ class Snapshot:
     def _add_workload(self, job: Job, workload: Workload, cluster_queue: str) -> None:
         info = None
         if queue := self.tree.queues.get(cluster_queue):
-            info = self._infos.build(job.uid, workload, queue)
+            info = self._infos.build(job, workload, queue)
             if self.context.stays(job):
-                self.staying.add(job.uid)
+                self._add_lasting(job, workload, info)
         if workload.holds_quota:
             self.reservations[cluster_queue].append(Reservation(job, workload))
             if info:
@@ -129,6 +134,19 @@ class Snapshot:
             self.reported_ceilings.update(parse_message(workload.message.text).ceilings)
         if workload.stage != "admitted":
             self._add_unadmitted(job, workload, cluster_queue, info)
+
+    def _add_lasting(self, job: Job, workload: Workload, info: WorkloadInfo) -> None:
+        if not info.departure:
+            self.staying.add(job.uid)
+        if not workload.holds_quota:
+            return
+        if info.departure or info.is_evicted:
+            self.departing.append(Reservation(job, workload))
+        is_stopped = self.queue_obstacles[info.cluster_queue] or self._local_obstacle(
+            job.namespace, workload.local_queue
+        )
+        # An evicted pod does not come back. Its owner makes another, which has a Workload of its own.
+        info.may_requeue = not is_stopped and not (info.is_evicted and workload.pod)
 
     def _add_unadmitted(self, job: Job, workload: Workload, cluster_queue: str, info: WorkloadInfo | None) -> None:
         obstacle = workload_obstacle(workload, cluster_queue) or self._local_obstacle(

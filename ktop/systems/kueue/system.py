@@ -10,15 +10,17 @@ from ktop.kube.event import EventFilter
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Ref, Stored
 from ktop.kube.node import NAMESPACES
-from ktop.kube.pod import Pod
+from ktop.kube.pod import PODS, Pod
 from ktop.kube.requests import Poll
 from ktop.model.job import AdmissionStatus, Job
+from ktop.model.node_changes import changes_node_room
 from ktop.model.placement import NodePool
 from ktop.model.queues import Queue, QueueKey
 from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Action, Context, JobObjects, Judgement, KindAndRecord, Scope, System
 from ktop.systems.kueue import actions, names
 from ktop.systems.kueue.admission import admission_status, pod_group_ref
+from ktop.systems.kueue.admission_block import changes_admission_block
 from ktop.systems.kueue.config import CONFIGS
 from ktop.systems.kueue.drafts import draft_workload
 from ktop.systems.kueue.judge import judge_tree
@@ -62,7 +64,13 @@ class Kueue(System):
         NAMESPACES,
     )
     annotations = frozenset(
-        {names.QUEUE_NAME, names.POD_GROUP_NAME, names.IS_GROUP_WORKLOAD, names.JOB_MIN_PARALLELISM}
+        {
+            names.QUEUE_NAME,
+            names.POD_GROUP_NAME,
+            names.IS_GROUP_WORKLOAD,
+            names.JOB_MIN_PARALLELISM,
+            names.SLICE_REPLACEMENT_FOR,
+        }
     )
     # A Workload's events only repeat its conditions.
     events = EventFilter(
@@ -106,7 +114,12 @@ class Kueue(System):
             return _scopes_in_namespace(store, edit.record.meta.namespace)
         if edit.kind in (FLAVORS, CONFIGS, RUNTIME_CLASSES):
             return (EVERY_SCOPE,)
-        return ()
+        if edit.kind is WORKLOADS:
+            return _scopes_with_waiters(store) if changes_admission_block(store, edit) else ()
+        # Of all the pods, only those of services change the room that a flavor's nodes have in the end.
+        if edit.kind is PODS and not edit.record.shape.restarts_always:
+            return ()
+        return _scopes_with_waiters(store) if changes_node_room(edit) else ()
 
     def all_scopes(self, store: Store) -> Iterable[Scope]:
         yield from (cohort_root(store, cohort.meta.name) for cohort in store.all(COHORTS))
@@ -173,3 +186,8 @@ def _scope_of_changed_queue(store: Store, edit: Edit) -> Scope:
 
 def _scopes_in_namespace(store: Store, namespace: str) -> set[Root]:
     return {queue_root(store, local.cluster_queue) for local in store.find(LOCAL_QUEUES, "namespace", namespace)}
+
+
+def _scopes_with_waiters(store: Store) -> set[Root]:
+    """A queue whose status has yet to count a new waiter is judged again when it does."""
+    return {queue_root(store, queue.meta.name) for queue in store.all(CLUSTER_QUEUES) if queue.status.pending != 0}

@@ -50,4 +50,4 @@ class PresentUsage(Usage):
     def _has_ended(self, holder: WorkloadInfo) -> bool:
         """Kueue frees a finished job's quota at once. If it has not, it is down, and its waiters show as stalled."""
         job = self._snapshot.context.all_jobs[holder.job]
-        return job.state == "finished" and not self._snapshot.stays(holder.job)
+        return job.state == "finished" and not self._snapshot.context.stays(job)

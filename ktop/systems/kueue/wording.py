@@ -1,8 +1,10 @@
 """All of Kueue's English: phrases in findings, what actions do, and what each setting of a queue means."""
 
 from collections.abc import Iterator, Mapping
+from typing import ClassVar
 
 from ktop.model.queues import Setting
+from ktop.model.reasons import Cause, SystemReason
 from ktop.model.wording import Phrase, Wording
 from ktop.systems.kueue.objects import ClusterQueue, Cohort, FlavorResource, LocalQueue, Quota
 
@@ -26,14 +28,68 @@ NAMESPACE_LABELS = Phrase("the namespace's labels")
 DYNAMIC_RESOURCES = Phrase("dynamic resource allocation")
 TOPOLOGY = Phrase("topology-aware placement")
 FAIR_SHARING = Phrase("fair sharing")
+RECOVERY = Phrase("whether another job's pods recover")
+FLAVOR_CHOICE = Phrase("which flavor has room first")
+ADDED_TOLERATIONS = Phrase("tolerations that may be added to its pods")
 
 # Why a job waits
 
 OTHER_PODS_READY = Phrase("another job's pods to be ready")
-PODS_READY_CONDITION = Phrase("PodsReady")
+REPORTED_INACTIVE = Phrase("Kueue says that it is stopped or misconfigured")
 OLD_PODS_STOPPING = Phrase("its old pods are stopping")
 COHORT_CYCLE = Phrase("its cohorts form a loop")
 NO_WORKLOAD = Phrase("it has no Workload")
+
+
+class NoNodeInFlavor(SystemReason):
+    cause: ClassVar[Cause] = "nodes"
+    flavors: tuple[str, ...]
+    others_would_do: bool = False
+
+    def brief(self, queue: str) -> str:
+        return f"does not fit on {_either(self.flavors)} nodes"
+
+    def explanation(self, queue: str) -> str:
+        misfit = f"Its pods do not fit on the nodes of flavor {_either(self.flavors)}, even when those are empty"
+        if self.others_would_do:
+            return f"{misfit}, and Kueue picks a flavor by quota alone. A node selector can send it to another."
+        return f"{misfit}, and {queue} can give it no other flavor."
+
+
+class FlavorNodesTaken(SystemReason):
+    cause: ClassVar[Cause] = "nodes"
+    flavors: tuple[str, ...]
+
+    def brief(self, queue: str) -> str:
+        return f"no room on {_either(self.flavors)} nodes"
+
+    def explanation(self, queue: str) -> str:
+        return (
+            f"The nodes of flavor {_either(self.flavors)} that could take its pods are out of service "
+            f"or held by pods that never end, and {queue} can give it no other flavor."
+        )
+
+
+class QuotaInUseAsForWaiter(SystemReason):
+    """The witness that a resource is not counted is itself waiting."""
+
+    cause: ClassVar[Cause] = "quota"
+    short: tuple[str, ...]
+    witness: str
+    uncounted: str
+
+    def brief(self, queue: str) -> str:
+        return f"waits for {', '.join(self.short)} quota"
+
+    def explanation(self, queue: str) -> str:
+        return (
+            f"It waits for {', '.join(self.short)} quota in {queue}. Kueue left {self.uncounted} out of the request "
+            f"of {self.witness}, so ktop does not count that."
+        )
+
+
+def _either(flavors: tuple[str, ...]) -> str:
+    return " or ".join(flavors)
 
 
 def no_workload_without(priority_class: str) -> Phrase:

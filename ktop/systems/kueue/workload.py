@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Message, Meta, Record, seconds, shared
 from ktop.kube.quantity import parse_quantity
 from ktop.kube.shape import Shape, shape_of
 from ktop.model.job import Eviction, Job
-from ktop.systems.kueue.names import GROUP, VERSIONS
+from ktop.systems.kueue.messages import parse_message
+from ktop.systems.kueue.names import GROUP, IS_GROUP_WORKLOAD, VERSIONS
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, LOCAL_QUEUES, FlavorAmounts, FlavorResource
+from ktop.systems.kueue.published import published, was_edited_since
 from ktop.systems.kueue.workload_wire import PodSetSpec, WorkloadObject, WorkloadStatus
 
 Stage = Literal[
@@ -36,6 +38,8 @@ class WorkloadPodSet(Record):
     reported_requests: tuple[tuple[str, int], ...] | None = None
     """What Kueue itself worked out for one pod."""
     needs_topology: bool = False
+    assigned: tuple[tuple[FlavorResource, int], ...] | None = None
+    """What one pod was admitted with, without the resources that got no flavor."""
 
 
 class AdmissionCheckState(Record):
@@ -59,6 +63,8 @@ class Workload(Record):
     """The seconds that it may still run, or 0 if there is no limit."""
     message: Message | None = None
     """Why Kueue last refused it."""
+    is_message_outdated: bool = False
+    """The Workload was edited after that refusal."""
     eviction: Eviction | None = None
     conditions: tuple[Condition, ...] = ()
     admission_checks: tuple[AdmissionCheckState, ...] = ()
@@ -79,7 +85,27 @@ class Workload(Record):
 
     @property
     def message_text(self) -> str:
-        return self.message.text if self.message else ""
+        """Empty unless the refusal is about the Workload as it is now."""
+        return self.message.text if self.message and not self.is_message_outdated else ""
+
+    @property
+    def pod(self) -> str:
+        """The uid of its pod, if it stands for just one, as each Workload of a Deployment does."""
+        owner = self.meta.owner
+        is_for_one_pod = owner is not None and owner.kind == "Pod" and not self.meta.tag(IS_GROUP_WORKLOAD)
+        return owner.uid if owner and is_for_one_pod else ""
+
+    @property
+    def lacks_ready_pods(self) -> bool:
+        """Whether it has quota, and keeps all other Workloads out where blockAdmission is on."""
+        if not self.holds_quota:
+            return False
+        ready = self.condition("PodsReady")
+        return ready is None or ready.status != "True"
+
+    @property
+    def is_told_to_await_ready_pods(self) -> bool:
+        return self.stage == "pending" and parse_message(self.message_text).waits_for_pods_ready
 
     def condition(self, type: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == type), None)
@@ -134,24 +160,42 @@ def _eviction(evicted: Condition | None) -> Eviction | None:
     return Eviction(time=evicted.time, reason=evicted.reason if evicted.status == "True" else "", text=text)
 
 
-def _reported_requests(status: WorkloadStatus, name: str, count: int) -> tuple[tuple[str, int], ...] | None:
-    totals = next((pod_set.resources for pod_set in status.resource_requests if pod_set.name == name), None)
-    if not totals or not count:
+def _assigned(status: WorkloadStatus, spec: PodSetSpec) -> tuple[tuple[FlavorResource, int], ...] | None:
+    assignments = status.admission.pod_set_assignments if status.admission else ()
+    assignment = next((each for each in assignments if each.name == spec.name), None)
+    if not assignment or not assignment.flavors:
         return None
-    return tuple((resource, parse_quantity(total) // count) for resource, total in totals.items() if resource != "pods")
-
-
-def _pod_set(spec: PodSetSpec, status: WorkloadStatus, reclaimable: int) -> WorkloadPodSet:
-    count = max(0, spec.count - reclaimable)
-    topology = spec.topology_request
-    return WorkloadPodSet(
-        name=spec.name,
-        shape=shape_of(spec.template.spec),
-        count=count,
-        min_count=count if spec.min_count is None else min(count, spec.min_count),
-        reported_requests=_reported_requests(status, spec.name, count),
-        needs_topology=bool(topology and (topology.required or topology.pod_set_slice_required_topology)),
+    count = assignment.count or spec.count or 1
+    return tuple(
+        (FlavorResource(flavor, resource), parse_quantity(assignment.resource_usage.get(resource, 0)) // count)
+        for resource, flavor in assignment.flavors.items()
     )
+
+
+class _PodSets(NamedTuple):
+    by_name: dict[str, WorkloadPodSet]
+    show_an_edit: bool
+
+
+def _pod_sets(wire: WorkloadObject, reservation: Condition | None, reclaimable: Mapping[str, int]) -> _PodSets:
+    by_name = {}
+    show_an_edit = False
+    for spec in wire.spec.pod_sets:
+        count = max(0, spec.count - reclaimable.get(spec.name, 0))
+        shape = shape_of(spec.template.spec)
+        requests = published(wire, reservation, spec.name, shape, count)
+        show_an_edit = show_an_edit or requests.shows_an_edit
+        topology = spec.topology_request
+        by_name[spec.name] = WorkloadPodSet(
+            name=spec.name,
+            shape=shape,
+            count=count,
+            min_count=count if spec.min_count is None else min(count, spec.min_count),
+            reported_requests=requests.per_pod,
+            needs_topology=bool(topology and (topology.required or topology.pod_set_slice_required_topology)),
+            assigned=_assigned(wire.status, spec),
+        )
+    return _PodSets(by_name, show_an_edit)
 
 
 def _usage(
@@ -196,24 +240,25 @@ def _share_strings(conditions: Iterable[Condition]) -> None:
 def _read_workload(wire: WorkloadObject, meta: Meta) -> Workload:
     spec, status = wire.spec, wire.status
     _share_strings(status.conditions)
-    conditions = {condition.type: condition for condition in status.conditions}
+    conditions: dict[str, Condition] = {condition.type: condition for condition in status.conditions}
     # Old versions of Kueue have no QuotaReserved condition.
     reservation = conditions.get("QuotaReserved") or conditions.get("Admitted")
     reclaimable = {pod_set.name: pod_set.count for pod_set in status.reclaimable_pods}
-    pod_sets = {each.name: _pod_set(each, status, reclaimable.get(each.name, 0)) for each in spec.pod_sets}
+    pod_sets = _pod_sets(wire, reservation, reclaimable)
     checks = [AdmissionCheckState(check.name, check.state, check.message) for check in status.admission_checks]
     return Workload(
         meta=meta,
         local_queue=shared(spec.queue_name),
         priority=spec.priority,
-        pod_sets=shared(tuple(pod_sets.values())),
+        pod_sets=shared(tuple(pod_sets.by_name.values())),
         stage=_stage(wire, conditions, reservation),
         admitted_by=shared(status.admission.cluster_queue) if status.admission else "",
-        usage=shared(tuple(_usage(status, pod_sets, reclaimable).items())),
+        usage=shared(tuple(_usage(status, pod_sets.by_name, reclaimable).items())),
         reserved_at=reservation.time if reservation and reservation.status == "True" else 0,
         requeue_at=seconds(status.requeue_state.requeue_at) if status.requeue_state else 0,
         time_left=_time_left(wire),
         message=_refusal(reservation),
+        is_message_outdated=pod_sets.show_an_edit or was_edited_since(wire, reservation),
         eviction=_eviction(conditions.get("Evicted")),
         conditions=status.conditions,
         admission_checks=tuple(checks),
@@ -235,5 +280,9 @@ WORKLOADS = Kind(
     role="part",
     bulky=True,
     gives="who waits in Kueue and who holds its quota",
+    indexes={
+        "lacks_ready_pods": lambda workload: workload.lacks_ready_pods or None,
+        "awaits_ready_pods": lambda workload: workload.is_told_to_await_ready_pods or None,
+    },
     refers_to=_implied_kinds,
 )

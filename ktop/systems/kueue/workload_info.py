@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ktop.model.store import Store
+from ktop.model.job import Job
+from ktop.model.system import Context
 from ktop.systems.kueue.config import Config
-from ktop.systems.kueue.demand import Demand, demand_of
+from ktop.systems.kueue.demand import Demand, DemandBuilder, growth_of
+from ktop.systems.kueue.departures import Departure, departure_of
+from ktop.systems.kueue.names import SLICE_REPLACEMENT_FOR
 from ktop.systems.kueue.objects import ClusterQueue, FlavorResource
-from ktop.systems.kueue.workload import Workload, WorkloadPodSet
+from ktop.systems.kueue.precedents import Precedents
+from ktop.systems.kueue.workload import Workload, current_workloads
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
@@ -26,7 +30,22 @@ class WorkloadInfo:
     is_evicted: bool = False
     """It still holds its quota, while its pods stop."""
     is_backing_off: bool = False
-    """It has no position yet, but is played as if its delay were over."""
+    """It has no position yet."""
+    requeue_at: float = 0
+    """When it rejoins its line, if that is still ahead."""
+    departure: Departure | None = None
+    """Set if Kueue takes its quota back even though its job goes on."""
+    may_requeue: bool = True
+    """False if it does not rejoin its line after an eviction."""
+    replaces: str = ""
+    """The uid of the admitted slice that this larger one of an elastic job replaces."""
+    growth: Demand | None = None
+    """What it needs beyond that slice."""
+
+    @property
+    def need(self) -> Demand:
+        """What it needs now."""
+        return self.growth or self.demand
 
     @property
     def rank(self) -> tuple[int, float, str]:
@@ -35,35 +54,31 @@ class WorkloadInfo:
 
 
 class InfoBuilder:
-    """Gives the Workloads that ask the same of a queue the same Demand."""
-
-    def __init__(self, store: Store, config: Config) -> None:
-        self._store = store
+    def __init__(self, context: Context, config: Config, precedents: Precedents) -> None:
+        self._context = context
         self._config = config
-        self._demands: dict[tuple[str, str, tuple[WorkloadPodSet, ...]], Demand] = {}
+        self._demands = DemandBuilder(context.store, config, precedents)
 
-    def build(self, job_uid: str, workload: Workload, queue: ClusterQueue) -> WorkloadInfo:
-        return WorkloadInfo(
-            job=job_uid,
+    def build(self, job: Job, workload: Workload, queue: ClusterQueue) -> WorkloadInfo:
+        info = WorkloadInfo(
+            job=job.uid,
             key=workload.meta.uid,
             cluster_queue=queue.meta.name,
-            demand=self._demand(workload, queue),
+            demand=self._demands.demand(queue, workload.meta.namespace, workload.pod_sets),
             priority=workload.priority,
             queued_at=self._queued_at(workload),
             usage=workload.usage if workload.holds_quota else (),
             reserved_at=workload.reserved_at,
             is_evicted=workload.stage == "stopping",
             is_backing_off=workload.stage == "backoff",
+            requeue_at=workload.requeue_at if workload.requeue_at > self._context.now else 0,
         )
-
-    def _demand(self, workload: Workload, queue: ClusterQueue) -> Demand:
-        namespace = workload.meta.namespace
-        key = queue.meta.name, namespace, workload.pod_sets
-        demand = self._demands.get(key)
-        if demand is None:
-            demand = demand_of(self._store, self._config, queue, namespace, workload.pod_sets)
-            self._demands[key] = demand
-        return demand
+        if self._context.stays(job):
+            info.departure = departure_of(job, workload, queue, self._config, self._context)
+        if old_slice := _replaced_slice(job, workload, queue):
+            info.replaces = old_slice.meta.uid
+            info.growth = growth_of(info.demand, old_slice.pod_sets)
+        return info
 
     def _queued_at(self, workload: Workload) -> float:
         """Two kinds of eviction send a Workload to the back of its priority's line."""
@@ -73,3 +88,14 @@ class InfoBuilder:
         if eviction and eviction.reason == "PodsReadyTimeout" and not self._config.requeues_by_creation:
             return eviction.time
         return workload.meta.created
+
+
+def _replaced_slice(job: Job, workload: Workload, queue: ClusterQueue) -> Workload | None:
+    replaced = workload.meta.annotations.get(SLICE_REPLACEMENT_FOR)
+    if not replaced or workload.holds_quota:
+        return None
+    for other in current_workloads(job):
+        is_named = replaced == f"{other.meta.namespace}/{other.meta.name}"
+        if is_named and other.holds_quota and other.admitted_by == queue.meta.name:
+            return other
+    return None

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from ktop.kube.meta import Condition, Object, Timestamp, Wire
+from ktop.kube.meta import Condition, Object, ObjectMeta, Timestamp, Wire
 from ktop.kube.quantity import Written
 from ktop.kube.shape import PodSpec
 
@@ -60,9 +60,13 @@ class RequeueState(Wire):
     requeue_at: Timestamp = None
 
 
+class ObservedCondition(Condition):
+    observed_generation: int = 0
+
+
 class WorkloadStatus(Wire):
     admission: Admission | None = None
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[ObservedCondition, ...] = ()
     admission_checks: tuple[Check, ...] = ()
     reclaimable_pods: tuple[PodSetFacts, ...] = ()
     resource_requests: tuple[PodSetFacts, ...] = ()
@@ -71,6 +75,11 @@ class WorkloadStatus(Wire):
     accumulated_past_exexcution_time_seconds: int = 0  # v1beta1 has this misspelling.
 
 
+class GenerationMeta(ObjectMeta):
+    generation: int = 0
+
+
 class WorkloadObject(Object):
+    metadata: GenerationMeta
     spec: WorkloadSpec = field(default_factory=WorkloadSpec)
     status: WorkloadStatus = field(default_factory=WorkloadStatus)

@@ -109,7 +109,7 @@ def test_a_request_outside_a_limit_range_is_invalid_until_the_range_is_removed()
 
 
 def test_a_resource_that_the_queue_does_not_cover_keeps_a_job_out():
-    cluster = Cluster(queue("x", 9))
+    cluster = Cluster(queue("x", 9), configuration())
     cluster.waiting("x/waiter", {"cpu": 1, "gpu": 1})
     cluster.add_pod_sets("waiter", pod_set("second", 1))
     job = cluster.job("waiter")
@@ -157,6 +157,8 @@ def test_other_config_maps_are_not_taken_for_the_configuration():
     [
         ({}, {"cpu": 7, SLICE: 3, CARD: 4}),
         ({"strategy": "Retain"}, {"cpu": 7, SLICE: 3, CARD: 4}),
+        ({"strategy": "Retain", "multiplyBy": CARD}, {"cpu": 25, SLICE: 3, CARD: 4}),
+        ({"strategy": "Replace", "outputs": {CARD: "-1"}}, {"cpu": 1, CARD: 4}),
         ({"strategy": "Replace"}, {"cpu": 7, CARD: 4}),
         ({"strategy": "Replace", "multiplyBy": CARD}, {"cpu": 25, CARD: 4}),
         ({"strategy": "Replace", "multiplyBy": "example.com/absent"}, {"cpu": 7, CARD: 4}),
@@ -182,12 +184,12 @@ def test_without_the_configuration_an_uncovered_resource_may_yet_be_excluded():
     cluster = Cluster(queue("x", 4), hidden=[CONFIGURATION])
     cluster.waiting("x/untried", {SLICE: 1})
     cluster.waiting("x/short", {SLICE: 1}, said="insufficient unused quota for cpu in flavor a, 1 more needed")
-    cluster.waiting("x/refused", {SLICE: 1}, said=f"resource {SLICE} unavailable in ClusterQueue")
     cluster.waiting("x/measured", {SLICE: 1})
     cluster.change_workload("measured", status={"resourceRequests": [{"name": "main", "resources": {SLICE: "1"}}]})
-    assert [cluster.job(name)["verdict"] for name in ("untried", "short")] == ["unknown", "unknown"]
+    assert {cluster.job(name)["verdict"] for name in ("untried", "short", "measured")} == {"unknown"}
     assert "depends on Kueue's configuration," in cluster.explanation("untried")
-    assert [cluster.verdict(name) for name in ("refused", "measured")] == [NOT_COVERED, NOT_COVERED]
+    cluster.waiting("x/refused", {SLICE: 1}, said=f"resource {SLICE} unavailable in ClusterQueue")
+    assert {cluster.verdict(name) for name in ("refused", "untried", "measured")} == {NOT_COVERED}
 
 
 def test_without_limit_ranges_only_a_stated_request_proves_never():

@@ -107,7 +107,7 @@ def test_only_strict_fifo_forbids_overtaking(strict, verdict):
 
 @pytest.mark.parametrize("asks", [5, {"gpu": 1}])
 def test_a_strict_head_that_can_never_fit_blocks_its_queue(asks):
-    cluster = Cluster(queue("x", 4, strict=True))
+    cluster = Cluster(queue("x", 4, strict=True), configuration())
     cluster.waiting("x/huge", asks)
     cluster.waiting("x/small", 1)
     assert (cluster.verdict("small"), cluster.named("small")) == (STUCK_BEHIND, {"huge"})

@@ -1,0 +1,222 @@
+"""A waiter's pods on the nodes of the flavors that it can get, with the room that Kueue's evictions will make.
+
+Kueue gives quota without looking at nodes, and admission then ties the pods to the nodes of their flavors.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+from ktop.kube.selectors import TOLERATE_ALL, equalities
+from ktop.kube.shape import PodBatch, Shape
+from ktop.model.as_created import as_created, tolerating
+from ktop.model.doubts import NotModelled
+from ktop.model.findings import Finding
+from ktop.model.freed_nodes import freeing_nodes
+from ktop.model.job import Job
+from ktop.model.node_changes import may_add_nodes
+from ktop.model.packing import Room, count_fitting, pack_gang
+from ktop.systems.kueue import wording
+from ktop.systems.kueue.demand import GroupRequest
+from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.node_room import NodeRoom, node_room
+from ktop.systems.kueue.objects import FLAVORS
+from ktop.systems.kueue.outlook import Outlook
+from ktop.systems.kueue.snapshot import Reservation, Snapshot
+from ktop.systems.kueue.workload import Workload, WorkloadPodSet
+from ktop.systems.kueue.workload_info import WorkloadInfo
+
+Flavors = tuple[str, ...]
+"""One for each resource group that a pod set uses."""
+
+
+class _Waiter(NamedTuple):
+    job: Job
+    workload: Workload
+    info: WorkloadInfo
+
+
+class FlavorNodes:
+    def __init__(self, snapshot: Snapshot, outlook: Outlook) -> None:
+        self._snapshot = snapshot
+        self._context = snapshot.context
+        self._outlook = outlook
+        self._misfits: dict[object, Finding | None] = {}
+        self._fits_after_evictions: dict[object, bool] = {}
+        self._rooms: dict[tuple[str, ...], Room] = {}
+
+    def checked(self, finding: Finding, job: Job, workload: Workload, info: WorkloadInfo) -> Finding:
+        """`finding` is what the quota alone says."""
+        if finding.verdict not in ("starts", "stuck") or job.runs_elsewhere:
+            return finding
+        waiter = _Waiter(job, workload, info)
+        if self._context.cannot_run(job):
+            return (
+                freeing_nodes(finding) if finding.verdict == "starts" and self._evictions_suffice(waiter) else finding
+            )
+        admission = job.admission(NAME)
+        if info.growth or not self._flavors_choose_nodes or (admission and admission.provisions_nodes):
+            return finding
+        misfit = self._misfit(waiter)
+        if not misfit or (finding.verdict == "stuck" and misfit.verdict != "never"):
+            return finding
+        growth = may_add_nodes(self._context.store, job)
+        if not growth:
+            return misfit
+        if growth.has_autoscaler or finding.verdict == "stuck":
+            return finding
+        return misfit.doubted(growth) if misfit.verdict == "never" else misfit
+
+    @cached_property
+    def _nodes(self) -> NodeRoom:
+        return node_room(self._context)
+
+    @cached_property
+    def _flavors_choose_nodes(self) -> bool:
+        names = {key.flavor for queue in self._snapshot.tree.queues.values() for key in queue.quotas}
+        flavors = (self._context.store.get(FLAVORS, name) for name in names)
+        return any(flavor and flavor.pool.labels for flavor in flavors) and self._nodes.placement.sees_nodes
+
+    # Evictions
+
+    @cached_property
+    def _reservations(self) -> dict[str, Reservation]:
+        by_queue = self._snapshot.reservations.values()
+        return {each.workload.meta.uid: each for reservations in by_queue for each in reservations}
+
+    def _victims(self, waiter: _Waiter) -> tuple[str, ...]:
+        """The Workloads that it preempts and that would otherwise keep their nodes."""
+        victims = self._outlook.victims(waiter.info)
+        return tuple(each.key for each in victims if self._snapshot.stays(each.job) and each.key in self._reservations)
+
+    def _room_without(self, victims: tuple[str, ...]) -> Room:
+        if victims not in self._rooms:
+            pods: set[str] = set()
+            for job, workload in (*self._snapshot.departing, *(self._reservations[uid] for uid in victims)):
+                pods.update([workload.pod] if workload.pod else [pod.meta.uid for pod in job.members.pods])
+            self._rooms[victims] = self._nodes.lasting_room(pods)
+        return self._rooms[victims]
+
+    def _evictions_suffice(self, waiter: _Waiter) -> bool:
+        """Whether the job's pods find no room beside the pods that stay, and do once Kueue has evicted some."""
+        victims = self._victims(waiter)
+        if not victims and not self._snapshot.departing:
+            return False
+        job = waiter.job
+        key = victims, job.replicas, job.together
+        if key not in self._fits_after_evictions:
+            fits_anyway = self._can_place(job, self._nodes.lasting_room())
+            self._fits_after_evictions[key] = not fits_anyway and self._can_place(job, self._room_without(victims))
+        return self._fits_after_evictions[key]
+
+    def _can_place(self, job: Job, room: Room) -> bool:
+        eligible = self._nodes.placement.eligible
+        return all(pack_gang(pods.needed, eligible, room) is not None for pods in job.next_pods("placed"))
+
+    # Flavors
+
+    def _misfit(self, waiter: _Waiter) -> Finding | None:
+        job, info = waiter.job, waiter.info
+        given = tuple(self._outlook.flavors_given(info))
+        gang = job.replicas if job.together else ()
+        key = info.demand, gang, given, self._outlook.starts_now(info), self._victims(waiter)
+        if key not in self._misfits:
+            misfits = (self._misfit_of(waiter, pod_set) for pod_set in waiter.workload.pod_sets if pod_set.count)
+            self._misfits[key] = next(filter(None, misfits), None)
+        return self._misfits[key]
+
+    def _misfit_of(self, waiter: _Waiter, pod_set: WorkloadPodSet) -> Finding | None:
+        shape = as_created(self._context.store, waiter.job.namespace, pod_set.shape)
+        batch = PodBatch(shape, _pods_needed(waiter.job, pod_set))
+        # What fits on no node of any flavor is for the nodes to explain.
+        if not batch.pods or self._has_unmodelled_devices(shape) or not self._ever_fits(_ignoring_taints(batch)):
+            return None
+        requests = [request for request in waiter.info.demand.requests if request.pod_set == pod_set.name]
+        choices = {flavors: self._tied_to(flavors, batch) for flavors in self._choices(waiter.info, requests)}
+        if not requests or not choices:
+            return None
+        names = tuple(dict.fromkeys(name for flavors in choices for name in flavors))
+        queue = waiter.info.cluster_queue
+        possible = {flavors: tied for flavors, tied in choices.items() if self._ever_fits(tied)}
+        if not possible:
+            never = Finding("never", wording.NoNodeInFlavor(names), NAME, queue)
+            if any(self._ever_fits(_ignoring_taints(tied)) for tied in choices.values()):
+                return never.doubted(NotModelled(wording.ADDED_TOLERATIONS))
+            return never
+        if not any(self._finds_lasting_room(waiter, tied) for tied in possible.values()):
+            return Finding("stuck", wording.FlavorNodesTaken(names), NAME, queue)
+        return self._misfit_in_flavors_given(waiter, requests, choices)
+
+    def _misfit_in_flavors_given(
+        self, waiter: _Waiter, requests: Sequence[GroupRequest], choices: dict[Flavors, PodBatch]
+    ) -> Finding | None:
+        """Other flavors would do, but Kueue may not pick them."""
+        usage = self._outlook.flavors_given(waiter.info)
+        given = [
+            flavors
+            for flavors in choices
+            if all(
+                request.per_pod[name].keys() <= usage.keys() for request, name in zip(requests, flavors, strict=True)
+            )
+        ]
+        if not given or any(self._ever_fits(_ignoring_taints(choices[flavors])) for flavors in given):
+            return None
+        reason = wording.NoNodeInFlavor(given[0], others_would_do=True)
+        finding = Finding("stuck", reason, NAME, waiter.info.cluster_queue)
+        return finding if self._outlook.starts_now(waiter.info) else finding.doubted(NotModelled(wording.FLAVOR_CHOICE))
+
+    def _choices(self, info: WorkloadInfo, requests: Sequence[GroupRequest]) -> Iterator[Flavors]:
+        """Every way to give the pod set flavors whose quota could ever hold it."""
+        ceiling = self._snapshot.tree.nodes[info.cluster_queue].ceiling
+        by_group = [
+            [
+                flavor
+                for flavor, one_pod in request.per_pod.items()
+                if all(amount * request.min_count <= ceiling(key) for key, amount in one_pod.items())
+            ]
+            for request in requests
+        ]
+        return product(*by_group)
+
+    def _tied_to(self, flavors: Flavors, batch: PodBatch) -> PodBatch:
+        constraints = batch.shape.constraints
+        for name in flavors:
+            if flavor := self._context.store.get(FLAVORS, name):
+                constraints = constraints._replace(
+                    selector=constraints.selector + equalities(flavor.pool.labels),
+                    tolerations=constraints.tolerations + flavor.pool.tolerations,
+                )
+        return PodBatch(batch.shape.changed(constraints=constraints), batch.pods)
+
+    def _has_unmodelled_devices(self, shape: Shape) -> bool:
+        context = self._context
+        return shape.uses_dra or any(
+            resource.startswith(context.shared_devices) or context.witnesses.using_unlisted(resource)
+            for resource in shape.requests
+        )
+
+    def _ever_fits(self, batch: PodBatch) -> bool:
+        placement = self._nodes.placement
+        accepted = placement.match(batch.shape.constraints).accepted
+        return count_fitting(batch, accepted, placement.when_healthy) == batch.pods
+
+    def _finds_lasting_room(self, waiter: _Waiter, batch: PodBatch) -> bool:
+        placement = self._nodes.placement
+        nodes = placement.eligible(batch.shape.constraints)
+        may_preempt_pods = (batch.shape.priority or 0) > self._nodes.lowest_lasting_priority
+        room = placement.allocatable if may_preempt_pods else self._room_without(self._victims(waiter))
+        return count_fitting(batch, nodes, room) == batch.pods
+
+
+def _ignoring_taints(batch: PodBatch) -> PodBatch:
+    return PodBatch(tolerating(batch.shape, TOLERATE_ALL), batch.pods)
+
+
+def _pods_needed(job: Job, pod_set: WorkloadPodSet) -> int:
+    """A gang needs its minimum at once. Any other job can run one pod at a time."""
+    if job.together:
+        for replicas in job.replicas:
+            if replicas.name.lower() == pod_set.name:
+                return min(replicas.minimum, pod_set.min_count)
+    return 1

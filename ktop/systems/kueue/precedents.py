@@ -1,0 +1,81 @@
+"""What Kueue did with other Workloads, which shows what its configuration does even when that cannot be read."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from ktop.kube.admission import LIMIT_RANGES
+from ktop.kube.quantity import ONE, Amounts, is_extended
+from ktop.model.job import Job
+from ktop.model.store import Store
+from ktop.systems.kueue.messages import parse_message
+from ktop.systems.kueue.requests import adjusted
+from ktop.systems.kueue.workload import WorkloadPodSet, current_workloads
+
+
+class Precedent(NamedTuple):
+    """Kueue did not charge this job for a resource that its pods ask for."""
+
+    job: str
+    resource: str
+    outputs: Amounts
+    """What it was charged instead, for each unit."""
+    is_clear: bool
+    """False if several resources were left out, so that the outputs cannot be put down to one of them."""
+
+
+class Precedents:
+    """It looks at the jobs only when some Workload asks for a resource that its queue does not cover."""
+
+    def __init__(self, store: Store, jobs: Sequence[Job]) -> None:
+        self._store = store
+        self._jobs = jobs
+
+    def leaving_out(self, resource: str) -> Precedent | None:
+        return None if resource in self.refused else self._by_resource.get(resource)
+
+    @cached_property
+    def refused(self) -> set[str]:
+        """The resources that Kueue says are unavailable, and so neither excludes, replaces nor ignores."""
+        texts = {workload.message_text for job in self._jobs for workload in current_workloads(job)}
+        return {message.detail for message in map(parse_message, texts) if message.cause == "resource-not-covered"}
+
+    @cached_property
+    def _by_resource(self) -> dict[str, Precedent]:
+        found: dict[str, Precedent] = {}
+        seen: set[tuple[str, WorkloadPodSet]] = set()
+        # A job that runs is the plainest witness.
+        for job in sorted(self._jobs, key=lambda job: job.state != "running"):
+            pod_sets = [each for workload in current_workloads(job) for each in workload.pod_sets]
+            for pod_set in pod_sets:
+                if job.state == "finished" or (job.namespace, pod_set) in seen:
+                    continue
+                seen.add((job.namespace, pod_set))
+                for precedent in self._set_by(job, pod_set):
+                    found.setdefault(precedent.resource, precedent)
+        return found
+
+    def _set_by(self, job: Job, pod_set: WorkloadPodSet) -> list[Precedent]:
+        if pod_set.assigned is not None:
+            charged = {key.resource: amount for key, amount in pod_set.assigned if key.resource != "pods"}
+        elif pod_set.reported_requests is not None:
+            charged = dict(pod_set.reported_requests)
+        else:
+            return []
+        asked = adjusted(self._store, job.namespace, pod_set.shape).requests
+        # A LimitRange may be newer than the Workload, so only what the pods themselves name was surely left out.
+        named = {name for each in pod_set.shape.containers for name in (*each.requests, *each.limits)}
+        left_out = [resource for resource in asked if resource in named and resource not in charged]
+        knows_defaults = self._store.knows(LIMIT_RANGES, job.namespace)
+        gained = {
+            resource: amount - asked.get(resource, 0)
+            for resource, amount in charged.items()
+            if amount > asked.get(resource, 0) and (knows_defaults or is_extended(resource))
+        }
+        if gained and len(left_out) > 1:
+            return [Precedent(job.uid, resource, outputs={}, is_clear=False) for resource in left_out]
+        precedents = []
+        for resource in left_out:
+            outputs = {name: amount * ONE // asked[resource] for name, amount in gained.items()}
+            precedents.append(Precedent(job.uid, resource, outputs, is_clear=True))
+        return precedents
