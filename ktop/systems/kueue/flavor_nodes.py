@@ -3,14 +3,14 @@
 Kueue gives quota without looking at nodes, and admission then ties the pods to the nodes of their flavors.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 from ktop.kube.selectors import TOLERATE_ALL, equalities
-from ktop.kube.shape import PodBatch, Shape
-from ktop.model.as_created import as_created, tolerating
+from ktop.kube.shape import NodeConstraints, PodBatch, Shape
+from ktop.model.as_created import as_created
 from ktop.model.doubts import NotModelled
 from ktop.model.findings import Finding
 from ktop.model.freed_nodes import freeing_nodes
@@ -37,6 +37,16 @@ class _Waiter(NamedTuple):
     info: WorkloadInfo
 
 
+class _Pods(NamedTuple):
+    """The constraints are kept apart, since making a new Shape for each flavor would cost more than all the rest."""
+
+    batch: PodBatch
+    constraints: NodeConstraints
+
+    def ignoring_taints(self) -> "_Pods":
+        return _Pods(self.batch, self.constraints._replace(tolerations=TOLERATE_ALL))
+
+
 class FlavorNodes:
     def __init__(self, snapshot: Snapshot, outlook: Outlook) -> None:
         self._snapshot = snapshot
@@ -44,6 +54,7 @@ class FlavorNodes:
         self._outlook = outlook
         self._misfits: dict[object, Finding | None] = {}
         self._fits_after_evictions: dict[object, bool] = {}
+        self._tied: dict[tuple[Flavors, NodeConstraints], NodeConstraints] = {}
         self._rooms: dict[tuple[str, ...], Room] = {}
 
     def checked(self, finding: Finding, job: Job, workload: Workload, info: WorkloadInfo) -> Finding:
@@ -128,43 +139,47 @@ class FlavorNodes:
 
     def _misfit_of(self, waiter: _Waiter, pod_set: WorkloadPodSet) -> Finding | None:
         shape = as_created(self._context.store, waiter.job.namespace, pod_set.shape)
-        batch = PodBatch(shape, _pods_needed(waiter.job, pod_set))
-        # What fits on no node of any flavor is for the nodes to explain.
-        if not batch.pods or self._has_unmodelled_devices(shape) or not self._ever_fits(_ignoring_taints(batch)):
-            return None
+        pods = _Pods(PodBatch(shape, _pods_needed(waiter.job, pod_set)), shape.constraints)
         requests = [request for request in waiter.info.demand.requests if request.pod_set == pod_set.name]
-        choices = {flavors: self._tied_to(flavors, batch) for flavors in self._choices(waiter.info, requests)}
-        if not requests or not choices:
+        if not pods.batch.pods or not requests:
             return None
-        names = tuple(dict.fromkeys(name for flavors in choices for name in flavors))
-        queue = waiter.info.cluster_queue
-        possible = {flavors: tied for flavors, tied in choices.items() if self._ever_fits(tied)}
-        if not possible:
-            never = Finding("never", wording.NoNodeInFlavor(names), NAME, queue)
-            if any(self._ever_fits(_ignoring_taints(tied)) for tied in choices.values()):
-                return never.doubted(NotModelled(wording.ADDED_TOLERATIONS))
-            return never
-        if not any(self._finds_lasting_room(waiter, tied) for tied in possible.values()):
-            return Finding("stuck", wording.FlavorNodesTaken(names), NAME, queue)
-        return self._misfit_in_flavors_given(waiter, requests, choices)
-
-    def _misfit_in_flavors_given(
-        self, waiter: _Waiter, requests: Sequence[GroupRequest], choices: dict[Flavors, PodBatch]
-    ) -> Finding | None:
-        """Other flavors would do, but Kueue may not pick them."""
-        usage = self._outlook.flavors_given(waiter.info)
-        given = [
-            flavors
-            for flavors in choices
-            if all(
-                request.per_pod[name].keys() <= usage.keys() for request, name in zip(requests, flavors, strict=True)
-            )
-        ]
-        if not given or any(self._ever_fits(_ignoring_taints(choices[flavors])) for flavors in given):
+        choices = {flavors: self._tied_to(flavors, pods) for flavors in self._choices(waiter.info, requests)}
+        given = self._choices_given(waiter.info, requests, choices)
+        if any(self._finds_lasting_room(waiter, choices[flavors]) for flavors in given or choices):
             return None
+        # What fits on no node of any flavor is for the nodes to explain.
+        if not choices or self._has_unmodelled_devices(shape) or not self._ever_fits(pods.ignoring_taints()):
+            return None
+        if not any(self._finds_lasting_room(waiter, tied) for tied in choices.values()):
+            return self._misfit_in_every_flavor(waiter, choices)
+        if any(self._ever_fits(choices[flavors].ignoring_taints()) for flavors in given):
+            return None
+        # Other flavors would do, but Kueue may not pick them.
         reason = wording.NoNodeInFlavor(given[0], others_would_do=True)
         finding = Finding("stuck", reason, NAME, waiter.info.cluster_queue)
         return finding if self._outlook.starts_now(waiter.info) else finding.doubted(NotModelled(wording.FLAVOR_CHOICE))
+
+    def _misfit_in_every_flavor(self, waiter: _Waiter, choices: Mapping[Flavors, _Pods]) -> Finding:
+        names = tuple(dict.fromkeys(name for flavors in choices for name in flavors))
+        queue = waiter.info.cluster_queue
+        if any(self._ever_fits(tied) for tied in choices.values()):
+            return Finding("stuck", wording.FlavorNodesTaken(names), NAME, queue)
+        never = Finding("never", wording.NoNodeInFlavor(names), NAME, queue)
+        if any(self._ever_fits(tied.ignoring_taints()) for tied in choices.values()):
+            return never.doubted(NotModelled(wording.ADDED_TOLERATIONS))
+        return never
+
+    def _choices_given(
+        self, info: WorkloadInfo, requests: Sequence[GroupRequest], choices: Iterable[Flavors]
+    ) -> list[Flavors]:
+        """Those that the play gave to the Workload."""
+        usage = self._outlook.flavors_given(info)
+        given = []
+        for flavors in choices:
+            keys = [key for request, name in zip(requests, flavors, strict=True) for key in request.per_pod[name]]
+            if all(key in usage for key in keys):
+                given.append(flavors)
+        return given
 
     def _choices(self, info: WorkloadInfo, requests: Sequence[GroupRequest]) -> Iterator[Flavors]:
         """Every way to give the pod set flavors whose quota could ever hold it."""
@@ -179,15 +194,18 @@ class FlavorNodes:
         ]
         return product(*by_group)
 
-    def _tied_to(self, flavors: Flavors, batch: PodBatch) -> PodBatch:
-        constraints = batch.shape.constraints
-        for name in flavors:
-            if flavor := self._context.store.get(FLAVORS, name):
-                constraints = constraints._replace(
-                    selector=constraints.selector + equalities(flavor.pool.labels),
-                    tolerations=constraints.tolerations + flavor.pool.tolerations,
-                )
-        return PodBatch(batch.shape.changed(constraints=constraints), batch.pods)
+    def _tied_to(self, flavors: Flavors, pods: _Pods) -> _Pods:
+        key = flavors, pods.constraints
+        if key not in self._tied:
+            constraints = pods.constraints
+            for name in flavors:
+                if flavor := self._context.store.get(FLAVORS, name):
+                    constraints = constraints._replace(
+                        selector=constraints.selector + equalities(flavor.pool.labels),
+                        tolerations=constraints.tolerations + flavor.pool.tolerations,
+                    )
+            self._tied[key] = constraints
+        return _Pods(pods.batch, self._tied[key])
 
     def _has_unmodelled_devices(self, shape: Shape) -> bool:
         context = self._context
@@ -196,21 +214,16 @@ class FlavorNodes:
             for resource in shape.requests
         )
 
-    def _ever_fits(self, batch: PodBatch) -> bool:
+    def _ever_fits(self, pods: _Pods) -> bool:
         placement = self._nodes.placement
-        accepted = placement.match(batch.shape.constraints).accepted
-        return count_fitting(batch, accepted, placement.when_healthy) == batch.pods
+        accepted = placement.match(pods.constraints).accepted
+        return count_fitting(pods.batch, accepted, placement.when_healthy) == pods.batch.pods
 
-    def _finds_lasting_room(self, waiter: _Waiter, batch: PodBatch) -> bool:
+    def _finds_lasting_room(self, waiter: _Waiter, pods: _Pods) -> bool:
         placement = self._nodes.placement
-        nodes = placement.eligible(batch.shape.constraints)
-        may_preempt_pods = (batch.shape.priority or 0) > self._nodes.lowest_lasting_priority
+        may_preempt_pods = (pods.batch.shape.priority or 0) > self._nodes.lowest_lasting_priority
         room = placement.allocatable if may_preempt_pods else self._room_without(self._victims(waiter))
-        return count_fitting(batch, nodes, room) == batch.pods
-
-
-def _ignoring_taints(batch: PodBatch) -> PodBatch:
-    return PodBatch(tolerating(batch.shape, TOLERATE_ALL), batch.pods)
+        return count_fitting(pods.batch, placement.eligible(pods.constraints), room) == pods.batch.pods
 
 
 def _pods_needed(job: Job, pod_set: WorkloadPodSet) -> int:

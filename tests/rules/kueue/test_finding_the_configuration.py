@@ -23,14 +23,14 @@ def root(o):
 
 
 def discovery(objects):
-    documents = {"/api": {"versions": ["v1"]}, "/apis": {"groups": []}}
+    documents = {"/api": {"versions": ["v1"]}, "/apis": {"kind": "APIGroupList", "groups": []}}
     for o in objects:
         if root(o) not in documents and "/" in o["apiVersion"]:
             group, version = o["apiVersion"].split("/")
             served = {"groupVersion": o["apiVersion"], "version": version}
             documents["/apis"]["groups"].append({"name": group, "versions": [served], "preferredVersion": served})
         resource = {"name": plural(o), "kind": o["kind"], "namespaced": "namespace" in o["metadata"], "verbs": ["list"]}
-        documents.setdefault(root(o), {"groupVersion": o["apiVersion"], "resources": []})["resources"].append(resource)
+        documents.setdefault(root(o), {"kind": "APIResourceList", "resources": []})["resources"].append(resource)
     return documents
 
 
@@ -108,7 +108,9 @@ def test_it_is_found_without_reading_any_other_config_map(server, namespace, nam
     cluster = Cluster(queue("x", 4), found, other)
     cluster.waiting("x/waiter", {"cpu": 5, SLICE: 1})
     server.objects, server.may_search = list(cluster.objects.values()), may_search
-    [job] = ktop("status", "-A", "-o", "json", "--kubeconfig", server.kubeconfig).json["jobs"]
+    result = ktop("status", "-A", "-o", "json", "--kubeconfig", server.kubeconfig)
+    assert result.out, result.err
+    [job] = result.json["jobs"]
     expected = ("never", "exceeds-quota") if is_found else ("unknown", "resource-not-covered")
     assert (job["verdict"], job["cause"]) == expected
     assert server.contents_sent == ([name] if is_found else [])
