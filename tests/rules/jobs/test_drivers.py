@@ -153,3 +153,17 @@ def test_pods_that_merely_share_a_label_stay_apart(names, labels, spec):
     for name in names:
         world.labelled_pod(name, labels, **spec)
     assert sorted(world.rows()) == names
+
+
+def test_two_spark_drivers_that_leave_no_node_for_an_executor():
+    world = Jobs(m.node("big", {"cpu": "3200m", "memory": "16Gi"}))
+    for name in ("etl-0", "etl-1"):
+        world.owned_pod(world.driver_of(world.spark(name)), f"{name}-exec", 2, node=None, labels=EXECUTOR)
+    assert (world.verdict("etl-0"), world.holders("etl-0")) == (("stuck", "nodes"), ["etl-1"])
+
+
+def test_a_launch_that_is_larger_than_the_cluster_never_fits():
+    world = Jobs(m.node("big", {"cpu": 16}))
+    for role, node in (("head", "big"), ("worker1", "big"), ("worker2", None), ("worker3", None)):
+        world.labelled_pod(f"run-{role}", {"skypilot-cluster-name": "run"}, cpu=8, node=node)
+    assert world.verdict("run") == ("never", "nodes")
