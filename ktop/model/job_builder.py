@@ -25,7 +25,6 @@ from ktop.model.node_changes import scale_up
 from ktop.model.owners import OwnerGraph
 from ktop.model.people import UserRule, name_stem
 from ktop.model.references import needed_references
-from ktop.model.refusals import REFUSAL_LIFETIME as REFUSAL_LIFETIME
 from ktop.model.refusals import StandingRefusal, standing_refusal
 from ktop.model.replicas import (
     WORKERS,

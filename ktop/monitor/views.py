@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from ktop.model.doubts import Unexplained
 from ktop.model.findings import Finding
 from ktop.model.job import Job
-from ktop.model.job_builder import REFUSAL_LIFETIME
 from ktop.model.queues import QueuePosition
 from ktop.model.reasons import Loading, RetryingFailedPod, Stalled, Starting
+from ktop.model.refusals import REFUSAL_LIFETIME
 from ktop.monitor.actors import Actor, actions_for, actor_for, refused_at
 from ktop.monitor.gates import Gates
 from ktop.monitor.merge import merge

@@ -49,13 +49,6 @@ def _whether_nodes_come(job: Job, finding: Finding) -> str:
     return ""
 
 
-def assumption(finding: Finding) -> str:
-    """What a `never` on the nodes takes for granted."""
-    if isinstance(finding.reason, NoNode) and finding.verdict == "never":
-        return "There is no sign that nodes get added, so they are taken as they are."
-    return ""
-
-
 def _ending(job: Job) -> str:
     sentences = [f"It failed: {trouble_in_words(job.trouble)}." if job.trouble else f"It {job.outcome}."]
     failure = job.failure

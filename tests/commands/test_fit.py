@@ -78,7 +78,7 @@ def test_it_prints_the_size_that_it_understood(fit):
 @pytest.mark.parametrize(
     ("api_version", "kind", "answer"),
     [
-        ("sparkoperator.k8s.io/v1beta2", "SparkApplication", "unsized"),
+        ("flink.apache.org/v1beta1", "FlinkDeployment", "unsized"),
         ("v1", "Job", "unsized"),
         ("v1", "ReplicationController", "unsized"),
         ("v1", "Secret", "no-pods"),

@@ -9,7 +9,7 @@ from ktop.model.reasons import Preempting
 from ktop.model.wording import preemption_reason
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
-from ktop.report.explanation import assumption, evidence_of, remedy, situation
+from ktop.report.explanation import evidence_of, remedy, situation
 from ktop.report.holders import UNSEEN_WORK, holding_in_words
 from ktop.report.mishaps import preemption_in_words
 from ktop.report.names import name_of
@@ -43,7 +43,6 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
         holdings = view.finding.holders.largest[:holders_shown]
         _add_blockers(page, wait, holdings)
         _add_holders(page, wait, holdings)
-        page.say(assumption(view.finding), "dim")
         if view.unchecked:
             page.say(f"Not checked: {', '.join(view.unchecked)}.", "dim")
 

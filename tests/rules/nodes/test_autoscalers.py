@@ -8,7 +8,7 @@ from ktop.model.doubts import MayAddNodes
 from ktop.model.job import AdmissionStatus
 from ktop.model.node_changes import may_add_nodes
 from ktop.model.system import Context
-from ktop.report.explanation import assumption, evidence_of
+from ktop.report.explanation import evidence_of
 from ktop.systems.nodes.growth import next_expiry
 from tests.lab import manifests as m
 from tests.rules.nodes.cluster import Cluster
@@ -64,7 +64,7 @@ def test_with_no_sign_of_growth_the_explanation_says_so():
     world = cpu_cluster()
     world.bare_pod("waiter", {"gpu": 1})
     assert world.verdict("waiter") == NEVER
-    assert "no sign that nodes get added" in assumption(view_of(world, "waiter").finding)
+    assert "no sign that anything adds nodes" in world.job("waiter")["explanation"]
     world.add(pool())
     assert world.verdict("waiter") == SCALING
     assert "NodePool gpu suits it" in world.explanation("waiter")
