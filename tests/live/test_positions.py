@@ -6,7 +6,7 @@ import re
 import pytest
 from aiohttp import web
 
-from ktop.monitor import live, positions
+from ktop.monitor import poller, positions
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.plane import until
@@ -74,7 +74,7 @@ async def test_a_tenant_gets_positions_with_no_cursor_and_an_admin_asks_for_none
 
 async def test_the_number_of_polls_is_bounded(plane, ns, tenant, waiters, monkeypatch):
     monkeypatch.setattr(positions, "MOST_POLLS", 2)
-    monkeypatch.setattr(live, "MOST_POLLS", 2)
+    monkeypatch.setattr(poller, "MOST_POLLS", 2)
     async with FaultyProxy(plane) as proxy:
         proxy.interfere = visibility_api
         config = plane.kubeconfig(tenant, ns, proxy.url)
