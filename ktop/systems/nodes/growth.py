@@ -21,9 +21,9 @@ from ktop.model.store import Store
 from ktop.model.system import Context
 from ktop.model.witnesses import Witnesses
 from ktop.systems.nodes import wording
-from ktop.systems.nodes.growth_wording import AutoscalerAtLimit, NodeIsStarting, PoolCanGrow
 from ktop.systems.nodes.karpenter_pools import can_grow_for
 from ktop.systems.nodes.starting_nodes import STARTUP_SECONDS, StartingNodes, takes
+from ktop.systems.nodes.wording import AutoscalerAtLimit, NodeIsStarting, PoolCanGrow
 
 # An autoscaler that gives up on a node says so, and its event may be held back for five minutes.
 _PROMISE_SECONDS = STARTUP_SECONDS + 5 * 60
