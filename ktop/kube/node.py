@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import field
 
+from ktop.kube.autoscaling import is_autoscaled, is_virtual
 from ktop.kube.devices import devices_without_plugin
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Named, Object, Record, Timestamp, Wire, seconds
@@ -113,7 +114,10 @@ NODES = Kind(
     read=_read,
     gives="whether any node can take a pod, and free GPUs",
     namespaced=False,
-    indexes={"autoscaled": lambda node: any("karpenter.sh/" in key for key in node.meta.labels) or None},
+    indexes={
+        "autoscaled": lambda node: is_autoscaled(node.meta, node.taints) or None,
+        "virtual": lambda node: is_virtual(node.meta, node.taints) or None,
+    },
 )
 AUTOSCALER_STATUS = Kind(
     group="",

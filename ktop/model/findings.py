@@ -8,7 +8,17 @@ from msgspec.structs import replace
 from ktop.kube.meta import Record
 from ktop.model.doubts import CannotRead, Doubt
 from ktop.model.holders import Holders
-from ktop.model.reasons import BehindOwnPods, Cause, QuotaInUse, Reason, Shortage, Starting, Unmodelled
+from ktop.model.reasons import (
+    BehindOwnPods,
+    Cause,
+    NodeFacts,
+    NoNode,
+    QuotaInUse,
+    Reason,
+    Shortage,
+    Starting,
+    Unmodelled,
+)
 
 Verdict = Literal["starts", "unknown", "stuck", "blocked", "never"]
 SEVERITY: Mapping[Verdict, int] = {"starts": 0, "unknown": 1, "stuck": 2, "blocked": 3, "never": 4}
@@ -49,6 +59,10 @@ class Finding(Record):
     @property
     def cause(self) -> Cause:
         return self.reason.cause
+
+    @property
+    def node_facts(self) -> NodeFacts | None:
+        return self.reason.facts if isinstance(self.reason, NoNode) else None
 
     @property
     def is_blind(self) -> bool:

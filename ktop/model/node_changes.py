@@ -1,24 +1,20 @@
 """What changes the room on the nodes: pods and nodes now, and an autoscaler later."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from weakref import WeakKeyDictionary
 
 from ktop.kube.autoscaling import (
     SCALE_UP,
     SCHEDULERS_THAT_ADD_NODES,
     Declined,
     autoscaler_behind,
-    is_autoscaled,
     is_from_autoscaler,
-    is_virtual,
     why_declined,
 )
 from ktop.kube.event import EVENTS, Event
 from ktop.kube.karpenter import KARPENTER_POOLS
 from ktop.kube.kind import FORBIDDEN
 from ktop.kube.meta import Message
-from ktop.kube.node import AUTOSCALER_STATUS, NODES, Node
+from ktop.kube.node import AUTOSCALER_STATUS, NODES
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.shape import Shape
 from ktop.model.doubts import MayAddNodes
@@ -33,30 +29,6 @@ class AutoscalerMessage(Message):
     promised: float = 0
     """When a node was last promised to a pod that has not been refused since; 0 if none was."""
     declined: Declined | None = None
-
-
-class _NodeMarks:
-    def __init__(self, nodes: tuple[Node, ...]) -> None:
-        self.nodes = nodes
-
-    @cached_property
-    def autoscaled(self) -> bool:
-        return any(is_autoscaled(node.meta, node.taints) for node in self.nodes)
-
-    @cached_property
-    def virtual(self) -> list[Node]:
-        return [node for node in self.nodes if is_virtual(node.meta, node.taints)]
-
-
-_marks: WeakKeyDictionary[Store, _NodeMarks] = WeakKeyDictionary()
-
-
-def _node_marks(store: Store) -> _NodeMarks:
-    """Every job asks, so the labels are searched again only when a node has changed."""
-    nodes = tuple(store.all(NODES))
-    if store not in _marks or _marks[store].nodes != nodes:
-        _marks[store] = _NodeMarks(nodes)
-    return _marks[store]
 
 
 def _room_taken(pod: Pod | None) -> tuple[str, Shape] | None:
@@ -79,7 +51,6 @@ def has_autoscaler(store: Store) -> bool:
         or store.states[KARPENTER_POOLS] == FORBIDDEN
         or store.has(EVENTS, "autoscaler", True)
         or store.has(NODES, "autoscaled", True)
-        or _node_marks(store).autoscaled
     )
 
 
@@ -90,7 +61,8 @@ def gets_nodes_made(store: Store, job: Job) -> bool:
     shapes = [replicas.shape for replicas in job.replicas]
     if any(shape.scheduler in SCHEDULERS_THAT_ADD_NODES for shape in shapes):
         return True
-    return any(not node_mismatch(node, shape.constraints) for node in _node_marks(store).virtual for shape in shapes)
+    virtual_nodes = store.find(NODES, "virtual", True)
+    return any(not node_mismatch(node, shape.constraints) for node in virtual_nodes for shape in shapes)
 
 
 def may_add_nodes(store: Store, job: Job) -> MayAddNodes | None:

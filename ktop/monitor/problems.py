@@ -9,7 +9,7 @@ from ktop.kube.quantity import Amounts, add_to, beyond, extended_total, is_exten
 from ktop.kube.shape import requests_of
 from ktop.model.findings import NEEDS_A_PERSON, Finding
 from ktop.model.queues import QueueKey
-from ktop.model.reasons import MissingReference, NoNode, QueueMissing, Stalled
+from ktop.model.reasons import MissingReference, QueueMissing, Stalled
 from ktop.monitor.picture import JobView, Picture
 
 ProblemKind = Literal["never", "blocked", "queue", "stalled", "stuck", "trouble", "outage", "overpromised"]
@@ -94,7 +94,7 @@ def _classify(picture: Picture, root: JobView) -> _Classified:
         is_named_by_the_job = isinstance(reason, QueueMissing) and not reason.named_by
         key = ("queue", finding.system, job.namespace if is_named_by_the_job else "", finding.queue)
         return _Classified(key, Problem("queue", queue=queue, subject=finding.queue))
-    if isinstance(reason, NoNode) and reason.facts and reason.facts.problem == "outage":
+    if finding.node_facts and finding.node_facts.problem == "outage":
         return _Classified(_OUTAGE, Problem("outage"))
     if finding.verdict == "stuck":
         uids = [holding.uid for holding in finding.holders.staying] or finding.blockers

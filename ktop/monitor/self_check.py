@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ktop.model.doubts import Contradicted
 from ktop.model.findings import Finding, Witness
 from ktop.model.job import Job
-from ktop.model.reasons import ExceedsQuota, NoNode
+from ktop.model.reasons import ExceedsQuota
 from ktop.model.system import Context, Judgement
 
 
@@ -20,13 +20,12 @@ def checked(judgement: Judgement, context: Context) -> Judgement:
 
 
 def _witness_against(finding: Finding, job: Job, context: Context) -> Witness | None:
-    reason = finding.reason
-    facts = reason.facts if isinstance(reason, NoNode) else None
+    facts = finding.node_facts
     if facts and facts.problem != "ruled-out" and (witness := context.witnesses.using_unlisted(facts.resource)):
         return witness
     if finding.verdict != "never" or finding.evidence == "reported":
         return None
-    if isinstance(reason, ExceedsQuota):
+    if isinstance(finding.reason, ExceedsQuota):
         if not finding.holds_since:
             return None  # Quotas are often lowered, and nothing records when.
         pods_needed = sum(pods.count for pods in job.pod_sets)

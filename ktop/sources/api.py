@@ -13,9 +13,9 @@ from ktop.kube.event import EventObject
 from ktop.kube.kind import Kind
 from ktop.kube.requests import Address, Poll, Write
 from ktop.sources.connection import ApiError, Connection
-from ktop.sources.decode import Decoder, Identified, Page, decode, decode_page, shallow
+from ktop.sources.decode import Decoder, Page, decode, shallow
 from ktop.sources.discovery import Discovery
-from ktop.sources.namespaces import METADATA_ONLY
+from ktop.sources.metadata import list_metadata
 from ktop.sources.stream import Change, Delete, Prune, key_of
 
 _LONGEST_LOG_LINE = 16 << 10
@@ -84,18 +84,9 @@ class Api:
     async def namespaces_with(self, name: str, kinds: Iterable[Kind[Any]]) -> set[str]:
         """The namespaces that hold an object of this name. Raises if a read fails, since the set may then be short."""
         paths = [path for kind in kinds if (path := self._discovery.path(kind))]
-        found = await asyncio.gather(*(self._named(path, name) for path in paths))
-        return {item.metadata.namespace for items in found for item in items}
-
-    async def _named(self, path: str, name: str) -> list[Identified]:
-        query = {"fieldSelector": f"metadata.name={name}"}
-        try:
-            body = await self._connection.read(path, query, headers=METADATA_ONLY)
-        except ApiError as error:
-            if error.status in (403, 404):
-                return []
-            raise
-        return decode_page(body, Identified).items or []
+        query: dict[str, str | int] = {"fieldSelector": f"metadata.name={name}"}
+        found = await asyncio.gather(*(list_metadata(self._connection, path, query) for path in paths))
+        return {item.metadata.namespace for items in found for item in items or ()}
 
     async def poll(self, poll: Poll) -> list[Change]:
         """What is not served, permitted or answering is simply absent."""

@@ -6,9 +6,8 @@ from urllib.parse import quote, urlencode
 
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import Kind, Whereabouts
-from ktop.sources.connection import ApiError, Connection
-from ktop.sources.decode import Identified, decode_page
-from ktop.sources.namespaces import METADATA_ONLY
+from ktop.sources.connection import Connection
+from ktop.sources.metadata import list_metadata
 
 _PATIENCE_SECONDS = 3
 
@@ -57,14 +56,9 @@ async def _candidates(connection: Connection, root: str, kind: Kind[Any], wherea
 async def _list_names(connection: Connection, path: str, selector: dict[str, str]) -> list[Home] | None:
     """None if the user may not list there."""
     # Version 0 lets the API server answer from its cache, without reading every object from etcd.
-    query = {**selector, "resourceVersion": "0"}
-    try:
-        body = await connection.read(path, query, headers=METADATA_ONLY, wait_if_throttled=False)
-    except ApiError as error:
-        if error.status in (403, 404):
-            return None
-        raise
-    items = decode_page(body, Identified).items or ()
+    items = await list_metadata(connection, path, {**selector, "resourceVersion": "0"}, wait_if_throttled=False)
+    if items is None:
+        return None
     return [Home(str(item.metadata.namespace), str(item.metadata.name)) for item in items]
 
 

@@ -8,9 +8,9 @@ from urllib.parse import quote
 from ktop.kube.errors import KtopError
 from ktop.sources.connection import ApiError, Connection
 from ktop.sources.decode import Identified, decode_page
+from ktop.sources.metadata import METADATA_ONLY
 
 MAX_PROBED_NAMESPACES = 100
-METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"}
 
 
 class Probed(NamedTuple):

@@ -1,9 +1,8 @@
 """Today's nodes are not the last word where some are starting, something adds more, or their devices are shared out."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 from ktop.kube.autoscaling import FARGATE_SCHEDULER, KARPENTER, Declined, is_being_removed, pools_at_their_limit
 from ktop.kube.karpenter import KARPENTER_POOLS, POOL_LABEL
@@ -16,10 +15,8 @@ from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.node_changes import AutoscalerMessage, autoscalers_word, gets_nodes_made, may_add_nodes
 from ktop.model.placement import NODES_SYSTEM
-from ktop.model.reasons import NoNode, Reason, Scaling, Starting
-from ktop.model.store import Store
+from ktop.model.reasons import Reason, Scaling, Starting
 from ktop.model.system import Context
-from ktop.model.witnesses import Witnesses
 from ktop.systems.nodes import wording
 from ktop.systems.nodes.karpenter_pools import can_grow_for
 from ktop.systems.nodes.starting_nodes import STARTUP_SECONDS, StartingNodes, takes
@@ -40,18 +37,6 @@ def node_on_its_way(context: Context, job: Job) -> Finding | None:
     return None
 
 
-def unless_nodes_can_change(context: Context, job: Job, finding: Finding) -> Finding:
-    """`finding` is what would keep the job waiting for good if the nodes stayed as they are."""
-    if context.witnesses not in _growth_by_round:
-        _growth_by_round[context.witnesses] = _Growth(context.store, context.all_jobs, context.now)
-    finding = _growth_by_round[context.witnesses].revised(job, finding)
-    for replicas in job.replicas:
-        for resource in replicas.shape.requests:
-            if replicas.shape.uses_dra or resource.startswith(context.shared_devices):
-                return finding.doubted(NotModelled(wording.SHARED_DEVICES))
-    return finding
-
-
 def next_expiry(context: Context, jobs: Iterable[Job]) -> float:
     """When time alone next ends the wait for a node that was promised or is starting; 0 if it never does."""
     waiting = [job for job in jobs if job.waits]
@@ -67,20 +52,30 @@ def next_expiry(context: Context, jobs: Iterable[Job]) -> float:
     return min((time for time in times if time > context.now), default=0)
 
 
-class _Growth:
-    """What all the jobs of one round of judging share."""
+class Growth:
+    """It remembers its answers, so make a new one for each judgement."""
 
-    def __init__(self, store: Store, jobs: Mapping[str, Job], now: float) -> None:
-        self._store = store
-        self._jobs = jobs
-        self._now = now
-        self._starting = StartingNodes(store, now)
+    def __init__(self, context: Context) -> None:
+        self._store = context.store
+        self._jobs = context.all_jobs
+        self._now = context.now
+        self._shared_devices = context.shared_devices
+        self._starting = StartingNodes(context.store, context.now)
         self._starting_nodes_for: dict[object, tuple[Node | None, bool]] = {}
         self._pool_for: dict[object, str] = {}
         self._doubts: dict[object, MayAddNodes | None] = {}
         self._may_shrink: dict[frozenset[str], bool] = {}
 
-    def revised(self, job: Job, finding: Finding) -> Finding:
+    def unless_nodes_can_change(self, job: Job, finding: Finding) -> Finding:
+        """`finding` is what would keep the job waiting for good if the nodes stayed as they are."""
+        finding = self._revised(job, finding)
+        for replicas in job.replicas:
+            for resource in replicas.shape.requests:
+                if replicas.shape.uses_dra or resource.startswith(self._shared_devices):
+                    return finding.doubted(NotModelled(wording.SHARED_DEVICES))
+        return finding
+
+    def _revised(self, job: Job, finding: Finding) -> Finding:
         key = job.replicas, job.together
         if key not in self._starting_nodes_for:
             wanted = job.next_pods("placed")
@@ -152,7 +147,7 @@ class _Growth:
         if not word or word.declined in (None, Declined.FOR_NOW) or finding.verdict not in ("stuck", "never"):
             return None
         has_another_source = word.author != KARPENTER and bool(self._store.all(KARPENTER_POOLS))
-        facts = finding.reason.facts if isinstance(finding.reason, NoNode) else None
+        facts = finding.node_facts
         # Autoscalers replace nodes that are out of service.
         if has_another_source or gets_nodes_made(self._store, job) or (facts and facts.problem == "outage"):
             return None
@@ -183,10 +178,6 @@ class _Growth:
                 for node in self._nodes_by_pool.get(pool, ())
             )
         return self._may_shrink[pools]
-
-
-# Each round of judging has its own Witnesses, so an entry goes when its round ends.
-_growth_by_round: WeakKeyDictionary[Witnesses, _Growth] = WeakKeyDictionary()
 
 
 def _only_needs_room(job: Job) -> bool:

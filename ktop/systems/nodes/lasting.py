@@ -12,14 +12,15 @@ from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.play import Play
 from ktop.model.reasons import NoNode
 from ktop.model.system import UNSEEN, Context
-from ktop.systems.nodes.growth import node_on_its_way, unless_nodes_can_change
+from ktop.systems.nodes.growth import Growth, node_on_its_way
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
 
 
 class LastingPods:
     """The nodes once all that can end has ended. Nobody is in line, since any pod may be first to a freed node."""
 
-    def __init__(self, jobs: Sequence[Job], placement: Placement, context: Context) -> None:
+    def __init__(self, jobs: Sequence[Job], placement: Placement, growth: Growth, context: Context) -> None:
+        self._growth = growth
         self._context = context
         gangs = [job for job in jobs if _is_part_placed(job)]
         holding = [job for job in gangs if self._holds_until_whole(job)]
@@ -42,7 +43,7 @@ class LastingPods:
         if not job.stays(cannot_run=True):
             return False
         stranded = Finding("stuck", NoNode(), NODES_SYSTEM)
-        if node_on_its_way(context, job) or unless_nodes_can_change(context, job, stranded).verdict == "starts":
+        if node_on_its_way(context, job) or self._growth.unless_nodes_can_change(job, stranded).verdict == "starts":
             return False
         lacking = {resource for batch in _other_pods(job).needed for resource in batch.shape.requests}
         return not any(

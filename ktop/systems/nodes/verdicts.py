@@ -24,7 +24,7 @@ from ktop.model.reasons import Behind, NodeFacts, NoNode, Preempting, Starting, 
 from ktop.model.system import UNSEEN, Context
 from ktop.systems.nodes import wording
 from ktop.systems.nodes.capacity import gang_facts, never_fits, node_facts, waits_for_repair
-from ktop.systems.nodes.growth import node_on_its_way, unless_nodes_can_change
+from ktop.systems.nodes.growth import Growth, node_on_its_way
 from ktop.systems.nodes.lasting import LastingPods
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
 from ktop.systems.nodes.waiting_services import WaitingServices, waiting_pods_of
@@ -57,7 +57,7 @@ class NodeJudge:
             return scaling
         obstacle = self._obstacle(job) if self._placement.sees_nodes else None
         if obstacle and obstacle.verdict != "starts":
-            return unless_nodes_can_change(self._context, job, self._dated(job, obstacle))
+            return self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
         return self._short_wait(job, obstacle) if is_with_scheduler else None
 
     def _obstacle(self, job: Job) -> Finding | None:
@@ -109,8 +109,12 @@ class NodeJudge:
         return replace(facts, problem="fragmented") if facts.total >= facts.need * batch.pods else facts
 
     @cached_property
+    def _growth(self) -> Growth:
+        return Growth(self._context)
+
+    @cached_property
     def _lasting(self) -> LastingPods:
-        return LastingPods(self._jobs, self._placement, self._context)
+        return LastingPods(self._jobs, self._placement, self._growth, self._context)
 
     @cached_property
     def _waiting_services(self) -> WaitingServices:
@@ -151,7 +155,7 @@ class NodeJudge:
 
     def _dated(self, job: Job, finding: Finding) -> Finding:
         """A pod that runs under a taint disproves it only if it was placed after the taint was added."""
-        facts = finding.reason.facts if isinstance(finding.reason, NoNode) else None
+        facts = finding.node_facts
         ruled_out = facts.ruled_out if facts else ()
         taints = {mismatch.what for mismatch, _ in ruled_out if isinstance(mismatch.what, Taint)}
         if finding.verdict != "never" or not taints:
@@ -251,7 +255,7 @@ class NodeJudge:
 
 
 def _is_about_room_in_use(finding: Finding) -> bool:
-    facts = finding.reason.facts if isinstance(finding.reason, NoNode) else None
+    facts = finding.node_facts
     return facts is not None and facts.problem in ("full", "fragmented")
 
 
