@@ -1,6 +1,7 @@
 """Which jobs `ktop wait` waits for, and how far each has come."""
 
 from argparse import Namespace
+from collections.abc import Mapping
 
 from ktop.cli.common import lens_for
 from ktop.cli.names import matching, the_job
@@ -18,6 +19,8 @@ class AwaitedJobs(Subscriber):
         self.pending: dict[str, Progress] = {}
         """By uid: those that have yet to reach the goal."""
         self.reached: set[str] = set()
+        self.latest: Mapping[str, Job] = monitor.jobs
+        """A picture may be older than these, and must not undo an end that has been heard since."""
         self._args = args
         self._selector = lens_for(args).selector
         self._store = monitor.store
@@ -54,9 +57,9 @@ class AwaitedJobs(Subscriber):
         if not (self._selector or self._unfound_names):
             return
         # Listeners do not hear of a change to a job's members alone, such as a new pod whose name was given.
-        for uid, view in picture.jobs.items():
+        for uid, job in self.latest.items():
             if uid not in self.pending:
-                self.on_job(None, view.job)
+                self.on_job(None, job)
         for name in list(self._unfound_names):
             self._find_name(name, picture)
 

@@ -122,9 +122,9 @@ class Waiter:
 
     def _check_job(self, progress: Progress, picture: Picture, judged: Picture, now: float) -> int | None:
         """The status with which this job fails the command, if it does."""
-        view = picture.jobs.get(progress.job.uid)
-        if view and _is_current(picture):
-            progress.observe(view.job)
+        latest = self.jobs.latest.get(progress.job.uid)
+        if latest and _is_current(picture):
+            progress.observe(latest)
         job = progress.job
         if self._until_done and job.ends is False:
             raise KtopError(f"{job.name} is a service, which is never done. Leave out --for done.")
@@ -138,13 +138,14 @@ class Waiter:
             return self._report_failure(progress, picture, now)
         if not _is_current(picture):  # An old picture shows neither a deletion nor a verdict.
             return None
-        if not view or progress.is_deleted:
+        if not latest or progress.is_deleted:
             return self._report_deletion(job, picture)
 
         if progress.has_run:
             self.say_once((job.uid, "started"), f"{job.name} has started.")
         if not job.waits:
-            return self._check_obstacles(view, picture, now)
+            view = picture.jobs.get(job.uid)
+            return self._check_obstacles(view, picture, now) if view else None
         if _is_current(judged) and (judged_view := judged.jobs.get(job.uid)):
             return self._check_obstacles(judged_view, judged, now)
         return None

@@ -5,7 +5,10 @@ import json
 
 import pytest
 
+from ktop.cli.arguments import parse
+from ktop.cli.wait import Waiter
 from ktop.kube.meta import rfc3339
+from ktop.monitor.session import Session
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.world import SETUP, START, World
@@ -153,3 +156,33 @@ def test_a_stale_moment_is_shown_but_gives_no_all_clear(story, job, tmp_path):
     assert [result.status for result in results] == [0, 0, 1, 1]
     assert all("connection lost" in result.err for result in results)
     assert "No job" not in story.ktop("why", "other").err
+
+
+def waiter_on(world, *arguments):
+    """A live `wait` is handed the last picture, although the monitor may have heard more since it was made."""
+    return Waiter(parse(["wait", *arguments]), Session(world.monitor))
+
+
+@pytest.mark.parametrize(("outcome", "status"), [("Complete", 0), ("Failed", 7)])
+def test_an_older_picture_does_not_undo_an_end(outcome, status):
+    world = World(m.node("big", {"cpu": 8}))
+    waiter = waiter_on(world, "--for=done", "train")
+    job = world.run(m.job("x", "train", {"cpu": 1}))
+    running = world.picture()
+    assert waiter.check(running, running, world.now) is None
+
+    world.finish(job, outcome)
+    world.remove(*world.children(job), job)
+    assert waiter.check(running, running, world.now) == status
+
+
+def test_a_job_that_is_newer_than_the_picture_is_not_taken_for_deleted():
+    world = World(m.node("big", {"cpu": 8}))
+    waiter = waiter_on(world, "--for=done", "-l", "sweep=lr")
+    world.run(m.job("x", "first", {"cpu": 1}, labels={"sweep": "lr"}))
+    before = world.picture()
+
+    world.run(m.job("x", "second", {"cpu": 1}, labels={"sweep": "lr"}))
+    world.monitor.assemble(world.now)
+    assert waiter.check(before, before, world.now) is None
+    assert len(waiter.jobs.pending) == 2
