@@ -55,6 +55,8 @@ class Finding(Record):
     holds_since: float = 0
     """For a `never`: when its rule last changed, or a controller confirmed it. Earlier starts disprove nothing."""
     witness: Witness | None = None
+    frees_nodes: bool = False
+    """Its system evicts enough pods that would otherwise stay for this job's to be placed. The nodes cannot know."""
 
     @property
     def cause(self) -> Cause:

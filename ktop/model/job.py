@@ -54,6 +54,9 @@ class AdmissionStatus(Record):
     alias: Ref | None = None
     references: tuple[Reference, ...] = ()
     """Objects that must exist before the system takes the job."""
+    priority: int | None = None
+    """By which the system orders and preempts it, which need not be that of its pods. None if unknown."""
+    priority_class: str = ""
 
 
 class ReplicaStatus(Record):

@@ -34,6 +34,8 @@ class NodePool(Record):
     taints: tuple[Taint, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     """Those that are added to a pod that is sent there."""
+    levels: tuple[str, ...] = ()
+    """The node labels of its topology, from the widest domain to the narrowest."""
 
     def contains(self, node: Node) -> bool:
         return self.labels.items() <= node.meta.labels.items()

@@ -1,7 +1,7 @@
 """Queues and nodes as every system presents them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -63,6 +63,17 @@ class QueueJobs(Record):
     last_start: float = 0
 
 
+class FairShare(Record):
+    """Where a queue stands against those that it competes with. The lower share goes first."""
+
+    basis: Literal["borrowed", "past-use", "deserved"]
+    """What is measured: the part of the shared quota that it borrows, what it has used lately, or what it holds as a
+    part of what it deserves."""
+    share: float | None
+    """With its weight applied. It is infinite for a weight of zero, and None if unknown."""
+    weight: float
+
+
 class Queue(Record):
     key: QueueKey
     parent: QueueKey | None
@@ -77,11 +88,22 @@ class Queue(Record):
     is_local: bool = False
     """Like a LocalQueue, it has no room of its own and only leads to its parent."""
     is_whole_cluster: bool = False
+    fair_share: FairShare | None = None
+    """None where shares decide nothing."""
+
+
+class OrderKey(NamedTuple):
+    """One of the values by which a line is sorted. The higher priority goes first, and the lower of any other."""
+
+    rule: Literal["past-use", "priority", "gang-readiness", "share", "queued-at"]
+    value: float
 
 
 class QueuePosition(NamedTuple):
     queue: QueueKey | None
     position: int | None = None
+    order: tuple[OrderKey, ...] = ()
+    """The first key in which two jobs of a queue differ is why one is ahead of the other."""
 
 
 class NodeRoom(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ktop.model.findings import Finding, worst
-from ktop.model.freed_nodes import FindingThatFreesNodes, is_stuck_on_nodes
 from ktop.model.job import Job
+from ktop.model.placement import NODES_SYSTEM
 from ktop.model.reasons import Starting
 from ktop.model.system import Judgement
 from ktop.monitor.own_obstacles import with_its_own_obstacles
@@ -30,10 +30,14 @@ def merge(job: Job, judgements: Sequence[Judgement]) -> Merged:
             unchecked.add(finding.system or "")
         else:
             findings.append(finding)
-    if any(isinstance(finding, FindingThatFreesNodes) for finding in findings):
-        findings = [finding for finding in findings if not is_stuck_on_nodes(finding)]
+    if any(finding.frees_nodes for finding in findings):
+        findings = [finding for finding in findings if not _is_stuck_on_nodes(finding)]
     chosen = _deciding(job, with_its_own_obstacles(job, findings))
     return Merged(chosen, tuple(sorted(unchecked - {chosen.system})))
+
+
+def _is_stuck_on_nodes(finding: Finding) -> bool:
+    return finding.system == NODES_SYSTEM and finding.verdict == "stuck"
 
 
 def _deciding(job: Job, findings: Sequence[Finding]) -> Finding:

@@ -11,7 +11,7 @@ from ktop.kube.quantity import Amounts
 from ktop.model.findings import NEEDS_A_PERSON, Finding
 from ktop.model.job import Family, Job
 from ktop.model.placement import NodePool
-from ktop.model.queues import NodeRoom, Queue, QueueKey
+from ktop.model.queues import NodeRoom, OrderKey, Queue, QueueKey
 from ktop.model.wording import Phrase, Wording
 
 Happening = Literal["submitted", "refused", "admitted", "started", "trouble", "evicted", "preempted", "succeeded",
@@ -26,6 +26,8 @@ class JobView(Record):
     unchecked: tuple[str, ...] = ()
     idle: bool = False
     """It holds quota and runs nothing."""
+    order: tuple[OrderKey, ...] = ()
+    """What its position rests on."""
 
     @property
     def needs_a_person(self) -> bool:

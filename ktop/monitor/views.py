@@ -95,6 +95,7 @@ class ViewMaker:
             job=job,
             queue=place.queue,
             position=place.position,
+            order=place.order,
             finding=finding,
             unchecked=unchecked,
             idle=holds_quota and (is_held_up or bool(job.trouble)),

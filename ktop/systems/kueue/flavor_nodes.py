@@ -8,12 +8,13 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ktop.kube.selectors import TOLERATE_ALL, equalities
 from ktop.kube.shape import NodeConstraints, PodBatch, Shape
 from ktop.model.as_created import as_created
 from ktop.model.doubts import NotModelled
 from ktop.model.findings import Finding
-from ktop.model.freed_nodes import freeing_nodes
 from ktop.model.job import Job
 from ktop.model.node_changes import may_add_nodes
 from ktop.model.packing import Room, count_fitting, pack_gang
@@ -63,9 +64,7 @@ class FlavorNodes:
             return finding
         waiter = _Waiter(job, workload, info)
         if self._context.cannot_run(job):
-            return (
-                freeing_nodes(finding) if finding.verdict == "starts" and self._evictions_suffice(waiter) else finding
-            )
+            return replace(finding, frees_nodes=finding.verdict == "starts" and self._evictions_suffice(waiter))
         admission = job.admission(NAME)
         if info.growth or not self._flavors_choose_nodes or (admission and admission.provisions_nodes):
             return finding

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from ktop.model.doubts import CannotRead
 from ktop.model.findings import Finding, Witness, worst
-from ktop.model.freed_nodes import FindingThatFreesNodes
 from ktop.model.job import Job
 from ktop.model.play import positions_in
 from ktop.model.queues import QueuePosition
@@ -31,7 +30,7 @@ from ktop.systems.kueue.workload import current_workloads
 
 def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
     judgement = _judge(root, jobs, context)
-    freed = {uid: each for uid, each in judgement.findings.items() if isinstance(each, FindingThatFreesNodes)}
+    freed = {uid: each for uid, each in judgement.findings.items() if each.frees_nodes}
     if not freed:
         return judgement
     # These jobs were played as if they could never run and so kept their quota, which they do not.
