@@ -10,6 +10,7 @@ from ktop.kube.meta import Meta, Ref, Stored
 from ktop.kube.owner import Owner
 from ktop.kube.pod import Pod
 from ktop.kube.requests import Poll, Write
+from ktop.model.editor import Editor
 from ktop.model.findings import Finding
 from ktop.model.job import AdmissionStatus, Job
 from ktop.model.placement import NodePool
@@ -89,6 +90,7 @@ class System:
 
     name: str
     wording: Wording
+    editor = Editor()
     kinds: tuple[Kind[Any], ...] = ()
     annotations: frozenset[str] = frozenset()
     """The only ones that are kept and recorded, beside those that name a user."""

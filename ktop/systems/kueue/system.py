@@ -23,6 +23,7 @@ from ktop.systems.kueue.admission import admission_status, pod_group_ref
 from ktop.systems.kueue.admission_block import changes_admission_block
 from ktop.systems.kueue.config import CONFIGS
 from ktop.systems.kueue.drafts import draft_workload
+from ktop.systems.kueue.editor import KueueEditor
 from ktop.systems.kueue.judge import judge_tree
 from ktop.systems.kueue.objects import (
     CLUSTER_QUEUES,
@@ -52,6 +53,7 @@ from ktop.systems.kueue.workload import WORKLOADS, current_workloads
 class Kueue(System):
     name = names.NAME
     wording = WORDING
+    editor = KueueEditor()
     kinds = (
         CLUSTER_QUEUES,
         LOCAL_QUEUES,

@@ -16,6 +16,7 @@ from ktop.model.job import Job
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, KindAndRecord, Scope, System
 from ktop.systems.resourcequota.charges import Limit, NamespaceCharges
+from ktop.systems.resourcequota.editor import ResourceQuotaEditor
 from ktop.systems.resourcequota.objects import NAME, QUOTAS, Quota
 from ktop.systems.resourcequota.queues import queues_of
 from ktop.systems.resourcequota.scheduler import JOB_LONGEST_PAUSE, PodCreation, Retries, TimedQuotaScheduler
@@ -32,6 +33,7 @@ class ResourceQuotas(System):
 
     name = NAME
     wording = WORDING
+    editor = ResourceQuotaEditor()
     kinds = (QUOTAS,)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:

@@ -15,6 +15,7 @@ from ktop.model.system import Action, Context, JobObjects, Judgement, KindAndRec
 from ktop.systems.volcano import actions, controllers, names
 from ktop.systems.volcano.admission import admission_status
 from ktop.systems.volcano.config import CONFIGS
+from ktop.systems.volcano.editor import VolcanoEditor
 from ktop.systems.volcano.judge import judge_volcano
 from ktop.systems.volcano.pod_group import POD_GROUPS, PodGroup
 from ktop.systems.volcano.queue import QUEUES, VolcanoQueue
@@ -28,6 +29,7 @@ _ONLY_SCOPE: Scope = names.NAME
 class Volcano(System):
     name = names.NAME
     wording = WORDING
+    editor = VolcanoEditor()
     kinds = (QUEUES, POD_GROUPS, JOBS, CONFIGS)
     annotations = frozenset({names.GROUP_NAME_ANNOTATION, names.QUEUE_NAME_ANNOTATION, names.MIN_MEMBER_ANNOTATION})
     events = EventFilter(kept_reasons=("Unschedulable", "Evict"))
