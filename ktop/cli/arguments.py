@@ -37,6 +37,8 @@ _DEFAULTS: dict[str, Any] = {
     "context": "",
     "as_user": "",
     "as_groups": [],
+    "gpu_metrics": "auto",
+    "gpu_metrics_token": False,
     "namespace": "",
     "all_namespaces": False,
     "selector": "",
@@ -97,6 +99,12 @@ def _shared() -> Parser:
     add("--context", metavar="NAME", help="instead of the current context")
     add("--as", dest="as_user", metavar="USER", help="impersonate a user")
     add("--as-group", dest="as_groups", action="append", metavar="GROUP", help="impersonate a group; repeatable")
+    add(
+        "--gpu-metrics",
+        metavar="SOURCE",
+        help="where to read GPU use: auto, off, NAMESPACE/SERVICE:PORT or a Prometheus URL",
+    )
+    add("--gpu-metrics-token", action="store_true", help="send the cluster's token to that URL, as OpenShift needs")
     add = parser.add_argument_group("what to show").add_argument
     add("-n", "--namespace", metavar="NAME", help="one namespace (default: all that you may read)")
     add("-A", "--all-namespaces", action="store_true", help="all that you may read")
