@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ktop.kube.event import EVENTS
+from ktop.kube.gpu_metrics import NO_SOURCE, GpuSource
 from ktop.kube.kind import Kind, KindState
 from ktop.kube.meta import Record
 from ktop.kube.quantity import Amounts
 from ktop.model.findings import NEEDS_A_PERSON, Finding
+from ktop.model.gpu_use import GpuUse
 from ktop.model.job import Family, Job
 from ktop.model.placement import NodePool
 from ktop.model.queues import NodeRoom, OrderKey, Queue, QueueKey
@@ -106,6 +108,9 @@ class Picture:
     autoscaled: bool = False
     using: Mapping[tuple[str, str], Amounts] = field(default_factory=dict)
     """By pod namespace and name."""
+    gpu_use: Mapping[str, GpuUse] = field(default_factory=dict)
+    """By job uid. A job with no entry has not been measured."""
+    gpu_source: GpuSource = NO_SOURCE
     states: Mapping[Kind[Any], KindState] = field(default_factory=dict)
     counts: Mapping[Kind[Any], int] = field(default_factory=dict)
     malformed: Sequence[str] = ()
@@ -132,7 +137,8 @@ class Picture:
 
     def differs_only_in_pods(self, other: "Picture") -> bool:
         same = (self.revision, self.has_jobs, self.states) == (other.revision, other.has_jobs, other.states)
-        return same and self.has_jobs and self.estimates is other.estimates and self.using is other.using
+        same_use = self.using is other.using and self.gpu_use is other.gpu_use and self.gpu_source == other.gpu_source
+        return same and same_use and self.has_jobs and self.estimates is other.estimates
 
     @property
     def stale(self) -> KindState | None:

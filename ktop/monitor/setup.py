@@ -6,6 +6,7 @@ from typing import Any
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES
 from ktop.kube.autoscaling import NODE_ANNOTATIONS
 from ktop.kube.event import EVENTS, KUBERNETES_EVENTS
+from ktop.kube.gpu_metrics import GPU_SOURCE, POD_GPUS
 from ktop.kube.karpenter import KARPENTER_POOLS
 from ktop.kube.kind import Kind
 from ktop.kube.metrics import POD_METRICS
@@ -14,6 +15,7 @@ from ktop.kube.owners import LAUNCHERS, OWNER_KINDS
 from ktop.kube.pod import PODS
 from ktop.model.people import UserRule
 from ktop.model.system import System
+from ktop.monitor.gpu_use import JobGpuUse
 from ktop.monitor.history import History
 from ktop.monitor.pod_metrics import PodUsage
 from ktop.monitor.subscriber import Subscriber
@@ -32,6 +34,8 @@ _CORE_KINDS: tuple[Kind[Any], ...] = (
     PRIORITY_CLASSES,
     RUNTIME_CLASSES,
     POD_METRICS,
+    POD_GPUS,
+    GPU_SOURCE,
 )
 
 
@@ -51,4 +55,4 @@ class Setup:
 
     def new_subscribers(self) -> list[Subscriber]:
         """Those that every monitor starts with."""
-        return [History([system.wording for system in self.systems]), PodUsage()]
+        return [History([system.wording for system in self.systems]), PodUsage(), JobGpuUse()]
