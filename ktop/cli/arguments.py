@@ -9,7 +9,7 @@ from ktop import __version__
 from ktop.cli import exit_status
 from ktop.cli.file_lists import with_a_flag_for_each_file
 
-SORT_KEYS = ("position", "name", "age", "outlook", "user", "size")
+SORT_KEYS = ("position", "name", "age", "outlook", "user", "size", "priority")
 COMMANDS = ("status", "why", "wait", "fit", "problems", "record", "usage", "doctor", "completion")
 _EXAMPLES = """examples:
   ktop                           the live screen; ? lists the keys

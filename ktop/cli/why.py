@@ -9,6 +9,7 @@ from ktop.cli.names import bare, matching, the_job
 from ktop.monitor.picture import Picture
 from ktop.report import json_report
 from ktop.report.pages.job import explain, headline
+from ktop.report.pages.position import add_place_in_line
 from ktop.report.sheet import Page
 
 
@@ -30,5 +31,6 @@ def run(args: Namespace) -> int:
         page = Page(min(scene.width, 120))
         page.paragraph(headline(scene, view))
         explain(page, scene, view)
+        add_place_in_line(page, scene, view)
         print_lines(args, page.sheet("").lines())
     return exit_status.SUCCESS

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from ktop.model.job import Family
+from ktop.model.priority import priority_of
 from ktop.model.queues import QueueKey
 from ktop.monitor.picture import JobView
 from ktop.report import units
@@ -35,6 +37,7 @@ class _Format(NamedTuple):
     shows_queue: bool
     has_metrics: bool
     has_marks: bool
+    sorts_by_priority: bool
     on_screen: bool
     """Only the screen cuts what is long. Printed output keeps every name whole."""
 
@@ -69,7 +72,8 @@ def job_table(scene: Scene, key: QueueKey | None, wide: bool = False, on_screen:
         shows_kind=wide,
         shows_queue=wide and key is None,
         has_metrics=bool(scene.picture.using),
-        has_marks=bool(scene.lens.followed or scene.lens.toggled),
+        has_marks=bool(scene.lens.followed) or any(isinstance(each, Family) for each in scene.lens.toggled),
+        sorts_by_priority=scene.lens.sort == "priority",
         on_screen=on_screen,
     )
     columns = table.columns(form)
@@ -113,6 +117,9 @@ def _columns(rows: Sequence[Row], form: _Format) -> Iterator[Column]:
         yield sized("QUEUE", map(_queue_name, views), most=16)
     if width >= 60 and any(users):
         yield sized("USER", users, most=12 if is_roomy else 7)
+    priorities = set(map(_priority, views))
+    if form.shows_kind or form.sorts_by_priority or (is_roomy and len(priorities - {"", "?"}) > 1):
+        yield sized("PRI", priorities, most=6, right=True)
     if width >= 70:
         yield Column("ASKS", 14 if is_roomy else 10, right=True)
     if width >= 130 and form.has_metrics:
@@ -157,6 +164,7 @@ def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
         "KIND": cell(job.ref.kind, "dim"),
         "QUEUE": cell(_queue_name(view), "dim"),
         "USER": cell(job.user, "accent" if is_mine else ""),
+        "PRI": cell(_priority(view), "" if job.waits else "dim"),
         "ASKS": cell(asks(job), "dim" if job.outcome else ""),
         "USING": cell(units.amounts(used), "dim"),
         "FOR": cell(units.age(scene.now - job.since), "" if job.waits else "dim"),
@@ -167,6 +175,13 @@ def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
 
 def _position(view: JobView) -> str:
     return str(view.position) if view.position else ""
+
+
+def _priority(view: JobView) -> str:
+    if view.job.outcome:
+        return ""
+    value = priority_of(view.job).value
+    return "?" if value is None else units.short(value)
 
 
 def _queue_name(view: JobView) -> str:

@@ -1,5 +1,6 @@
 """The JSON report. docs/report.schema.json describes it; fields may be added, never changed."""
 
+import math
 from typing import Any
 
 from ktop.kube.meta import rfc3339
@@ -7,7 +8,8 @@ from ktop.kube.quantity import Amounts, as_number
 from ktop.model.findings import Finding
 from ktop.model.holders import MAX_HOLDERS
 from ktop.model.job import Job
-from ktop.model.queues import Meter, Queue
+from ktop.model.priority import priority_of
+from ktop.model.queues import FairShare, Meter, Queue
 from ktop.model.reasons import Loading, Unreadable
 from ktop.monitor.picture import JobView, Picture
 from ktop.report.explanation import explanation, message_of
@@ -55,6 +57,12 @@ def _meter(meter: Meter) -> Json:
     }
 
 
+def _fair_share(fair: FairShare) -> Json:
+    """JSON has no infinity, which is the share of a borrower whose weight is zero."""
+    is_finite = fair.share is not None and math.isfinite(fair.share)
+    return {"basis": fair.basis, "share": fair.share if is_finite else None, "weight": fair.weight}
+
+
 def _queue(queue: Queue) -> Json:
     key, parent = queue.key, queue.parent
     return {
@@ -68,6 +76,7 @@ def _queue(queue: Queue) -> Json:
         "running": queue.jobs.running,
         "waiting": queue.jobs.waiting,
         "resources": [_meter(meter) for meter in queue.meters],
+        "fair_share": _fair_share(queue.fair_share) if queue.fair_share else None,
     }
 
 
@@ -119,7 +128,7 @@ def _system(view: JobView) -> str | None:
 
 def job_entry(picture: Picture, view: JobView) -> Json:
     job, finding = view.job, view.finding
-    failure = _failure(job)
+    failure, priority = _failure(job), priority_of(job)
     message = message_of(picture, view)
     return identity(job) | {
         "family": job.family.name,
@@ -140,6 +149,8 @@ def job_entry(picture: Picture, view: JobView) -> Json:
         "evidence": finding.evidence if finding else None,
         "unchecked": list(view.unchecked),
         "position": view.position,
+        "priority": priority.value,
+        "priority_class": priority.name or None,
         "shortfall": _shortfall(finding) if finding else None,
         "holders": _holders(picture, finding) if finding else None,
         "holder_count": finding.holders.count if finding else None,

@@ -35,7 +35,7 @@ class Lens:
     reverse: bool = False
     resources: tuple[str, ...] = MAIN_COLUMNS
     toggled: frozenset[Hashable] = frozenset()
-    """The families that are unfolded, and the queues that are not as they start."""
+    """The families that are unfolded, and the queues and topology domains that are not as they start."""
     followed: frozenset[Hashable] = frozenset()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from ktop.kube.quantity import extended_total
 from ktop.model.findings import SEVERITY
 from ktop.model.job import Job
+from ktop.model.priority import priority_of
 from ktop.monitor.picture import JobView
 
 SortKey = tuple[Any, ...]
@@ -42,6 +43,11 @@ def _by_size(view: JobView) -> SortKey:
     return -extended_total(requests), -requests.get("cpu", 0), view.job.name
 
 
+def _by_priority(view: JobView) -> SortKey:
+    value = priority_of(view.job).value
+    return view.job.state == "finished", value is None, -(value or 0), by_position(view)
+
+
 SORTS: dict[str, Callable[[JobView], SortKey]] = {
     "position": by_position,
     "name": lambda view: (view.job.name, view.job.namespace),
@@ -49,4 +55,5 @@ SORTS: dict[str, Callable[[JobView], SortKey]] = {
     "outlook": by_outlook,
     "user": lambda view: (not view.job.user, view.job.user, by_position(view)),
     "size": _by_size,
+    "priority": _by_priority,
 }

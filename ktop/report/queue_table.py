@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ktop.model.queues import Meter, Queue
 from ktop.report import charts, units
+from ktop.report.fair_share import share_of
 from ktop.report.lens import Selection
 from ktop.report.queue_tree import QueueRow
 from ktop.report.sheet import Link, Scene, Sheet
@@ -13,6 +14,7 @@ from ktop.report.text import Column, Line, cell, fit, shortened, table_header, t
 
 ALL_JOBS = Link("queue", None)
 _COUNT_COLUMNS = (Column("RUN", 4, right=True), Column("WAIT", 4, right=True))
+_SHARE_COLUMNS = (Column("SHARE", 5, right=True), Column("WEIGHT", 6, right=True))
 _TREND_WIDTH = 10
 _TREND_COLUMNS = (Column("USE", _TREND_WIDTH), Column("LINE", _TREND_WIDTH))
 _TREND_SECONDS = 30 * units.MINUTE
@@ -45,6 +47,7 @@ class _Contents(NamedTuple):
     """Those that get a column."""
     name_width: int
     """What the longest name needs, with its notes."""
+    has_shares: bool
 
 
 @lru_cache(maxsize=1)
@@ -55,7 +58,10 @@ def _contents(selection: Selection, most_bars: int) -> _Contents:
     widths = (
         len(_marker(row) + row.key.title) + width_of(_notes(queues[row.key], resources)) for row in selection.queue_rows
     )
-    return _Contents(resources, max([10, *widths]))
+    # What a queue deserves shows in its bar, so only the other kinds of share earn columns.
+    shares = (queues[row.key].fair_share for row in selection.queue_rows)
+    has_shares = any(share and share.basis != "deserved" for share in shares)
+    return _Contents(resources, max([10, *widths]), has_shares)
 
 
 class _Table:
@@ -68,6 +74,7 @@ class _Table:
         self._resources = contents.resources
         self._gap = 2 if width >= 100 else 1
         self._has_oldest = width >= 90
+        self._has_shares = contents.has_shares and width >= 100
         self._has_trends = on_screen and width >= 140 and scene.picture.origin.mode != "dump"
         name_width = min(contents.name_width, max(14, width // 4)) if on_screen else contents.name_width
         self._name_column = Column("QUEUE", name_width)
@@ -75,6 +82,8 @@ class _Table:
         left = [self._name_column, *_COUNT_COLUMNS]
         if self._has_oldest:
             left.append(Column("OLDEST", 6, right=True))
+        if self._has_shares:
+            left += _SHARE_COLUMNS
         right = _TREND_COLUMNS if self._has_trends else ()
         self._gauge_width = self._share_of_the_rest([*left, *right])
         gauges = [Column(units.column_title(resource), self._gauge_width) for resource in self._resources]
@@ -100,6 +109,8 @@ class _Table:
         cells = [self._name(row, queue), _count(queue.jobs.running), _count(queue.jobs.waiting)]
         if self._has_oldest:
             cells.append(cell(units.age(scene.now - queue.jobs.oldest)) if queue.jobs.oldest else [])
+        if self._has_shares:
+            cells += _share_and_weight(queue)
         for resource in self._resources:
             meters = [meter for meter in queue.meters if units.column_of(meter.resource) == resource]
             cells.append(_gauge(meters, self._gauge_width))
@@ -132,6 +143,12 @@ def _count(value: int | None) -> Line:
     if value is None:
         return cell("?", "dim")
     return cell(str(value), "" if value else "dim")
+
+
+def _share_and_weight(queue: Queue) -> list[Line]:
+    if not (fair := queue.fair_share):
+        return [[], []]
+    return [cell(share_of(fair), "" if fair.share else "dim"), cell(units.short(fair.weight), "dim")]
 
 
 def _gauge(meters: Sequence[Meter], width: int) -> Line:

@@ -21,6 +21,8 @@ def with_trail(sheet: Sheet, earlier_titles: Sequence[str], width: int) -> Sheet
 
 def searched(sheet: Sheet, search: str) -> Sheet:
     """Only the lines that contain the text."""
+    if sheet.unfolded:
+        sheet = replace(sheet.unfolded(), title=sheet.title)
     lines = sheet.lines()
     found = [index for index, line in enumerate(lines) if search.lower() in as_text(line).lower()]
     return replace(

@@ -30,6 +30,8 @@ class Sheet:
     """Where the cursor begins."""
     newest_first: bool = False
     """A cursor on the first row stays there as rows arrive."""
+    unfolded: Callable[[], "Sheet"] | None = None
+    """Makes it with nothing folded away, which is what a search must look through."""
 
     def lines(self) -> list[Line]:
         return [self.draw(index) for index in range(len(self.links))]

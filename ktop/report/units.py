@@ -166,6 +166,15 @@ def clock(time: float, now: float | None = None) -> str:
     return local.strftime("%H:%M:%S" if is_today else "%Y-%m-%d %H:%M:%S")
 
 
+def short(value: float) -> str:
+    """In a few characters, as for a priority of two billion."""
+    if math.isinf(value):
+        return "∞"
+    if abs(value) < 100_000:
+        return _digits(float(value), places=2)
+    return humanize.metric(value, precision=1).replace(" ", "")
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -31,6 +31,7 @@ class Overview(View):
         Binding("N", "sort('name')", "sort by name", show=False),
         Binding("A", "sort('age')", "sort by age", show=False),
         Binding("S", "sort('outlook')", "sort by outlook", show=False),
+        Binding("P", "sort('priority')", "sort by priority", show=False),
         Binding("t", "history", "history", tooltip="the queue's history"),
         Binding("b", "app.pick('resources')", "choose the bars", show=False),
         Binding("right,l", "right", "unfold; a job's logs", show=False),
@@ -175,7 +176,7 @@ class Overview(View):
         if self.focused is self.queues:
             self._focus(self.jobs)
         elif self.subject and self.subject.view == "family":
-            self._toggle_fold(self.subject)
+            self.state.toggle_fold(self.subject)
         else:
             self.action_describe()
 
@@ -184,7 +185,7 @@ class Overview(View):
         if link and link.view == "job":
             self.post_message(OpenLogs(link))
         elif link and link.id and not panes.is_unfolded(self.state.selection, link):
-            self._toggle_fold(link)
+            self.state.toggle_fold(link)
 
     def action_left(self) -> None:
         if not self.subject:
@@ -192,10 +193,7 @@ class Overview(View):
         link = panes.row_to_fold(self.state.picture, self.subject)
         if panes.is_unfolded(self.state.selection, link):
             self._leading.aim_at(link)
-            self._toggle_fold(link)
-
-    def _toggle_fold(self, link: Link) -> None:
-        self.state.look(toggled=self.state.lens.toggled ^ {link.id})
+            self.state.toggle_fold(link)
 
     def action_toggle_filter(self, name: str) -> None:
         """These filters ask about the whole cluster, not about the queue that happens to be selected."""

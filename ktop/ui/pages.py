@@ -69,8 +69,11 @@ class PageView(View):
         return applies.get(action, True) and super().check_action(action, parameters)
 
     def action_open(self) -> None:
-        if self.page.link:
-            self.post_message(OpenLink(self.page.link))
+        link = self.page.link
+        if link and link.view == "domain":
+            self.state.toggle_fold(link)
+        elif link:
+            self.post_message(OpenLink(link))
 
     def action_logs(self) -> None:
         under_cursor = self.page.link

@@ -96,6 +96,9 @@ class State(DOMNode):
         """Changes fields of the lens."""
         self.selection = Selection(self.picture, replace(self.lens, **changes))
 
+    def toggle_fold(self, link: Link) -> None:
+        self.look(toggled=self.lens.toggled ^ {link.id})
+
     def show_namespace(self, name: str) -> None:
         """An empty name means all."""
         if name:

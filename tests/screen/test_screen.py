@@ -34,7 +34,7 @@ TOUR = [
     ("pod", "enter", "Containers"),
     ("logs", "enter", "needs a live cluster"),
     ("problems", "escape escape escape escape p", "never fits"),
-    ("nodes", "escape o", "LARGEST POD"),
+    ("nodes", "escape o", "LARGEST JOB"),
     ("node", "enter", "Node spare"),
     ("activity", "escape escape a", "Nothing has happened"),
     ("access", "escape i", "OBJECTS"),

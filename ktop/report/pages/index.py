@@ -12,7 +12,8 @@ from ktop.monitor.picture import Picture
 from ktop.report.pages.access import access_page
 from ktop.report.pages.activity import activity_page, history_page
 from ktop.report.pages.job import family_summary, job_page, job_summary
-from ktop.report.pages.nodes import node_page, nodes_page
+from ktop.report.pages.node import node_page
+from ktop.report.pages.nodes import nodes_page
 from ktop.report.pages.pod import find_pod, main_container, most_telling_first, pod_page
 from ktop.report.pages.queue import queue_page, queue_summary
 from ktop.report.problems import problems_page

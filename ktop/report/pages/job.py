@@ -17,6 +17,7 @@ from ktop.report.names import job_title
 from ktop.report.outlook import outlook, pods_placed
 from ktop.report.pages.activity import happening
 from ktop.report.pages.pod import add_events, most_telling_first, pod_columns, pod_row
+from ktop.report.pages.position import add_place_in_line, place_in_brief
 from ktop.report.pages.why import explain as explain
 from ktop.report.pages.why import preemption_of
 from ktop.report.sheet import Link, Page, Scene, Sheet
@@ -40,6 +41,7 @@ def job_summary(scene: Scene, uid: str) -> Sheet | None:
         return None
     page = Page(scene.width)
     explain(page, scene, view)
+    page.say(place_in_brief(scene.picture, view), "dim")
     return page.sheet(_summary_title(view.job.name, view))
 
 
@@ -90,6 +92,7 @@ def job_page(scene: Scene, uid: str) -> Sheet | None:
     page = Page(scene.width)
     page.paragraph(headline(scene, view))
     explain(page, scene, view, holders_shown=_FEW_HOLDERS if pods else MAX_HOLDERS)
+    add_place_in_line(page, scene, view)
     _add_pods(page, scene, job, pods)
     _add_pod_sets(page, job)
     _add_timeline(page, scene, job)

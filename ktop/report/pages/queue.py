@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ktop.model.queues import Meter, Queue, QueueKey, Setting
 from ktop.monitor.picture import Picture
 from ktop.report import charts, units
+from ktop.report.fair_share import standing
 from ktop.report.lens import jobs_in
 from ktop.report.names import queue_title
 from ktop.report.pages.activity import waits_in_words
@@ -39,6 +40,7 @@ def queue_summary(scene: Scene, key: QueueKey | None) -> Sheet | None:
         return None
     page = Page(scene.width)
     add_shares_in_brief(page, jobs_in(scene.picture, queue))
+    page.say(standing(scene.picture, queue))
     _add_use(page, scene.picture, queue)
     page.say(waits_in_words(scene.picture, key), "dim")
     return page.sheet(queue_title(key) + units.aside(queue.state))
@@ -55,6 +57,7 @@ def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
     page = Page(scene.width)
     page.paragraph(_headline(queue))
     page.say(waits_in_words(picture, key), "dim")
+    page.say(standing(picture, queue))
     _add_use(page, picture, queue)
     add_biggest_holders(page, scene, views)
     add_share_tables(page, views)
