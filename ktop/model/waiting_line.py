@@ -31,6 +31,12 @@ class WaitingLine(Generic[W]):
         entry = _Entry(rank, next(self._serials), shape, waiter)
         heappush(self._by_shape.setdefault(shape, []), entry)
 
+    def add_to_this_pass(self, rank: Any, waiter: W) -> None:
+        """It is tried in the pass that is under way, and shares its refusals with no other waiter."""
+        entry = _Entry(rank, next(self._serials), object(), waiter)
+        self._by_shape[entry.shape] = [entry]
+        heappush(self._untried, entry)
+
     def reopen(self) -> None:
         self._untried = [alike[0] for alike in self._by_shape.values()]
         heapify(self._untried)

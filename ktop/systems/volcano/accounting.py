@@ -6,14 +6,14 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from ktop.kube.meta import Record
-from ktop.kube.quantity import MILLI, Amounts, add_to, beyond
+from ktop.kube.quantity import MILLI, ONE, Amounts, add_to, beyond
 from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.reasons import Shortage
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.limits import Limits
 
 # Volcano takes two amounts as equal if they differ by less than this.
-_TOLERANCE = MILLI // 10
+TOLERANCE = MILLI // 10
 _WHOLE_CLUSTER = ""
 
 
@@ -45,8 +45,8 @@ class QueueOrder(NamedTuple):
     """Sorts the queues, as the scheduler's QueueOrderFn does."""
 
     negated_priority: int
-    shares: list[float]
-    """From the top of its hierarchy down."""
+    shares: list[tuple[float, bool]]
+    """From the top of its hierarchy down, each with whether it deserves nothing, which loses a tie."""
     created: float
     name: str
 
@@ -59,7 +59,8 @@ class Accounting:
         """`used_by_others` is what the pods of other schedulers take of the nodes."""
         self.limits = limits
         self._queues = {name: QueueAttributes() for name in limits.queues}
-        self._used_in_cluster = dict(used_by_others)
+        self.used_by_others = used_by_others
+        self._used_by_gangs: dict[str, int] = {}
         self._deserved_by_resource: dict[str, dict[str, int]] = {}
         for gang in gangs:
             self.add(gang)
@@ -84,11 +85,17 @@ class Accounting:
                 add_to(attributes.allocated, gang.allocated, sign)
                 add_to(attributes.elastic, beyond(gang.allocated, gang.min_resources), sign)
         if self.limits.policy.queue_plugin == "proportion":
-            request = self._queues[gang.queue].request
-            add_to(request, gang.allocated, sign)
+            own = self._queues[gang.queue]
+            add_to(own.request, gang.allocated, sign)
+            # The number of pods limits nothing, but it counts in a queue's share like any resource.
+            add_to(own.allocated, {"pods": ONE * gang.placed}, sign)
+            add_to(own.request, {"pods": ONE * gang.placed}, sign)
             if gang.has_pods:
-                add_to(request, gang.pending.requests(), sign)
-        add_to(self._used_in_cluster, gang.allocated if gang.is_placed else inqueue, sign)
+                add_to(own.request, {**gang.pending.requests(), "pods": ONE * gang.pending.number()}, sign)
+        add_to(self._used_by_gangs, gang.allocated if gang.is_placed else inqueue, sign)
+
+    def allocated(self, name: str) -> Amounts:
+        return self._queues[name].allocated
 
     # Shares
 
@@ -111,24 +118,30 @@ class Accounting:
 
     def queue_order(self, name: str) -> QueueOrder:
         queue = self.limits.queues[name]
-        shares = [self._share(level) for level in reversed(self.limits.levels(name))]
+        if not self.limits.policy.orders_queues:
+            return QueueOrder(0, [], queue.meta.created, name)
+        shares = [(self.share(level), self._deserves_nothing(level)) for level in reversed(self.limits.levels(name))]
         return QueueOrder(-queue.spec.priority, shares, queue.meta.created, name)
 
-    def _share(self, name: str) -> float:
+    def share(self, name: str) -> float:
         """How much of what it deserves the queue holds, for the resource of which it holds the most."""
         allocated = self._queues[name].allocated
-        shares = []
+        if self._deserves_nothing(name):
+            return 1
         if self.limits.policy.queue_plugin == "proportion":
-            for resource, amount in allocated.items():
-                if amount:
-                    deserved = self.deserved(name, resource)
-                    shares.append(amount / deserved if deserved else 1)
-            return max(shares, default=0)
-        for resource in self.limits.queues[name].deserved:
-            if stated := self.limits.capacity_deserved(name, resource):
-                shares.append(allocated.get(resource, 0) / stated)
-        # A queue that deserves nothing counts as having its full share.
-        return max(shares, default=1)
+            deserved = {resource: self.deserved(name, resource) for resource, amount in allocated.items() if amount}
+        else:
+            deserved = self._stated_deserved(name)
+        return max((allocated.get(resource, 0) / amount for resource, amount in deserved.items() if amount), default=0)
+
+    def _deserves_nothing(self, name: str) -> bool:
+        """Under capacity, such a queue counts as having its full share."""
+        return self.limits.policy.queue_plugin == "capacity" and not any(self._stated_deserved(name).values())
+
+    def _stated_deserved(self, name: str) -> dict[str, int]:
+        queue = self.limits.queues[name]
+        resources = [*queue.deserved, *queue.guarantee]
+        return {resource: self.limits.capacity_deserved(name, resource) or 0 for resource in resources}
 
     # Room
 
@@ -141,7 +154,8 @@ class Accounting:
         if limits.policy.overcommit:
             # Thousandths keep this in integers, since a float cannot hold large amounts exactly.
             allowed = limits.in_cluster(resource) * round(limits.policy.overcommit * 1000) // 1000
-            rooms.append(Room(allowed - self._used_in_cluster.get(resource, 0), _WHOLE_CLUSTER))
+            used = self._used_by_gangs.get(resource, 0) + self.used_by_others.get(resource, 0)
+            rooms.append(Room(allowed - used, _WHOLE_CLUSTER))
         return min(rooms, key=_amount)
 
     def room_to_allocate(self, name: str, resource: str, extra_request: int = 0) -> Room:
@@ -152,8 +166,15 @@ class Accounting:
         ]
         if limits.policy.queue_plugin == "proportion":
             unused = self.deserved(name, resource, extra_request) - self._queues[name].allocated.get(resource, 0)
-            rooms.append(Room((unused + _TOLERANCE) // MILLI * MILLI, _WHOLE_CLUSTER))
+            rooms.append(Room((unused + TOLERANCE) // MILLI * MILLI, _WHOLE_CLUSTER))
         return min(rooms, key=_amount)
+
+    def most_allocatable(self, name: str, resource: str) -> int:
+        """By this queue's own limit, whatever those above it allow."""
+        most = self.limits.real_capability(name, resource)
+        if self.limits.policy.queue_plugin == "proportion":
+            return min(most, self.deserved(name, resource) + TOLERANCE)
+        return most
 
     def count_allocatable(self, name: str, batch: PodBatch) -> int:
         """How many of these pods the queue has room for."""

@@ -4,17 +4,18 @@ from ktop.kube.meta import Message
 from ktop.kube.owner import Ending, PodSet
 from ktop.kube.shape import shape_asking
 from ktop.model.job import AdmissionStatus, Eviction
+from ktop.model.store import Store
 from ktop.model.system import JobObjects
 from ktop.systems.volcano.messages import is_preemption, parse_message
 from ktop.systems.volcano.names import NAME
-from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among
+from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among, priority_of
 from ktop.systems.volcano.wording import WORDING
 
 
-def admission_status(objects: JobObjects) -> AdmissionStatus | None:
+def admission_status(store: Store, objects: JobObjects) -> AdmissionStatus | None:
     groups = pod_groups_among(objects.system_objects)
     if not groups:
-        return _status_without_pod_group(objects)
+        return _status_without_pod_group(store, objects)
     group = groups[-1]
     message = _message(objects, group)
     has_ended = group.phase == "Completed" and not objects.pods
@@ -31,16 +32,25 @@ def admission_status(objects: JobObjects) -> AdmissionStatus | None:
         gang=group.min_member if len(groups) == 1 else 0,
         gang_roles=group.min_task_member,
         conditions=group.conditions,
+        priority=priority_of(store, group.priority_class),
+        priority_class=group.priority_class,
     )
 
 
-def _status_without_pod_group(objects: JobObjects) -> AdmissionStatus | None:
+def _status_without_pod_group(store: Store, objects: JobObjects) -> AdmissionStatus | None:
     """A Volcano Job names its queue itself, so it counts even if its PodGroup is missing or cannot be read."""
     owner = objects.owner
     if not owner or not owner.queue:
         return None
     is_queued = not (owner.active or owner.suspended or objects.pods)
-    return AdmissionStatus(system=NAME, queue=owner.queue, queued=is_queued, gang=owner.gang)
+    return AdmissionStatus(
+        system=NAME,
+        queue=owner.queue,
+        queued=is_queued,
+        gang=owner.gang,
+        priority=priority_of(store, owner.priority_class),
+        priority_class=owner.priority_class,
+    )
 
 
 def _message(objects: JobObjects, group: PodGroup) -> Message | None:

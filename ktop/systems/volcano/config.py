@@ -1,6 +1,6 @@
 """The scheduler's configuration, which says how the queues share the cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal
 
 from msgspec import field
@@ -16,24 +16,46 @@ _DEFAULT_OVERCOMMIT = 1.2
 _MAX_OVERCOMMIT = 1e6
 _MODELLED_PLUGINS = {
     "priority", "gang", "conformance", "drf", "predicates", "overcommit", "proportion", "capacity", "resourcequota",
+    "nodegroup",
 }  # fmt: skip
 # These score nodes or choose victims, or act only on jobs that ask for them.
 _HARMLESS_PLUGINS = {
-    "nodeorder", "binpack", "task-topology", "resource-strategy-fit", "pdb", "cdp", "rescheduling", "nodegroup",
+    "nodeorder", "binpack", "task-topology", "resource-strategy-fit", "pdb", "cdp", "rescheduling",
     "deviceshare", "network-topology-aware",
 }  # fmt: skip
+_VOTE_ON_PREEMPT = ("priority", "gang", "conformance", "drf")
+_VOTE_ON_RECLAIM = ("gang", "conformance", "proportion", "capacity")
+_UNMODELLED_VOTERS = frozenset({"pdb", "cdp"})
 
 QueuePlugin = Literal["capacity", "proportion", ""]
+EvictingAction = Literal["preempt", "reclaim"]
+SchedulerAction = Literal["enqueue", "allocate"] | EvictingAction
+Tiers = tuple[tuple[str, ...], ...]
+"""The names of the plugins that have a say in something, for each tier that has any."""
+_PLAYED_ACTIONS: tuple[SchedulerAction, ...] = ("enqueue", "allocate", "preempt", "reclaim")
 
 
 class Arguments(Wire):
     overcommit_factor: float = field(default=_DEFAULT_OVERCOMMIT, name="overcommit-factor")
+    strict: bool = True
+    ancestor_reclaim_level: int = 0
+    least_requested: int = field(default=1, name="leastrequested.weight")
+    most_requested: int = field(default=0, name="mostrequested.weight")
+    balanced_resource: int = field(default=1, name="balancedresource.weight")
+    binpack: int = field(default=1, name="binpack.weight")
 
 
 class Plugin(Wire):
     name: str = ""
     enable_hierarchy: bool = False
     enable_job_enqueued: bool = True
+    enable_job_order: bool = True
+    enable_queue_order: bool = True
+    enable_job_starving: bool = True
+    enable_preemptable: bool = True
+    enable_reclaimable: bool = True
+    enable_preemptive: bool = True
+    enable_predicate: bool = True
     arguments: Arguments | None = None
 
 
@@ -44,6 +66,8 @@ class Tier(Wire):
 class Configuration(Wire):
     actions: str = ""
     tiers: tuple[Tier, ...] | None = None
+    keeps_plugin_options: bool = False
+    """ktop sets this in the copy that it records. Release 1.0.0 recorded too few options to tell who is evicted."""
 
 
 class ConfigData(Wire):
@@ -52,6 +76,30 @@ class ConfigData(Wire):
 
 class ConfigMapObject(Object):
     data: ConfigData = field(default_factory=ConfigData)
+
+
+class EvictionRules(Record):
+    preempt: Tiers = ()
+    reclaim: Tiers = ()
+    starving: tuple[str, ...] = ()
+    """The plugins that must agree that a gang needs more pods before anything is evicted for it."""
+    only_for_deserved: bool = True
+    """A queue reclaims only what it deserves."""
+    ancestor_levels: int = 0
+    """How many levels above a queue count in what it deserves, for reclaim."""
+
+
+class NodeGroupRules(Record):
+    strict: bool
+    """Even a queue that names no node groups is kept off the nodes that are in none."""
+    inherited: bool
+
+
+class Scoring(Record):
+    """How much a node gains by being full, and by having equal parts of its CPU and memory in use."""
+
+    fullness: int = 0
+    balance: int = 1
 
 
 class Policy(Record):
@@ -64,8 +112,31 @@ class Policy(Record):
     """Whether the enqueue action runs. Without it, no PodGroup's minResources is tested."""
     overcommit: float | None = _DEFAULT_OVERCOMMIT
     """How many times the cluster's size may be enqueued, or None if there is no such limit."""
-    evicts: bool = False
+    actions: tuple[SchedulerAction, ...] = ("enqueue", "allocate")
+    """Those that are played, in the order in which they run."""
+    evicts_whole_gangs: bool = False
+    """The gangpreempt or gangreclaim action runs. Neither is played."""
+    job_order: tuple[str, ...] = ("priority", "gang", "drf")
+    orders_queues: bool = True
+    eviction: EvictionRules = EvictionRules()
+    node_groups: NodeGroupRules | None = None
+    scoring: Scoring = Scoring()
+    lacks_options: bool = False
+    """It comes from a recording that left out the options of its plugins."""
     plugins: frozenset[str] = frozenset({"priority", "gang", "drf"})
+
+    @property
+    def evicting_actions(self) -> list[EvictingAction]:
+        return [action for action in self.actions if action == "preempt" or action == "reclaim"]
+
+    @property
+    def evicts(self) -> bool:
+        return self.evicts_whole_gangs or bool(self.evicting_actions)
+
+    @property
+    def unmodelled_voters(self) -> list[str]:
+        """Plugins that may protect a pod from eviction, by rules that ktop does not follow."""
+        return sorted(self.plugins & _UNMODELLED_VOTERS)
 
     @property
     def unknown_plugins(self) -> list[str]:
@@ -91,15 +162,68 @@ def _overcommit_factor(plugin: Plugin | None) -> float | None:
     return _DEFAULT_OVERCOMMIT
 
 
-def _policy_of(config: Configuration) -> Policy:
+def _arguments(plugin: Plugin | None) -> Arguments:
+    return plugin.arguments if plugin and plugin.arguments else Arguments()
+
+
+def _played_actions(configured: Sequence[str]) -> tuple[SchedulerAction, ...]:
+    """Without the enqueue action, allocate lets every PodGroup in, which is played as an enqueue with no test."""
+    names = [name for name in ("enqueue", "allocate") if name not in configured] + list(configured)
+    return tuple(action for name in names for action in _PLAYED_ACTIONS if action == name)
+
+
+def _tiers_with(config: Configuration, names: Collection[str], is_enabled: Callable[[Plugin], bool]) -> Tiers:
+    tiers = (
+        tuple(plugin.name for plugin in tier.plugins or () if plugin.name in names and is_enabled(plugin))
+        for tier in config.tiers or ()
+    )
+    return tuple(tier for tier in tiers if tier)
+
+
+def _eviction_rules(config: Configuration, queue_plugin: Plugin | None) -> EvictionRules:
+    starving = _tiers_with(config, ("priority", "gang"), lambda plugin: plugin.enable_job_starving)
+    return EvictionRules(
+        preempt=_tiers_with(config, _VOTE_ON_PREEMPT, lambda plugin: plugin.enable_preemptable),
+        reclaim=_tiers_with(config, _VOTE_ON_RECLAIM, lambda plugin: plugin.enable_reclaimable),
+        starving=starving[0] if starving else (),
+        only_for_deserved=queue_plugin is not None and queue_plugin.enable_preemptive,
+        ancestor_levels=max(0, _arguments(queue_plugin).ancestor_reclaim_level),
+    )
+
+
+def _node_group_rules(plugin: Plugin | None) -> NodeGroupRules | None:
+    if not plugin or not plugin.enable_predicate:
+        return None
+    return NodeGroupRules(strict=_arguments(plugin).strict, inherited=plugin.enable_hierarchy)
+
+
+def _scoring(plugins: Mapping[str, Plugin]) -> Scoring:
+    fullness = _arguments(plugins["binpack"]).binpack if "binpack" in plugins else 0
+    if "nodeorder" not in plugins:
+        return Scoring(fullness=fullness, balance=0)
+    weights = _arguments(plugins["nodeorder"])
+    fullness += weights.most_requested - weights.least_requested
+    return Scoring(fullness=fullness, balance=weights.balanced_resource)
+
+
+def _policy_of(config: Configuration, lacks_options: bool) -> Policy:
     plugins = {plugin.name: plugin for tier in config.tiers or () for plugin in tier.plugins or ()}
-    actions = {action.strip() for action in config.actions.split(",")}
+    actions = [action.strip() for action in config.actions.split(",")]
+    queue_plugin = plugins.get(_queue_plugin(plugins)) if _queue_plugin(plugins) else None
+    job_order = _tiers_with(config, ("priority", "gang", "drf"), lambda plugin: plugin.enable_job_order)
     return Policy(
         queue_plugin=_queue_plugin(plugins),
         hierarchical="capacity" in plugins and plugins["capacity"].enable_hierarchy,
         enqueues="enqueue" in actions,
         overcommit=_overcommit_factor(plugins.get("overcommit")),
-        evicts=any(action.endswith(("preempt", "reclaim")) for action in actions),
+        actions=_played_actions(actions),
+        evicts_whole_gangs="gangpreempt" in actions or "gangreclaim" in actions,
+        job_order=tuple(name for tier in job_order for name in tier),
+        orders_queues=queue_plugin is not None and queue_plugin.enable_queue_order,
+        eviction=_eviction_rules(config, queue_plugin),
+        node_groups=None if lacks_options else _node_group_rules(plugins.get("nodegroup")),
+        scoring=_scoring(plugins),
+        lacks_options=lacks_options,
         plugins=frozenset(plugins),
     )
 
@@ -108,9 +232,12 @@ def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
     if not wire.data.text:
         return None
     config = parse_config(wire.data.text, Configuration)
+    is_from_a_recording = wire.data.text == trimmed_config(config)
+    lacks_options = is_from_a_recording and not config.keeps_plugin_options
+    config.keeps_plugin_options = not lacks_options
     # The wire object is what gets recorded.
     wire.data.text = trimmed_config(config)
-    return Config(meta, _policy_of(config))
+    return Config(meta, _policy_of(config, lacks_options))
 
 
 CONFIGS = Kind(

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ktop.kube.node import NODES
 from ktop.kube.pod import PODS
-from ktop.model.doubts import CannotRead, NotModelled
+from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.node_changes import may_add_nodes
-from ktop.model.reasons import ExceedsQuota, QuotaInUse, Starting, Unreadable, queue_missing
+from ktop.model.reasons import Behind, ExceedsQuota, QuotaInUse, Starting, Unreadable, queue_missing
 from ktop.model.store import Store
-from ktop.model.wording import Phrase
 from ktop.systems.volcano import wording
+from ktop.systems.volcano.config import CONFIGS
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.gang_builder import JobGang
 from ktop.systems.volcano.limits import Limits
@@ -33,18 +35,36 @@ def finding_for(store: Store, waiter: JobGang, judges: Sequence[PolicyJudge]) ->
     candidates = [judge.finding(gang) for judge in judges]
     finding = next(filter(None, reversed(candidates)), None)
     if finding and not _agree(candidates):
-        return finding.doubted(NotModelled(wording.CONFIGURATION))
+        return finding.doubted(_unknown_configuration(store))
     if finding and finding.verdict in ("never", "blocked"):
         return _allowing_for_new_nodes(store, job, finding, judges[0].limits)
 
     seems_clear = not finding or isinstance(finding.reason, Starting)
     if seems_clear and (doubt := _hidden_competition(store)):
         return _reported(job, gang, doubt)
-    if feature := _unmodelled_feature(waiter, judges):
-        return (finding or nothing_in_the_way(gang)).doubted(NotModelled(feature))
-    if finding and (gang.is_placed or gang.is_enqueued):
-        return finding.apart_from(job.uid)
+    if feature := _unmodelled_feature(store, waiter, judges):
+        return (finding or nothing_in_the_way(gang)).doubted(feature)
+    if not finding:
+        return None
+    if gang.is_placed or gang.is_enqueued or job.uid in finding.blockers:
+        finding = finding.apart_from(job.uid)
+    return _checked_if_stuck(store, waiter, finding, judges[-1])
+
+
+def _checked_if_stuck(store: Store, waiter: JobGang, finding: Finding, judge: PolicyJudge) -> Finding:
+    if finding.verdict != "stuck":
+        return finding
+    if judge.outlook.ends_without_nodes(waiter.gang) and (doubt := may_add_nodes(store, waiter.job)):
+        return finding.doubted(doubt)
+    is_behind = isinstance(finding.reason, Behind) and finding.blockers
+    if is_behind and (ahead := judge.outlook.job_that_never_runs(finding.blockers[0])):
+        return replace(finding, reason=wording.BehindReservation(ahead.name))
     return finding
+
+
+def _unknown_configuration(store: Store) -> CannotRead | NotModelled:
+    """Where there are several, ktop does not follow which scheduler takes which job."""
+    return NotModelled(wording.CONFIGURATION) if store.all(CONFIGS) else CannotRead(wording.CONFIGURATION)
 
 
 def finding_without_pod_group(store: Store, job: Job, queue: str) -> Finding:
@@ -63,7 +83,8 @@ def _agree(candidates: Sequence[Finding | None]) -> bool:
 def _allowing_for_new_nodes(store: Store, job: Job, finding: Finding, limits: Limits) -> Finding:
     """A ceiling that comes from the size of the cluster rises when an autoscaler adds nodes."""
     reason = finding.reason
-    if not isinstance(reason, ExceedsQuota) or limits.exceeds_a_capability(reason.excess):
+    is_set_by_nodes = isinstance(reason, ExceedsQuota) and not limits.exceeds_a_capability(reason.excess)
+    if not (is_set_by_nodes or isinstance(reason, wording.OutsideNodeGroups)):
         return finding
     doubt = may_add_nodes(store, job)
     return finding.doubted(doubt) if doubt else finding
@@ -78,15 +99,17 @@ def _hidden_competition(store: Store) -> CannotRead | None:
     return None
 
 
-def _unmodelled_feature(waiter: JobGang, judges: Sequence[PolicyJudge]) -> Phrase | None:
+def _unmodelled_feature(store: Store, waiter: JobGang, judges: Sequence[PolicyJudge]) -> Doubt | None:
     if waiter.group.needs_topology:
-        return wording.NETWORK_TOPOLOGY
+        return NotModelled(wording.NETWORK_TOPOLOGY)
     limits = judges[0].limits
-    may_use_node_groups = len(judges) > 1 or "nodegroup" in limits.policy.plugins
+    may_use_node_groups = not store.all(CONFIGS) or (
+        limits.policy.lacks_options and "nodegroup" in limits.policy.plugins
+    )
     if may_use_node_groups and limits.queues[waiter.gang.queue].spec.affinity:
-        return wording.NODE_GROUPS
+        return CannotRead(wording.CONFIGURATION)
     if any(resource.startswith(SHARED_DEVICES) for resource in waiter.job.requests):
-        return wording.SHARED_DEVICES
+        return NotModelled(wording.SHARED_DEVICES)
     return None
 
 

@@ -4,18 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ktop.kube.admission import PRIORITY_CLASSES
+from ktop.kube.meta import Labels
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import add_to, beyond
 from ktop.kube.shape import PodBatch, Shape, requests_of
 from ktop.model.job import Job, ReplicaStatus
 from ktop.model.replicas import replicas_of_pods, with_gang
-from ktop.model.store import Store
 from ktop.model.system import UNSEEN, Context
-from ktop.systems.volcano.gang import Gang, JobOrder, PendingPods, Pods, one_at_a_time, without
+from ktop.systems.volcano.gang import Gang, PendingPods, Pods, is_preemptable, needing, without
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.names import GROUP_NAME_ANNOTATION
-from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among
+from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among, priority_of
 
 
 class GroupMembers(NamedTuple):
@@ -57,14 +56,23 @@ def gangs_of(job: Job, context: Context) -> Iterator[JobGang]:
         gang = Gang(
             job=job.uid,
             queue=group.queue,
-            order=_job_order(context.store, group),
+            namespace=group.meta.namespace,
+            name=group.meta.name,
+            priority=priority_of(context.store, group.priority_class) or 0,
+            created=group.meta.created,
+            # Pods that have succeeded count towards the minimum, and are no longer among the replicas.
+            min_member=min(group.min_member, sum(each.minimum for each in replicas)),
             min_resources=group.min_resources or {},
             pending=_pending_pods(group, replicas, from_scratch=False),
             full_size=_pending_pods(group, replicas, from_scratch=True),
             allocated=requests_of(bound),
             is_enqueued=group.phase != "Pending",
-            is_placed=bool(bound),
+            placed=sum(batch.pods for batch in bound),
+            pods=members.pods,
             has_pods=any(each.created for each in replicas),
+            gets_pods=not context.cannot_run(job),
+            replaces_pods=not job.ref.is_pod_group and job.ref.kind != "Pod",
+            is_preemptable=is_preemptable(_pod_tags(job, members)),
             cannot_run=context.cannot_run(job),
         )
         yield JobGang(job, group, gang)
@@ -83,25 +91,22 @@ def unseen_gangs(limits: Limits, seen: Iterable[Gang]) -> list[Gang]:
             gang = Gang(
                 job=UNSEEN,
                 queue=name,
-                order=JobOrder(negated_priority=0, created=0, name=""),
                 min_resources=unexplained,
                 allocated=unexplained,
                 is_enqueued=True,
-                is_placed=True,
+                placed=1,
             )
             unseen.append(gang)
     return unseen
 
 
-def _job_order(store: Store, group: PodGroup) -> JobOrder:
-    meta = group.meta
-    return JobOrder(-_priority_of(store, group), meta.created, f"{meta.namespace}/{meta.name}")
-
-
-def _priority_of(store: Store, group: PodGroup) -> int:
-    if named := store.get(PRIORITY_CLASSES, group.priority_class):
-        return named.value
-    return next((each.value for each in store.all(PRIORITY_CLASSES) if each.is_default), 0)
+def _pod_tags(job: Job, members: GroupMembers) -> Labels:
+    """Volcano's job controller copies the preemptable mark from a job to its pods."""
+    if members.pods:
+        meta = members.pods[-1].meta
+        return {**meta.labels, **meta.annotations}
+    owner = job.members.owner
+    return {**owner.tags, **owner.meta.labels, **owner.meta.annotations} if owner else {}
 
 
 def _pending_pods(group: PodGroup, replicas: Iterable[ReplicaStatus], from_scratch: bool) -> PendingPods:
@@ -114,7 +119,7 @@ def _pending_pods(group: PodGroup, replicas: Iterable[ReplicaStatus], from_scrat
     pods, first = _batches(unplaced), _batches(below_minimum)
     if group.min_member > 1 and first:
         return PendingPods(first, without(pods, first))
-    return one_at_a_time(pods)
+    return needing(pods, at_once=1)
 
 
 def _batches(counts: Mapping[Shape, int]) -> Pods:

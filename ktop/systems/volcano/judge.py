@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from ktop.kube.pod import PODS
-from ktop.kube.quantity import Amounts, beyond, total
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.placement import NODES_SYSTEM, Placement
@@ -14,15 +13,17 @@ from ktop.model.reasons import Starting
 from ktop.model.store import Store
 from ktop.model.system import Context, Judgement
 from ktop.systems.volcano.config import possible_policies
+from ktop.systems.volcano.demand import Demand
 from ktop.systems.volcano.findings import finding_for, finding_without_pod_group
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.gang_builder import JobGang, gangs_of, unseen_gangs
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.names import NAME
 from ktop.systems.volcano.pod_group import POD_GROUPS, pod_groups_among
+from ktop.systems.volcano.positions import numbered_positions
 from ktop.systems.volcano.queue import QUEUES
 from ktop.systems.volcano.queue_rows import queue_key, queue_rows
-from ktop.systems.volcano.verdicts import Demand, PolicyJudge
+from ktop.systems.volcano.verdicts import PolicyJudge
 
 
 def judge_volcano(jobs: Sequence[Job], context: Context) -> Judgement:
@@ -37,9 +38,9 @@ def judge_volcano(jobs: Sequence[Job], context: Context) -> Judgement:
     return Judgement(
         queues=queue_rows(judges, jobs, gangs, findings, context),
         findings=findings,
-        positions=_positions(store, jobs, in_line, judges[0]),
+        positions=_positions(store, jobs, in_line, judges[0].limits),
         unchecked=() if judges[0].limits.total_resource else (NODES_SYSTEM,),
-        new_scheduler=(lambda random: judges[-1].new_scheduler()) if findings else None,
+        new_scheduler=(lambda random: judges[-1].outlook.new_scheduler()) if findings else None,
     )
 
 
@@ -51,15 +52,8 @@ def _judge_for_each_policy(
     all_limits = [Limits(store.all(QUEUES), total_resource, policy) for policy in possible_policies(store)]
     if not (store.has_all(POD_GROUPS) and store.has_all(PODS)):
         gangs = [*gangs, *unseen_gangs(all_limits[0], gangs)]
-    staying = {job.uid for job in jobs if context.stays(job)}
-    demand = Demand(gangs, _used_by_others(placement, gangs), staying)
+    demand = Demand(jobs, gangs, placement, context)
     return [PolicyJudge(limits, demand, context.now) for limits in all_limits]
-
-
-def _used_by_others(placement: Placement, gangs: Iterable[Gang]) -> Amounts:
-    if not placement.sees_nodes:
-        return {}
-    return beyond(placement.total_requested(), total((gang.allocated, 1) for gang in gangs))
 
 
 def _last_change(store: Store, jobs: Iterable[Job]) -> float:
@@ -77,11 +71,11 @@ def _judge_waiters(
     in_line = []
     for waiter in job_gangs:
         job, gang = waiter.job, waiter.gang
-        if not (job.waits and gang.pending.first) or job.uid in findings:
+        if not (job.waits and gang.pending.first):
             continue
         if job.state == "waiting" and store.get(QUEUES, gang.queue):
             in_line.append(gang)
-        if finding := finding_for(store, waiter, judges):
+        if job.uid not in findings and (finding := finding_for(store, waiter, judges)):
             if isinstance(finding.reason, Starting):
                 finding = replace(finding, reason=Starting(clear_since))
             findings[job.uid] = finding
@@ -97,13 +91,11 @@ def _judge_jobs_without_pod_group(store: Store, jobs: Iterable[Job]) -> dict[str
     return findings
 
 
-def _positions(
-    store: Store, jobs: Iterable[Job], in_line: Iterable[Gang], judge: PolicyJudge
-) -> dict[str, QueuePosition]:
+def _positions(store: Store, jobs: Iterable[Job], in_line: Iterable[Gang], limits: Limits) -> dict[str, QueuePosition]:
     """Every job gets its queue, but a number means something only if all the PodGroups can be read."""
-    numbers = judge.positions_of(in_line) if store.knows(POD_GROUPS) else {}
+    numbered = numbered_positions(limits, in_line) if store.knows(POD_GROUPS) else {}
     positions = {}
     for job in jobs:
         if admission := job.admission(NAME):
-            positions[job.uid] = QueuePosition(queue_key(admission.queue), numbers.get(job.uid))
+            positions[job.uid] = numbered.get(job.uid) or QueuePosition(queue_key(admission.queue))
     return positions

@@ -1,14 +1,24 @@
 """What each queue may reach and what it deserves, as the proportion and capacity plugins work them out."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from ktop.kube.quantity import UNLIMITED, Amounts
 from ktop.model.reasons import Shortage
 from ktop.systems.volcano.config import Policy
+from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.names import ROOT
 from ktop.systems.volcano.queue import VolcanoQueue, ancestry_of
 
 _MAX_SHARING_ROUNDS = 100
+
+
+class JobOrder(NamedTuple):
+    """Sorts the PodGroups of a queue, as the scheduler's JobOrderFn does."""
+
+    by_plugins: tuple[float, ...]
+    created: float
+    name: str
 
 
 class Limits:
@@ -39,6 +49,21 @@ class Limits:
     def levels(self, name: str) -> list[str]:
         """The queues whose limits bind a job in this one, nearest first."""
         return self.ancestry[name] if self.policy.hierarchical else [name]
+
+    def reclaim_ancestors(self, name: str) -> list[str]:
+        """The queues above this one whose deserved shares count in reclaim, nearest first."""
+        above = self.levels(name)[1 : 1 + self.policy.eviction.ancestor_levels]
+        return [ancestor for ancestor in above if ancestor != ROOT]
+
+    def job_order(self, gang: Gang) -> JobOrder:
+        keys = {"priority": -gang.priority, "gang": gang.is_ready, "drf": self.dominant_share(gang.allocated)}
+        by_plugins = tuple(keys[plugin] for plugin in self.policy.job_order)
+        return JobOrder(by_plugins, gang.created, f"{gang.namespace}/{gang.name}")
+
+    def dominant_share(self, held: Amounts) -> float:
+        """The largest part of any of the cluster's resources."""
+        shares = (amount / whole for resource, amount in held.items() if (whole := self.in_cluster(resource)))
+        return max(shares, default=0)
 
     def is_parent(self, name: str) -> bool:
         return name in self.children

@@ -13,3 +13,5 @@ SHARED_DEVICES = ("volcano.sh/",)
 GROUP_NAME_ANNOTATION = "scheduling.k8s.io/group-name"
 QUEUE_NAME_ANNOTATION = f"{GROUP}/queue-name"
 MIN_MEMBER_ANNOTATION = f"{GROUP}/group-min-member"
+PREEMPTABLE_ANNOTATION = "volcano.sh/preemptable"
+NODE_GROUP_LABEL = "volcano.sh/nodegroup-name"

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import field
 
+from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Meta, Object, Record, Wire
 from ktop.kube.quantity import Amounts, Written, parse_amounts
+from ktop.model.store import Store
 from ktop.systems.volcano.names import DEFAULT_QUEUE, GROUP
 from ktop.systems.volcano.queue import QUEUES
 
@@ -51,6 +53,15 @@ class PodGroup(Record):
 
 def pod_groups_among(system_objects: Iterable[object]) -> list[PodGroup]:
     return [record for record in system_objects if isinstance(record, PodGroup)]
+
+
+def priority_of(store: Store, priority_class: str) -> int | None:
+    """A PodGroup whose class does not exist gets the default priority. None if the classes cannot be read."""
+    if named := store.get(PRIORITY_CLASSES, priority_class):
+        return named.value
+    if not store.knows(PRIORITY_CLASSES):
+        return None
+    return next((each.value for each in store.all(PRIORITY_CLASSES) if each.is_default), 0)
 
 
 def _min_resources(spec: PodGroupSpec) -> Amounts | None:

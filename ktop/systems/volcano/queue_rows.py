@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from ktop.kube.pod import PODS
 from ktop.kube.quantity import UNLIMITED, Amounts, add_to, is_unlimited
 from ktop.kube.requests import address_of
 from ktop.model.findings import Finding
 from ktop.model.job import Job
-from ktop.model.queues import Meter, Queue, QueueKey, count_jobs, uncounted
+from ktop.model.queues import FairShare, Meter, Queue, QueueKey, count_jobs, uncounted
 from ktop.model.system import Context
 from ktop.systems.volcano.accounting import Accounting
 from ktop.systems.volcano.config import Policy
@@ -51,6 +52,7 @@ def queue_rows(
             settings=tuple(queue_settings(queue, _known_policy(judges))),
             refusing=refusing,
             is_whole_cluster=name == ROOT,
+            fair_share=_fair_share(judges, queue, context),
         )
         rows.append(row)
     return rows
@@ -58,6 +60,20 @@ def queue_rows(
 
 def _known_policy(judges: Sequence[PolicyJudge]) -> Policy | None:
     return judges[0].limits.policy if len(judges) == 1 else None
+
+
+def _fair_share(judges: Sequence[PolicyJudge], queue: VolcanoQueue, context: Context) -> FairShare | None:
+    policy, limits, name = _known_policy(judges), judges[0].limits, queue.meta.name
+    if not policy or not policy.orders_queues or name == ROOT:
+        return None
+    if limits.is_parent(name) and not policy.hierarchical:
+        return None
+    if policy.queue_plugin == "capacity":
+        return FairShare(basis="deserved", share=judges[0].present.share(name), weight=1)
+    # Under proportion, what a queue deserves depends on the nodes and on what every other queue asks for.
+    is_known = limits.total_resource is not None and context.store.knows(POD_GROUPS) and context.store.knows(PODS)
+    share = judges[0].present.share(name) if is_known else None
+    return FairShare(basis="deserved", share=share, weight=queue.spec.weight)
 
 
 def _jobs_beneath(limits: Limits, jobs: Iterable[Job]) -> Mapping[str, list[Job]]:

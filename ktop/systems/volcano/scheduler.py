@@ -1,19 +1,41 @@
-"""Volcano's cycle, enqueue and then allocate, played on a copy of every queue."""
+"""Volcano's sessions, each of which runs the configured actions, played on a copy of every queue."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
 from heapq import heapify, heappop, heapreplace
+from typing import NamedTuple
 
-from ktop.kube.quantity import Amounts, add_to
-from ktop.kube.shape import PodBatch, requests_of
+from ktop.kube.shape import PodBatch
+from ktop.model.packing import Binding
 from ktop.model.scheduler import Progress, Scheduler, Stays
-from ktop.model.waiting_line import WaitingLine
+from ktop.model.system import UNSEEN
 from ktop.systems.volcano.accounting import Accounting
-from ktop.systems.volcano.gang import Gang, JobOrder, PendingPods, Pods, one_at_a_time, without
+from ktop.systems.volcano.config import EvictingAction
+from ktop.systems.volcano.demand import Demand
+from ktop.systems.volcano.evictions import Evictor
+from ktop.systems.volcano.gang import Gang, Pods
 from ktop.systems.volcano.limits import Limits
+from ktop.systems.volcano.lines import Lines
+from ktop.systems.volcano.node_groups import QueueNodes
+from ktop.systems.volcano.node_state import NodeState, Task
 
-LinesByQueue = dict[str, WaitingLine[Gang]]
+# Volcano ranks the gangs again after every pod. A gang with this many gets two at a turn, and so on.
+_PODS_FOR_A_LARGER_STEP = 32
+
+
+class Evictions(NamedTuple):
+    """What a gang did to get its room."""
+
+    action: EvictingAction
+    pods_by_job: dict[str, int]
+
+
+class _Step(NamedTuple):
+    """The pods that a gang is about to get, where they go, and who must leave."""
+
+    pods: Pods
+    bindings: Sequence[Binding]
+    victims: dict[Gang, list[Task]]
 
 
 class VolcanoScheduler(Scheduler[Gang]):
@@ -22,16 +44,26 @@ class VolcanoScheduler(Scheduler[Gang]):
     exact_rounds = 30
     allows_overtaking = True
 
-    def __init__(self, limits: Limits, gangs: Iterable[Gang], used_by_others: Amounts) -> None:
+    def __init__(self, limits: Limits, gangs: Iterable[Gang], demand: Demand, nodes: QueueNodes | None) -> None:
+        """Without `nodes`, any pod that its queue has room for is placed, and nobody is evicted."""
         self.gangs_by_job: dict[str, list[Gang]] = {}
         """Only the jobs that have not ended."""
+        self.evictions: dict[str, Evictions] = {}
+        """By job, the first that it caused."""
         self._limits = limits
-        self._accounting = Accounting(limits, (), used_by_others)
-        self._to_enqueue: LinesByQueue = {name: WaitingLine() for name in limits.queues}
-        self._to_allocate: LinesByQueue = {name: WaitingLine() for name in limits.queues}
-        self._partly_placed: list[Gang] = []
+        self._demand = demand
+        self._accounting = Accounting(limits, (), demand.used_by_others)
+        self._nodes = NodeState(nodes, limits.policy.scoring) if nodes else None
+        self._evictor = Evictor(self._accounting, self._nodes) if self._nodes else None
+        self._to_enqueue = Lines(limits)
+        self._to_allocate = Lines(limits)
+        self._awaiting_pods: list[Gang] = []
+        self._just_evicted: set[Gang] = set()
         self._examples: dict[str, Gang] = {}
+        self._evicting: EvictingAction | None = None
+        self._step = _Step((), (), {})
         self._admissions = 0
+        self._others_can_end = bool(demand.used_by_others)
         self._is_settled = False
         for gang in gangs:
             self._add(copy(gang))
@@ -40,47 +72,74 @@ class VolcanoScheduler(Scheduler[Gang]):
         self.gangs_by_job.setdefault(gang.job, []).append(gang)
         self._examples[gang.job] = gang
         self._accounting.add(gang)
+        if self._nodes:
+            self._nodes.add_running(gang)
         self._line_up(gang)
 
     def _line_up(self, gang: Gang) -> None:
+        self._to_enqueue.discard(gang)
+        self._to_allocate.discard(gang)
         if not self._limits.queues[gang.queue].is_open:
             return
-        order = gang.order
         if not gang.is_enqueued:
-            self._to_enqueue[gang.queue].add(gang.shape, order, gang)
+            self._to_enqueue.add(gang)
+        elif not gang.has_pods:
+            if gang.gets_pods:
+                self._awaiting_pods.append(gang)
         elif gang.pending.first and not gang.cannot_run:
-            # Among equal priorities, the gang plugin serves those that have yet to start first.
-            rank = (order.negated_priority, gang.is_placed, order.created, order.name)
-            self._to_allocate[gang.queue].add(gang.shape, rank, gang)
+            self._to_allocate.add(gang, alone=gang in self._just_evicted)
 
-    def _line_of(self, gang: Gang) -> WaitingLine[Gang]:
-        lines = self._to_allocate if gang.is_enqueued else self._to_enqueue
-        return lines[gang.queue]
+    def gangs(self) -> Iterator[Gang]:
+        for gangs in self.gangs_by_job.values():
+            yield from gangs
+
+    @property
+    def gave_up_evicting(self) -> bool:
+        return self._evictor is not None and self._evictor.has_given_up
 
     # Order
 
     def order(self, now: float) -> Iterator[Gang]:
-        """Runs cycles until one admits nothing."""
+        """Runs sessions until one admits nothing."""
+        self._just_evicted.clear()
         while True:
             admissions_before = self._admissions
-            yield from self._enqueue_action()
+            self._create_pods()
             self._accounting.forget_deserved()
-            yield from self._allocate_action()
+            for action in self._limits.policy.actions:
+                if action == "enqueue":
+                    yield from self._queue_by_queue(self._to_enqueue)
+                elif action == "allocate":
+                    yield from self._allocate_action()
+                elif self._evictor:
+                    self._evicting = action
+                    yield from self._queue_by_queue(self._to_allocate)
+                    self._evicting = None
             if self._admissions == admissions_before:
                 return
 
-    def _enqueue_action(self) -> Iterator[Gang]:
-        for name in sorted(_reopen(self._to_enqueue), key=self._accounting.queue_order):
-            while gang := self._head_of(self._to_enqueue[name]):
+    def _create_pods(self) -> None:
+        """Volcano's job controller creates a gang's pods only after the session that enqueued it."""
+        for gang in self._awaiting_pods:
+            if gang.job in self.gangs_by_job:
+                self._accounting.remove(gang)
+                gang.has_pods = True
+                self._accounting.add(gang)
+                self._line_up(gang)
+        self._awaiting_pods.clear()
+
+    def _queue_by_queue(self, lines: Lines) -> Iterator[Gang]:
+        for name in sorted(lines.reopen(), key=self._accounting.queue_order):
+            while gang := lines.head(name):
                 yield gang
 
     def _allocate_action(self) -> Iterator[Gang]:
         """Each allocation raises a queue's share, so the queues are put in order again after every one."""
-        queues = [self._accounting.queue_order(name) for name in _reopen(self._to_allocate)]
+        queues = [self._accounting.queue_order(name) for name in self._to_allocate.reopen()]
         heapify(queues)
         while queues:
             name = queues[0].name
-            gang = self._head_of(self._to_allocate[name])
+            gang = self._to_allocate.head(name)
             if not gang:
                 heappop(queues)
                 continue
@@ -88,127 +147,156 @@ class VolcanoScheduler(Scheduler[Gang]):
             yield gang
             if self._admissions > admissions_before:
                 heapreplace(queues, self._accounting.queue_order(name))
-        for gang in self._partly_placed:
-            self._line_up(gang)
-        self._partly_placed.clear()
-
-    def _head_of(self, line: WaitingLine[Gang]) -> Gang | None:
-        """The gangs of jobs that have ended are dropped only here, as they reach the head."""
-        gang = line.head
-        while gang and gang.job not in self.gangs_by_job:
-            line.pop()
-            gang = line.head
-        return gang
-
-    def lines(self) -> Iterable[Sequence[Gang]]:
-        """Those that are enqueued are ahead of all that are not."""
-        waiting: defaultdict[str, list[Gang]] = defaultdict(list)
-        for gang in self.gangs():
-            if gang.pending.first:
-                waiting[gang.queue].append(gang)
-        return [sorted(line, key=lambda gang: (not gang.is_enqueued, gang.order)) for line in waiting.values()]
-
-    def gangs(self) -> Iterator[Gang]:
-        for gangs in self.gangs_by_job.values():
-            yield from gangs
 
     # Admission
 
     def fits(self, waiter: Gang) -> bool:
-        if waiter.is_enqueued:
-            return not self._accounting.allocate_shortfall(waiter)
-        return not self._accounting.enqueue_shortfall(waiter)
+        if not waiter.is_enqueued:
+            self._step = _Step((), (), {})
+            return not self._accounting.enqueue_shortfall(waiter)
+        if self._evicting:
+            step = self._step_by_evicting(self._evicting, waiter)
+        elif waiter.is_placed and waiter.is_ready:
+            step = self._step_beyond_minimum(waiter)
+        else:
+            step = None if self._accounting.allocate_shortfall(waiter) else self._step_for(waiter, waiter.pending.first)
+        if step:
+            self._step = step
+        return step is not None
+
+    def _step_for(self, gang: Gang, pods: Pods) -> _Step | None:
+        if not self._nodes or gang.skips_nodes:
+            return _Step(pods, (), {})
+        bindings = self._nodes.choose(gang.queue, pods)
+        is_whole = sum(binding.pods for binding in bindings) == sum(batch.pods for batch in pods)
+        return _Step(pods, bindings, {}) if is_whole else None
+
+    def _step_beyond_minimum(self, gang: Gang) -> _Step | None:
+        most = 1 + gang.placed // _PODS_FOR_A_LARGER_STEP
+        for batch in gang.pending.all():
+            fitting = min(most, self._accounting.count_allocatable(gang.queue, batch))
+            for count in (fitting, 1) if fitting > 1 else (fitting,):
+                if count and (step := self._step_for(gang, (PodBatch(batch.shape, count),))):
+                    return step
+        return None
+
+    def _step_by_evicting(self, action: EvictingAction, gang: Gang) -> _Step | None:
+        # Two gangs may evict each other for ever, so a victim gets its own turn only once something else has changed.
+        if not self._evictor or gang in self._just_evicted:
+            return None
+        statement = self._evictor.plan(action, gang)
+        return _Step(gang.pending.first, statement.bindings, statement.victims) if statement else None
 
     def refuse(self, waiter: Gang) -> None:
-        self._line_of(waiter).park()
+        lines = self._to_allocate if waiter.is_enqueued else self._to_enqueue
+        lines.park(waiter.queue)
+
+    def victims(self, waiter: Gang) -> Sequence[Gang]:
+        """Only the gangs that lose all their pods, and so must start again. The others run on."""
+        return [gang for gang, tasks in self._step.victims.items() if len(tasks) == gang.placed]
+
+    def evict(self, victim: Gang) -> None:
+        """`admit` evicts pod by pod, for these gangs and the others alike."""
 
     def admit(self, waiter: Gang, now: float) -> Progress:
-        self._line_of(waiter).pop()
         self._admissions += 1
         if not waiter.is_enqueued:
-            self._enqueue(waiter)
+            self._accounting.remove(waiter)
+            waiter.is_enqueued = True
+            self._accounting.add(waiter)
+            self._line_up(waiter)
             return Progress.ENQUEUED
         progress = Progress.GREW if waiter.is_placed else Progress.STARTED
-        self._allocate(waiter)
+        if self._evicting:
+            lost = {gang.job: len(tasks) for gang, tasks in self._step.victims.items()}
+            self.evictions.setdefault(waiter.job, Evictions(self._evicting, lost))
+            for gang, tasks in self._step.victims.items():
+                self._evict_pods(gang, tasks)
+        self._place(waiter, self._step)
         return progress
 
-    def _enqueue(self, gang: Gang) -> None:
+    def _place(self, gang: Gang, step: _Step) -> None:
         self._accounting.remove(gang)
-        gang.is_enqueued = True
-        if not gang.cannot_run:
-            # Volcano's job controller creates the pods once their PodGroup is enqueued.
-            gang.has_pods = True
+        gang.place(step.pods)
         self._accounting.add(gang)
+        if self._nodes:
+            self._nodes.bind(gang, step.bindings)
+        self._to_allocate.discard(gang)
+        if gang.pending.first:
+            self._to_allocate.add_to_this_pass(gang)
+
+    def _evict_pods(self, gang: Gang, tasks: Sequence[Task]) -> None:
+        assert self._nodes, "only pods on the nodes are chosen as victims"
+        self._accounting.remove(gang)
+        for task in tasks:
+            self._nodes.unbind(task)
+            gang.lose(task.shape)
+        self._accounting.add(gang)
+        self._just_evicted.add(gang)
         self._line_up(gang)
+        if not (gang.is_placed or gang.pending.first):
+            self.release(gang.job)
 
-    def _allocate(self, gang: Gang) -> None:
-        """Places the pods that must go together, and then as many of the rest as fit."""
-        first, rest = gang.pending
-        self._place(gang, first, still_pending=rest)
-        for batch in rest:
-            if fitting := self._accounting.count_allocatable(gang.queue, batch):
-                pods = (PodBatch(batch.shape, fitting),)
-                self._place(gang, pods, still_pending=without(gang.pending.rest, pods))
-        if gang.pending.rest:
-            gang.pending = one_at_a_time(gang.pending.rest)
-            self._partly_placed.append(gang)
+    # How things stand once the play has ended
 
-    def _place(self, gang: Gang, pods: Pods, still_pending: Pods) -> None:
-        allocated = dict(gang.allocated)
-        add_to(allocated, requests_of(pods))
-        self._accounting.remove(gang)
-        gang.allocated = allocated
-        gang.is_placed = True
-        gang.pending = PendingPods(rest=still_pending)
-        self._accounting.add(gang)
+    def own_copy(self, waiter: Gang) -> Gang | None:
+        """The waiter may be the gang as it was before the play. None if its job has ended."""
+        return next((each for each in self.gangs_by_job.get(waiter.job, ()) if each.name == waiter.name), None)
+
+    def queue_has_room(self, gang: Gang) -> bool:
+        return not (self._accounting.enqueue_shortfall(gang) or self._accounting.allocate_shortfall(gang))
 
     def fits_alone(self, waiter: Gang) -> bool:
-        """The waiter may be the gang as it was before the play, so this looks at the scheduler's own copy."""
-        copies = self.gangs_by_job.get(waiter.job, ())
-        gang = next((each for each in copies if each.order == waiter.order), None)
+        gang = self.own_copy(waiter)
         if not gang:
             # Its job held room and has ended, so any pods that it still lacked took the room of its earlier ones.
             return True
         if gang.is_stranded:
             # The queue has let it through, and what stops it is for the nodes to explain.
             return True
-        if self._is_settled:
+        # Roles that were placed in a poor order may still fit together, so only a gang with one is surely refused.
+        if self._is_settled and len(gang.pending.first) < 2:
             return False
-        return not (self._accounting.enqueue_shortfall(gang) or self._accounting.allocate_shortfall(gang))
+        if self.queue_has_room(gang) and self._nodes_have_room(gang):
+            return True
+        if self._is_settled or self._accounting.enqueue_shortfall(gang):
+            return False
+        return any(self._step_by_evicting(action, gang) for action in self._limits.policy.evicting_actions)
+
+    def _nodes_have_room(self, gang: Gang) -> bool:
+        if not self._nodes or gang.skips_nodes or gang.cannot_run:
+            return True
+        return self._nodes.nodes.may_fit(gang.queue, gang.pending.first, self._nodes.free)
 
     # Jobs that end and arrive
 
     def holders(self) -> Collection[str]:
-        return [
+        """UNSEEN stands for the pods of other schedulers too, as far as they end."""
+        jobs = [
             job for job, gangs in self.gangs_by_job.items() if any(gang.is_placed or gang.is_stranded for gang in gangs)
         ]
+        return [*jobs, UNSEEN] if self._others_can_end and UNSEEN not in jobs else jobs
 
     def release(self, job: str) -> None:
         for gang in self.gangs_by_job.pop(job, ()):
             self._accounting.remove(gang)
-        self._accounting.forget_deserved()
+            self._to_enqueue.discard(gang)
+            self._to_allocate.discard(gang)
+            if self._nodes:
+                self._nodes.release(gang)
+        if job == UNSEEN and self._others_can_end:
+            self._others_can_end = False
+            self._accounting.used_by_others = self._demand.kept_by_others
+            if self._nodes:
+                self._nodes.release_others(self._demand.room_beside_others_that_stay)
 
     def release_all_but(self, stays: Stays) -> bool:
         """If nothing is left to end, every gang that still waits has been refused for the last time."""
         released_any = super().release_all_but(stays)
         self._is_settled = not released_any
+        self._accounting.forget_deserved()
         return released_any
 
     def submit(self, uid: str, like: str, now: float) -> None:
         if example := self._examples.get(like):
-            gang = Gang(
-                job=uid,
-                queue=example.queue,
-                order=JobOrder(example.order.negated_priority, created=now, name=uid),
-                min_resources=example.min_resources,
-                pending=example.full_size,
-                full_size=example.full_size,
-            )
-            self._add(gang)
-
-
-def _reopen(lines: LinesByQueue) -> list[str]:
-    """Gives every waiter another try, and returns the queues that have any."""
-    for line in lines.values():
-        line.reopen()
-    return [name for name, line in lines.items() if line.head]
+            self._add(example.submitted_again(uid, now))

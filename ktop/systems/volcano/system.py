@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.event import EventFilter
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Ref, Stored
@@ -31,7 +32,14 @@ class Volcano(System):
     wording = WORDING
     editor = VolcanoEditor()
     kinds = (QUEUES, POD_GROUPS, JOBS, CONFIGS)
-    annotations = frozenset({names.GROUP_NAME_ANNOTATION, names.QUEUE_NAME_ANNOTATION, names.MIN_MEMBER_ANNOTATION})
+    annotations = frozenset(
+        {
+            names.GROUP_NAME_ANNOTATION,
+            names.QUEUE_NAME_ANNOTATION,
+            names.MIN_MEMBER_ANNOTATION,
+            names.PREEMPTABLE_ANNOTATION,
+        }
+    )
     events = EventFilter(kept_reasons=("Unschedulable", "Evict"))
     launchers = frozenset({(names.BATCH_GROUP, "CronJob")})
     scheduler_names = frozenset({"volcano"})
@@ -53,13 +61,15 @@ class Volcano(System):
         return Ref(uid=uid, group=names.GROUP, kind=POD_GROUPS.name, name=name, is_pod_group=True)
 
     def admission(self, store: Store, objects: JobObjects) -> AdmissionStatus | None:
-        return admission_status(objects)
+        return admission_status(store, objects)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
         return (_ONLY_SCOPE,) if job.admission(self.name) else ()
 
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
-        if edit.kind in (QUEUES, CONFIGS) or (store.all(QUEUES) and changes_node_room(edit)):
+        if edit.kind in (QUEUES, CONFIGS):
+            return (_ONLY_SCOPE,)
+        if store.all(QUEUES) and (edit.kind is PRIORITY_CLASSES or changes_node_room(edit)):
             return (_ONLY_SCOPE,)
         return ()
 

@@ -1,41 +1,34 @@
 """Judges Volcano's waiting gangs under one policy."""
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from ktop.kube.quantity import Amounts, larger_of
-from ktop.kube.shape import requests_of
-from ktop.model.doubts import NotModelled
+from msgspec.structs import replace
+
+from ktop.kube.quantity import larger_of
+from ktop.kube.shape import Shape, requests_of
 from ktop.model.findings import Finding, Verdict
 from ktop.model.holders import Holders, Holding, rank_holders
-from ktop.model.play import Play, positions_in
-from ktop.model.reasons import Behind, ExceedsQuota, QueueInactive, QueueStopped, QuotaInUse, Shortage, Starting
+from ktop.model.reasons import Behind, ExceedsQuota, NoNode, QueueInactive, QueueStopped, QuotaInUse, Shortage, Starting
 from ktop.model.system import UNSEEN
 from ktop.systems.volcano import wording
 from ktop.systems.volcano.accounting import Accounting
+from ktop.systems.volcano.demand import Demand
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.names import NAME
-from ktop.systems.volcano.scheduler import VolcanoScheduler
+from ktop.systems.volcano.outlook import Fate, Outlook
 
 _MAX_BLOCKERS = 4
-
-
-class Demand(NamedTuple):
-    """All that competes for the queues, whichever policy is in force."""
-
-    gangs: Sequence[Gang]
-    used_by_others: Amounts
-    """What the pods of other schedulers take of the nodes."""
-    staying: Collection[str]
-    """The jobs that never give their room back."""
 
 
 class _Limit(NamedTuple):
     resource: str
     queue: str
     """Empty for the whole cluster."""
+    counts_others: bool
+    """The pods of other schedulers count against it."""
 
 
 def nothing_in_the_way(gang: Gang) -> Finding:
@@ -47,29 +40,19 @@ class PolicyJudge:
         self.limits = limits
         self.present = Accounting(limits, demand.gangs, demand.used_by_others)
         self._demand = demand
-        # Playing is the costly part, and only a waiting gang needs it.
-        has_waiters = any(gang.pending.first for gang in demand.gangs)
-        self._after_play = VolcanoScheduler(limits, demand.gangs if has_waiters else (), demand.used_by_others)
-        self._play = Play(self._after_play, lambda job: job in demand.staying, now)
+        self.outlook = Outlook(limits, demand, now)
         self._findings: dict[Hashable, Finding | None] = {}
         self._holders_by_limits: dict[frozenset[_Limit], Holders] = {}
+        self._holders_by_pod: dict[tuple[str, Shape], Holders] = {}
         self._blockers_by_queue: dict[str, tuple[str, ...]] = {}
-
-    def new_scheduler(self) -> VolcanoScheduler:
-        return VolcanoScheduler(self.limits, self._demand.gangs, self._demand.used_by_others)
-
-    def positions_of(self, gangs: Iterable[Gang]) -> dict[Hashable, int]:
-        """By job, counting only these gangs."""
-        return positions_in(VolcanoScheduler(self.limits, gangs, used_by_others={}))
 
     def finding(self, gang: Gang) -> Finding | None:
         """None when the queue is not what it waits for. Gangs that are alike share one finding."""
-        starts_now, verdict = self._play.starts_now(gang), self._play.verdict(gang)
-        key = gang.queue, gang.shape, gang.is_enqueued, gang.has_pods, starts_now, verdict
+        fate = self.outlook.fate(gang)
+        key = gang.queue, gang.shape, gang.is_enqueued, gang.has_pods, fate
         if key not in self._findings:
-            self._findings[key] = (
-                self._too_big(gang) or self._stopped(gang) or self._halt or self._outlook(gang, starts_now, verdict)
-            )
+            lasting = self._too_big(gang) or self._outside_node_groups(gang) or self._stopped(gang) or self._halt
+            self._findings[key] = lasting or self._doubted(gang, fate, self._waiting(gang, fate))
         return self._findings[key]
 
     # What no amount of waiting changes
@@ -102,6 +85,18 @@ class PolicyJudge:
                 excess.append(Shortage(resource=resource, flavor=None, amount=need - ceiling, need=need, where=where))
         return tuple(excess)
 
+    def _outside_node_groups(self, gang: Gang) -> Finding | None:
+        nodes = self.outlook.nodes
+        if not nodes.is_ruled_out_by_groups(gang.queue, gang.pending.first):
+            return None
+        groups = self._group_names(gang.queue)
+        return Finding("never", wording.OutsideNodeGroups(groups, nodes.count_allowed(gang.queue)), NAME, gang.queue)
+
+    def _group_names(self, queue: str) -> wording.UsableNodes:
+        groups = self.outlook.nodes.groups[queue]
+        assert groups, "only the nodegroup plugin keeps a queue off nodes"
+        return wording.UsableNodes(tuple(sorted(groups.names)), groups.ungrouped)
+
     def _stopped(self, gang: Gang) -> Finding | None:
         queue = self.limits.queues[gang.queue]
         if queue.is_open:
@@ -123,23 +118,46 @@ class PolicyJudge:
 
     # Waiting for room
 
-    def _outlook(self, gang: Gang, starts_now: bool, verdict: Verdict) -> Finding | None:
+    def _waiting(self, gang: Gang, fate: Fate) -> Finding | None:
         shortfall = self._shortfall(gang)
-        finding = None
-        if shortfall or not (starts_now or gang.cannot_run):
-            finding = self._waiting_for_room(gang, shortfall, verdict)
-        elif not gang.is_enqueued:
-            finding = nothing_in_the_way(gang)
+        if fate.victims and (fate.starts_now or fate.frees_nodes):
+            return self._evicting(gang, fate, shortfall)
+        if shortfall or fate.frees_nodes:
+            return replace(self._waiting_for_room(gang, shortfall, fate.verdict), frees_nodes=fate.frees_nodes)
+        if not (fate.starts_now or gang.cannot_run):
+            if self.outlook.lacks_room_only_in_its_groups(gang, fate):
+                reason = wording.NodeGroupsFull(self._group_names(gang.queue))
+                return Finding(fate.verdict, reason, NAME, gang.queue, holders=self._holders_in_groups(gang))
+            if fate.verdict == "stuck" or not self.outlook.nodes_are_full_for(gang):
+                return self._waiting_for_room(gang, shortfall, fate.verdict)
+        return None if gang.is_enqueued else nothing_in_the_way(gang)
 
-        policy = self.limits.policy
-        if policy.unknown_plugins:
-            return (finding or nothing_in_the_way(gang)).doubted(NotModelled(wording.plugins(policy.unknown_plugins)))
-        if finding and finding.verdict == "stuck" and policy.evicts:
-            return finding.doubted(NotModelled(wording.PREEMPTION_AND_RECLAIM))
-        return finding
+    def _doubted(self, gang: Gang, fate: Fate, finding: Finding | None) -> Finding | None:
+        doubt = self.outlook.doubt(gang, fate)
+        if not doubt:
+            return finding
+        if not finding and gang.cannot_run:
+            finding = Finding("stuck", NoNode(), NAME, gang.queue)
+        doubted = (finding or nothing_in_the_way(gang)).doubted(doubt)
+        # Evictions that ktop cannot foresee may free the nodes as well.
+        return replace(doubted, frees_nodes=self.limits.policy.evicts and self._demand.is_crowded_out(gang))
+
+    def _evicting(self, gang: Gang, fate: Fate, shortfall: tuple[Shortage, ...]) -> Finding:
+        victims = tuple(wording.Victim(self._demand.jobs[uid].name, pods) for uid, pods in fate.victims)
+        reason = wording.Evicts if fate.starts_now else wording.EvictsLater
+        return Finding(
+            verdict="starts",
+            reason=reason(victims=victims, reclaims=fate.reclaims),
+            system=NAME,
+            queue=gang.queue,
+            shortfall=shortfall,
+            holders=Holders() if fate.starts_now else self._holders(gang, shortfall),
+            blockers=tuple(uid for uid, _ in fate.victims) if fate.starts_now else (),
+            frees_nodes=fate.frees_nodes,
+        )
 
     def _waiting_for_room(self, gang: Gang, shortfall: tuple[Shortage, ...], verdict: Verdict) -> Finding:
-        holders = self._holders(shortfall)
+        holders = self._holders(gang, shortfall)
         is_stuck_behind_waiters = verdict == "stuck" and not holders.staying
         return Finding(
             verdict=verdict,
@@ -161,13 +179,23 @@ class PolicyJudge:
     def _blockers(self, queue: str) -> tuple[str, ...]:
         """The jobs that end up enqueued in this queue for good."""
         if queue not in self._blockers_by_queue:
-            left = (gang for gang in self._after_play.gangs() if gang.is_enqueued and gang.queue == queue)
+            left = (gang for gang in self.outlook.end.gangs() if gang.is_enqueued and gang.queue == queue)
             ranked = rank_holders(Holding(gang.job, resource="", amount=1, stays=True) for gang in left)
             self._blockers_by_queue[queue] = tuple(holding.uid for holding in ranked.largest[:_MAX_BLOCKERS])
         return self._blockers_by_queue[queue]
 
-    def _holders(self, shortfall: Iterable[Shortage]) -> Holders:
-        reached = frozenset(_Limit(shortage.resource, shortage.where) for shortage in shortfall)
+    def _holders_in_groups(self, gang: Gang) -> Holders:
+        shape = gang.pending.first[0].shape
+        if (gang.queue, shape) not in self._holders_by_pod:
+            nodes = self.outlook.nodes.eligible(gang.queue, shape.constraints)
+            self._holders_by_pod[gang.queue, shape] = rank_holders(self._demand.holdings_on(nodes, shape.requests))
+        return self._holders_by_pod[gang.queue, shape]
+
+    def _holders(self, gang: Gang, shortfall: Iterable[Shortage]) -> Holders:
+        overcommitted = {each.resource for each in self.present.enqueue_shortfall(gang) if not each.where}
+        reached = frozenset(
+            _Limit(each.resource, each.where, counts_others=each.resource in overcommitted) for each in shortfall
+        )
         if reached not in self._holders_by_limits:
             holdings = [holding for limit in sorted(reached) for holding in self._holdings_under(limit)]
             seen = [holding for holding in holdings if holding.uid != UNSEEN]
@@ -180,12 +208,6 @@ class PolicyJudge:
             if gang.is_enqueued:
                 amount = max(amount, gang.min_resources.get(limit.resource, 0))
             if amount and (not limit.queue or limit.queue in self.limits.levels(gang.queue)):
-                yield Holding(gang.job, limit.resource, amount, stays=self._keeps_its_room(gang))
-
-    def _keeps_its_room(self, gang: Gang) -> bool:
-        """It either runs for ever, or has a reservation that it can never use."""
-        if gang.job not in self._after_play.gangs_by_job:
-            return False
-        if gang.job in self._demand.staying:
-            return True
-        return not gang.is_placed and self._play.verdict(gang) == "stuck"
+                yield Holding(gang.job, limit.resource, amount, stays=self.outlook.keeps_its_room(gang))
+        if limit.counts_others:
+            yield from self._demand.holdings_of_others(limit.resource)

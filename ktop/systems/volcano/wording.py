@@ -1,9 +1,11 @@
 """All of the English that is particular to Volcano."""
 
 from collections.abc import Iterable, Iterator
+from typing import ClassVar, NamedTuple
 
 from ktop.kube.quantity import Amounts
 from ktop.model.queues import Setting
+from ktop.model.reasons import Cause, Preempting, SystemReason
 from ktop.model.wording import Phrase, Wording
 from ktop.systems.volcano.config import Policy
 from ktop.systems.volcano.queue import Affinity, NodeGroups, QueueSpec, QueueStatus, VolcanoQueue
@@ -17,14 +19,105 @@ NO_POD_GROUP = Phrase("it has no PodGroup")
 BROKEN_PARENT = Phrase("it has a missing or circular parent, which halts every queue")
 JOB_IN_PARENT_QUEUE = Phrase("it has child queues, yet holds a job, which halts every queue")
 
+_MOST_VICTIMS_NAMED = 3
+
+
+class Victim(NamedTuple):
+    job: str
+    pods: int
+
+
+def _eviction(victims: tuple[Victim, ...], reclaims: bool, queue: str) -> str:
+    named = [f"{pods} {'pod' if pods == 1 else 'pods'} of {job}" for job, pods in victims[:_MOST_VICTIMS_NAMED]]
+    if len(victims) > len(named):
+        named.append("others")
+    purpose = f"to give {queue} its share of the cluster" if reclaims else f"to make room for it in {queue}"
+    return f"Volcano evicts {' and '.join(named)} {purpose}"
+
+
+class Evicts(SystemReason, Preempting):
+    cause: ClassVar[Cause] = "preempting"
+    victims: tuple[Victim, ...]
+    reclaims: bool
+
+    def brief(self, queue: str) -> str:
+        return "taking back its queue's share" if self.reclaims else "preempting others"
+
+    def explanation(self, queue: str) -> str:
+        return f"{_eviction(self.victims, self.reclaims, queue)}. It starts once that room is free."
+
+
+class EvictsLater(SystemReason):
+    cause: ClassVar[Cause] = "behind"
+    victims: tuple[Victim, ...]
+    reclaims: bool
+
+    def brief(self, queue: str) -> str:
+        return "waits its turn, then evicts"
+
+    def explanation(self, queue: str) -> str:
+        return f"Other jobs must end first. Then {_eviction(self.victims, self.reclaims, queue)}."
+
+
+class BehindReservation(SystemReason):
+    cause: ClassVar[Cause] = "behind"
+    job: str
+
+    def brief(self, queue: str) -> str:
+        return f"behind {self.job}"
+
+    def explanation(self, queue: str) -> str:
+        return f"{self.job} is let into {queue} first and cannot run, but Volcano keeps room reserved for it."
+
+
+class UsableNodes(NamedTuple):
+    groups: tuple[str, ...]
+    ungrouped: bool
+
+    def words(self) -> str:
+        if self.ungrouped:
+            return "the nodes that are in no node group"
+        return f"the node {'group' if len(self.groups) == 1 else 'groups'} {', '.join(self.groups)}"
+
+
+class OutsideNodeGroups(SystemReason):
+    cause: ClassVar[Cause] = "nodes"
+    cause_detail: ClassVar[str | None] = "node-groups"
+    usable: UsableNodes
+    nodes: int
+
+    def brief(self, queue: str) -> str:
+        return "fits no node of its queue"
+
+    def explanation(self, queue: str) -> str:
+        if not (self.usable.groups or self.usable.ungrouped):
+            return f"Volcano runs a queue's jobs only in the node groups that it allows, and {queue} allows none."
+        rule = f"Queue {queue} may use only {self.usable.words()}"
+        if not self.nodes:
+            return f"{rule}, and there is no such node."
+        return f"{rule}. It would not fit there even if nothing else ran."
+
+
+class NodeGroupsFull(SystemReason):
+    cause: ClassVar[Cause] = "nodes"
+    cause_detail: ClassVar[str | None] = "node-groups"
+    usable: UsableNodes
+
+    def brief(self, queue: str) -> str:
+        return "its queue's nodes are full"
+
+    def explanation(self, queue: str) -> str:
+        return f"Queue {queue} may use only {self.usable.words()}, and there is no room for it there."
+
+
 # What a verdict may depend on
 
 VOLCANO_QUEUES = Phrase("Volcano Queues")
 OTHER_NAMESPACES = Phrase("other namespaces")
 CONFIGURATION = Phrase("Volcano's configuration")
-PREEMPTION_AND_RECLAIM = Phrase("Volcano's preemption and reclaim")
+EVICTION_OF_GANGS = Phrase("Volcano's eviction of whole gangs")
+SO_MANY_EVICTIONS = Phrase("evictions among this many pods")
 NETWORK_TOPOLOGY = Phrase("network topology")
-NODE_GROUPS = Phrase("node groups")
 SHARED_DEVICES = Phrase("shared devices")
 
 

@@ -10,12 +10,13 @@ from tests.rules.nodes.cluster import NAMESPACE, Cluster
 GROUP_NAME = "scheduling.k8s.io/group-name"
 HIERARCHY = {"name": "capacity", "enableHierarchy": True}
 NO_OVERCOMMIT = {"name": "overcommit", "arguments": {"overcommit-factor": 1.0}}
+STOCK_FIRST_TIER = ("priority", {"name": "gang", "enablePreemptable": False}, "conformance")
 queue = m.volcano_queue
 
 
-def config(*plugins, actions="enqueue, allocate, backfill", name="volcano-scheduler-configmap"):
-    """The stock first tier, and a second tier of these plugins."""
-    first = [{"name": plugin} for plugin in ("priority", "gang", "conformance")]
+def config(*plugins, actions="enqueue, allocate, backfill", name="volcano-scheduler-configmap", first=STOCK_FIRST_TIER):
+    """A first tier, and a second tier of these plugins."""
+    first = [{"name": plugin} if isinstance(plugin, str) else plugin for plugin in first]
     second = [{"name": plugin} if isinstance(plugin, str) else plugin for plugin in ("predicates", *plugins)]
     text = json.dumps({"actions": actions, "tiers": [{"plugins": first}, {"plugins": second}]})
     return m.obj("v1", "ConfigMap", name, "volcano-system", data={"volcano-scheduler.conf": text})
@@ -44,9 +45,9 @@ class Volcano(Cluster):
         self.pod_group(job, queue, template, phase, gang or pods, **group)
         return job
 
-    def server(self, name, queue, asks, phase="Running", pods=1, placed=None, **group):
+    def server(self, name, queue, asks, phase="Running", pods=1, placed=None, nodes=None, **group):
         """A StatefulSet, which never ends. Its gang is one pod."""
-        owner = self.service(name, asks, _nodes(phase, pods, placed), schedulerName="volcano")
+        owner = self.service(name, asks, nodes or _nodes(phase, pods, placed), schedulerName="volcano")
         self.pod_group(owner, queue, owner["spec"]["template"], phase, 1, **group)
         return owner
 
@@ -68,6 +69,10 @@ class Volcano(Cluster):
 
     def group_of(self, owner):
         return self.find("PodGroup", f"podgroup-{owner['metadata']['uid']}")
+
+    def view(self, name):
+        self._write_queue_status()
+        return next(view for view in self.picture().jobs.values() if view.job.name == name)
 
     def positions(self):
         return {job["name"]: job["position"] for job in self.report()["jobs"] if job["position"]}

@@ -151,7 +151,7 @@ def test_overcommit_admits_up_to_the_nodes_times_its_factor_which_is_at_least_on
     plugin = {"name": "overcommit", "arguments": {"overcommit-factor": factor}} if factor else "overcommit"
     world = overcommitted(plugin)
     assert (world.job("waiter")["cause"], world.shortfall("waiter")) == ("quota", {"cpu": lacking})
-    assert world.holders("waiter") == ["running", "admitted"]
+    assert world.holders("waiter") == ["foreign", "running", "admitted"]
 
 
 @pytest.mark.parametrize("plugin", ["binpack", {"name": "overcommit", "enableJobEnqueued": False}])

@@ -299,12 +299,13 @@ def test_an_admitted_job_that_will_run_and_end_is_not_blamed_for_a_stuck_one():
     assert "by itself: api will never give" in world.explanation("waiter")
 
 
-def test_under_proportion_a_job_asks_for_its_share_as_soon_as_it_is_admitted():
-    """Its pods halve the share that the service, which is served first, could otherwise grow to."""
+@pytest.mark.parametrize(("phase", "verdict"), [("Inqueue", "starts"), ("Pending", "stuck")])
+def test_under_proportion_a_job_asks_for_its_share_only_once_it_has_pods(phase, verdict):
+    """Its pods halve the share that the service can grow to, but they come only after the session that admits it."""
     world = Volcano(config("proportion"), queue("a"), queue("b", priority=1))
     world.server("api", "b", {"cpu": 10}, pods=10, placed=5)
-    world.vcjob("waiter", "a", {"cpu": 50})
-    assert world.verdict("waiter") == ("starts", "starting")
+    world.vcjob("waiter", "a", {"cpu": 50}, phase)
+    assert world.job("waiter")["verdict"] == verdict
 
 
 def test_a_job_that_runs_in_waves_beside_a_service_is_not_stuck():

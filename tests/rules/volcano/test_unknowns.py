@@ -2,6 +2,7 @@
 
 import pytest
 
+from ktop.model.doubts import CannotRead
 from tests.lab import manifests as m
 from tests.rules.volcano.cluster import Volcano, config, one_queue, queue, siblings
 
@@ -39,6 +40,7 @@ def test_without_the_configuration_a_job_that_only_proportion_would_hold_back_is
     assert world.job("waiter")["verdict"] == "unknown"
     assert "depends on Volcano's configuration" in world.explanation("waiter")
     assert world.meter("b")["available"] is None
+    assert isinstance(world.view("waiter").finding.doubt, CannotRead)
 
 
 def test_without_the_configuration_the_stock_overcommit_is_assumed():
@@ -107,16 +109,14 @@ def test_a_network_topology_changes_neither_a_shortfall_nor_a_never_nor_a_closed
     assert [world.job(name)["verdict"] for name in ("waiter", "huge", "held")] == ["unknown", "never", "blocked"]
 
 
-@pytest.mark.parametrize(
-    ("settings", "is_sure"), [([config("capacity")], True), ([config("capacity", "nodegroup")], False), ([], False)]
-)
+@pytest.mark.parametrize(("settings", "is_sure"), [([config("capacity")], True), ([], False)])
 def test_a_queues_node_groups_are_ignored_only_when_their_plugin_is_known_to_be_off(settings, is_sure):
     affinity = {"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["fast"]}}
     world = Volcano(queue("picky", affinity=affinity), queue("plain"), *settings)
     world.vcjob("waiter", "picky", {"cpu": 1})
     world.vcjob("other", "plain", {"cpu": 1})
     assert (world.verdict("waiter") == ("starts", "starting")) == is_sure
-    assert ("depends on node groups" in world.explanation("waiter")) != is_sure
+    assert ("depends on Volcano's configuration" in world.explanation("waiter")) != is_sure
     assert world.verdict("other") == ("starts", "starting")
 
 
