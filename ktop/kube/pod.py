@@ -106,6 +106,8 @@ class Pod(Record):
     """The objects that it names, for as long as it has no node."""
     resized_to: Shape | None = None
     """What it will hold once a resize that is under way is done."""
+    claims: tuple[str, ...] = ()
+    """The names of its volume claims."""
 
     @property
     def live(self) -> bool:
@@ -117,7 +119,7 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
     containers = status.init_container_statuses + status.container_statuses
     has_failed = status.phase == "Failed"
     has_ended = has_failed or status.phase == "Succeeded"
-    shape = stated = shape_of(spec)
+    shape = stated = shape_of(spec, meta.labels)
     is_infeasible = status.resize == "Infeasible"
     placed = meta.created if spec.node_name else 0
     unschedulable = disruption = None
@@ -185,7 +187,19 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
         failure=failure,
         references=() if spec.node_name else _references(wire),
         resized_to=None if shape is stated or is_infeasible else stated,
+        claims=_claims(wire) if spec.volumes else (),
     )
+
+
+def _claims(wire: PodObject) -> tuple[str, ...]:
+    """It also drops the other volumes, which are of no use to a recording."""
+    spec = wire.spec
+    spec.volumes = tuple(volume for volume in spec.volumes if volume.persistent_volume_claim or volume.ephemeral)
+    names = []
+    for volume in spec.volumes:
+        claim = volume.persistent_volume_claim
+        names.append(claim.claim_name if claim else f"{wire.metadata.name}-{volume.name}")
+    return shared(tuple(names))
 
 
 def _references(wire: PodObject) -> tuple[Reference, ...]:
@@ -253,6 +267,10 @@ def _as_counted(stated: Container, status: ContainerStatus | PodStatus, is_infea
     return replace(stated, requests=larger_of(stated.requests, requests), limits=larger_of(stated.limits, limits))
 
 
+def _keeps_others_away(pod: Pod) -> bool:
+    return pod.shape.rules is not None and bool(pod.shape.rules.anti_affinity and pod.node and pod.live)
+
+
 PODS = Kind(
     group="",
     name="Pod",
@@ -260,7 +278,10 @@ PODS = Kind(
     wire=PodObject,
     read=_read,
     gives="what runs where, trouble, logs, and who holds a ResourceQuota or a node",
-    indexes={"node": lambda pod: pod.node if pod.node and pod.live else None},
+    indexes={
+        "node": lambda pod: pod.node if pod.node and pod.live else None,
+        "repels": lambda pod: _keeps_others_away(pod) or None,
+    },
     role="part",
     bulky=True,
     refers_to=lambda pod: ("nodes",),

@@ -8,6 +8,7 @@ from ktop.kube.admission import PRIORITY_CLASSES, RUNTIME_CLASSES
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Named, Object, Record, shared
 from ktop.kube.shape import PodSpec
+from ktop.kube.volumes import VOLUME_CLAIMS
 
 
 class Reference(Record):
@@ -41,7 +42,6 @@ def _named_kind(group: str, name: str, noun: str) -> Kind[Named]:
 
 
 SERVICE_ACCOUNTS = _named_kind("", "ServiceAccount", "service account")
-VOLUME_CLAIMS = _named_kind("", "PersistentVolumeClaim", "volume claim")
 CLAIM_TEMPLATES = _named_kind("resource.k8s.io", "ResourceClaimTemplate", "claim template")
 
 _NAME = r'\\?"([\w.-]{1,253})\\?"'

@@ -67,6 +67,10 @@ class NodeTerm(FrozenWire):
         )
 
 
+class NodeSelector(Wire):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
 class Taint(FrozenWire):
     key: str = ""
     value: str = ""

@@ -3,25 +3,24 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import field
 
-from ktop.kube.meta import Record, Wire
+from ktop.kube.meta import RECENT, Labels, Record, Wire
+from ktop.kube.pod_rules import PodRules, PodTerm, Port, Spread, TermNamespaces, read_port, read_spread, read_term
 from ktop.kube.quantity import Amounts, Written, add_to, larger_of, parse_amounts, total
-from ktop.kube.selectors import NodeTerm, Requirement, Toleration, equalities
+from ktop.kube.selectors import NodeSelector, NodeTerm, Requirement, Toleration, equalities
+from ktop.kube.ties import Ties
+from ktop.kube.volumes import ClaimTemplate, ClaimTemplateSpec, read_storage
 
 
 class Resources(Wire):
     requests: dict[str, Written] = {}
     limits: dict[str, Written] = {}
-
-
-class Port(Wire):
-    host_port: int = 0
 
 
 class ContainerSpec(Wire):
@@ -31,21 +30,12 @@ class ContainerSpec(Wire):
     ports: tuple[Port, ...] = ()
 
 
-class NodeSelector(Wire):
-    node_selector_terms: tuple[NodeTerm, ...] = ()
-
-
 class NodeAffinity(Wire):
     required_during_scheduling_ignored_during_execution: NodeSelector | None = None
 
 
-class PodTerm(Wire):
-    namespaces: tuple[str, ...] = ()
-    namespace_selector: dict[str, Any] | None = None
-
-
 class WeightedPodTerm(Wire):
-    pod_affinity_term: PodTerm = field(default_factory=PodTerm)
+    pod_affinity_term: TermNamespaces = field(default_factory=TermNamespaces)
 
 
 class PodAffinity(Wire):
@@ -57,10 +47,6 @@ class Affinity(Wire):
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
-
-
-class Spread(Wire):
-    when_unsatisfiable: str = ""
 
 
 class Name(Wire):
@@ -76,8 +62,14 @@ class VolumeClaim(Wire):
     claim_name: str = ""
 
 
+class Ephemeral(Wire):
+    volume_claim_template: ClaimTemplateSpec = field(default_factory=ClaimTemplateSpec)
+
+
 class Volume(Wire):
+    name: str = ""
     persistent_volume_claim: VolumeClaim | None = None
+    ephemeral: Ephemeral | None = None
 
 
 class PodSpec(Wire):
@@ -86,6 +78,7 @@ class PodSpec(Wire):
     resources: Resources | None = None
     overhead: dict[str, Written] = {}
     node_name: str = ""
+    host_network: bool = False
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
@@ -127,10 +120,12 @@ class NodeConstraints(NamedTuple):
     selector: tuple[Requirement, ...] = ()
     terms: tuple[NodeTerm, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
+    volume_nodes: frozenset[str] | None = None
+    """Those that reach its volumes, once these have been looked up. None is any node."""
 
 
 class SchedulingRule(Enum):
-    """Rules of kube-scheduler that ktop does not evaluate."""
+    """Rules of kube-scheduler that ktop cannot always evaluate."""
 
     POD_AFFINITY = auto()
     TOPOLOGY_SPREAD = auto()
@@ -157,6 +152,10 @@ class Shape:
     uses_dra: bool
     crosses_namespaces: bool
     unmodelled: tuple[SchedulingRule, ...]
+    rules: PodRules | None = None
+    ephemeral_claims: tuple[ClaimTemplate, ...] = ()
+    ties: Ties | None = None
+    """Its rules and those of its neighbours, matched against each other. Such a shape lasts for one judgement."""
 
     @cached_property
     def requests(self) -> Amounts:
@@ -201,14 +200,35 @@ _encode = msgspec.json.Encoder().encode
 
 
 def _shared(shape: Shape) -> Shape:
+    if shape.ties:
+        return shape
     return _by_value.setdefault(_encode([getattr(shape, name) for name in shape.__dataclass_fields__]), shape)
 
 
-def shape_of(spec: PodSpec) -> Shape:
-    key = _encode(msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=()))
+def shape_of(spec: PodSpec, labels: Labels | None = None) -> Shape:
+    """With the pod's labels, specs whose selectors differ only in repeating those share a shape too."""
+    plain = msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=(), topology_spread_constraints=())
+    if spec.affinity:
+        plain.affinity = Affinity(spec.affinity.node_affinity)
+    key = _encode(plain)
     if (shape := _by_spec.get(key)) is None:
-        shape = _by_spec[key] = _shared(_read(spec))
+        shape = _by_spec[key] = _shared(_read(plain))
+    if spec.affinity or spec.topology_spread_constraints:
+        shape = _with_pod_terms(shape, spec, labels or {})
+    if spec.volumes and (claims := tuple(_ephemeral_claims(spec))):
+        shape = _changed(shape, ephemeral_claims=claims)
     return shape
+
+
+@lru_cache(maxsize=RECENT)
+def _changed(shape: Shape, **fields: Any) -> Shape:
+    return shape.changed(**fields)
+
+
+def _ephemeral_claims(spec: PodSpec) -> Iterator[ClaimTemplate]:
+    for volume in spec.volumes:
+        if volume.ephemeral:
+            yield ClaimTemplate(volume.name, read_storage(volume.ephemeral.volume_claim_template.spec))
 
 
 def _container(name: str, resources: Resources, init: bool = False, sidecar: bool = False) -> Container:
@@ -233,24 +253,47 @@ def _node_constraints(spec: PodSpec) -> NodeConstraints:
     )
 
 
-def _pod_affinity_terms(spec: PodSpec) -> tuple[list[PodTerm], list[PodTerm]]:
-    """The required and the preferred ones, of affinity and anti-affinity alike."""
+def _with_pod_terms(shape: Shape, spec: PodSpec, labels: Labels) -> Shape:
     affinity = spec.affinity or Affinity()
-    required: list[PodTerm] = []
-    preferred: list[PodTerm] = []
-    for rule in filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity)):
-        required += rule.required_during_scheduling_ignored_during_execution
-        preferred += [each.pod_affinity_term for each in rule.preferred_during_scheduling_ignored_during_execution]
-    return required, preferred
+    near, apart = affinity.pod_affinity or PodAffinity(), affinity.pod_anti_affinity or PodAffinity()
+    near_terms = near.required_during_scheduling_ignored_during_execution
+    apart_terms = apart.required_during_scheduling_ignored_during_execution
+    spreads = [each for each in spec.topology_spread_constraints if each.when_unsatisfiable == "DoNotSchedule"]
+    rules = PodRules(
+        affinity=tuple(read_term(term, labels) for term in near_terms if term.topology_key),
+        anti_affinity=tuple(read_term(term, labels) for term in apart_terms if term.topology_key),
+        spread=tuple(read_spread(spread, labels) for spread in spreads if spread.topology_key),
+        ports=shape.rules.ports if shape.rules else (),
+    )
+    # Earlier recordings say that there is such a rule, and not what it is.
+    trimmed = {
+        SchedulingRule.POD_AFFINITY: any(not term.topology_key for term in near_terms + apart_terms),
+        SchedulingRule.TOPOLOGY_SPREAD: any(not spread.topology_key for spread in spreads),
+    }
+    terms: list[TermNamespaces] = [*near_terms, *apart_terms]
+    for rule in (near, apart):
+        terms += [each.pod_affinity_term for each in rule.preferred_during_scheduling_ignored_during_execution]
+    return _changed(
+        shape,
+        rules=rules if rules != PodRules() else None,
+        crosses_namespaces=any(term.namespaces or term.namespace_selector is not None for term in terms),
+        unmodelled=tuple(rule for rule, is_trimmed in trimmed.items() if is_trimmed) + shape.unmodelled,
+    )
+
+
+def _host_ports(spec: PodSpec) -> list[Port]:
+    """Those of a plain init container do not count, since it is gone before long."""
+    sidecars = [container for container in spec.init_containers if container.restart_policy == "Always"]
+    ports = (port for container in (*sidecars, *spec.containers) for port in container.ports)
+    return [port for port in ports if port.host_port or (spec.host_network and port.container_port)]
 
 
 def _read(spec: PodSpec) -> Shape:
-    required, preferred = _pod_affinity_terms(spec)
-    must_spread = any(spread.when_unsatisfiable == "DoNotSchedule" for spread in spec.topology_spread_constraints)
+    """Without its terms about other pods."""
+    ports = _host_ports(spec)
+    known_ports = tuple(read_port(port) for port in ports if not port.is_trimmed)
     unmodelled = {
-        SchedulingRule.POD_AFFINITY: bool(required),
-        SchedulingRule.TOPOLOGY_SPREAD: must_spread,
-        SchedulingRule.HOST_PORTS: any(port.host_port for container in spec.containers for port in container.ports),
+        SchedulingRule.HOST_PORTS: len(known_ports) < len(ports),
         SchedulingRule.RESOURCE_CLAIMS: bool(spec.resource_claims),
     }
     whole = spec.resources
@@ -267,7 +310,8 @@ def _read(spec: PodSpec) -> Shape:
         restarts_always=spec.restart_policy in ("", "Always"),
         deadline=spec.active_deadline_seconds,
         uses_dra=bool(spec.resource_claims),
-        crosses_namespaces=any(t.namespaces or t.namespace_selector is not None for t in required + preferred),
+        crosses_namespaces=False,
+        rules=PodRules(ports=known_ports) if known_ports else None,
         unmodelled=tuple(name for name, present in unmodelled.items() if present),
     )
 

@@ -11,11 +11,22 @@ _RULES = {
     SchedulingRule.HOST_PORTS: re.compile(r"free ports"),
     SchedulingRule.RESOURCE_CLAIMS: re.compile(r"allocate all claims"),
 }
+_OUT_OF_REACH = re.compile(r"volume node affinity|PersistentVolume's node affinity|volume zone|volumes to bind")
 _COUNT_OF_NODES = re.compile(r"nodes are (?:un)?available")
 
 
 def rules_named_in(message: str) -> list[SchedulingRule]:
     return [rule for rule, pattern in _RULES.items() if pattern.search(message)]
+
+
+def is_about_volume_limits(message: str) -> bool:
+    """How many volumes a node can attach, and how much storage it has left, are in objects that ktop does not read."""
+    return any(phrase in message for phrase in ("max volume count", "enough free storage", "no available disk"))
+
+
+def is_about_volume_nodes(message: str) -> bool:
+    """Whether some node was out of a volume's reach."""
+    return bool(_OUT_OF_REACH.search(message))
 
 
 def is_about_nodes(message: str) -> bool:

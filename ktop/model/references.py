@@ -6,7 +6,8 @@ from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.event import Event
 from ktop.kube.meta import shared
 from ktop.kube.node import NAMESPACES
-from ktop.kube.references import VOLUME_CLAIMS, Reference, reported_missing
+from ktop.kube.references import Reference, reported_missing
+from ktop.kube.volumes import VOLUME_CLAIMS
 from ktop.model.job import Job
 
 

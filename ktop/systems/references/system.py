@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from ktop.kube.node import NAMESPACES
-from ktop.kube.references import CLAIM_TEMPLATES, SERVICE_ACCOUNTS, VOLUME_CLAIMS, Reference
+from ktop.kube.references import CLAIM_TEMPLATES, SERVICE_ACCOUNTS, Reference
+from ktop.kube.volumes import VOLUME_CLAIMS
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.reasons import MissingReference, nearest_name
