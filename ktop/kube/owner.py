@@ -8,6 +8,7 @@ from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Labels, Message, Meta, Record, true_condition
 from ktop.kube.references import Reference, references_in
 from ktop.kube.shape import Shape, Template, shape_of
+from ktop.kube.volumes import ClaimTemplate
 
 Outcome = Literal["succeeded", "failed"]
 PARALLELISM = "parallelism"
@@ -23,6 +24,11 @@ class PodSet(Record):
     runs: int | None = None
     """How many must succeed; None for pods that are replaced for ever."""
     references: tuple[Reference, ...] = ()
+    labels: tuple[tuple[str, str], ...] = ()
+    """Kept only for pods with rules about other pods, so that the other pod sets of a sweep stay equal."""
+    claim_templates: tuple[ClaimTemplate, ...] = ()
+    """A StatefulSet's. Their claims are named after each pod's ordinal."""
+    first_ordinal: int = 0
 
 
 class Ending(Record):
@@ -106,13 +112,16 @@ def owner_kind(
 
 
 def pod_set(name: str, template: Template, count: int, minimum: int = 1, runs: int | None = None) -> PodSet:
+    labels = template.metadata.labels
+    shape = shape_of(template.spec, labels)
     return PodSet(
         name=name,
-        shape=shape_of(template.spec),
+        shape=shape,
         count=count,
         minimum=min(minimum, count),
         runs=runs,
         references=references_in(template.spec),
+        labels=tuple(labels.items()) if shape.rules else (),
     )
 
 

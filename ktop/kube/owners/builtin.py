@@ -1,10 +1,12 @@
 """The owners that come with Kubernetes."""
 
 from msgspec import field
+from msgspec.structs import replace
 
 from ktop.kube.meta import Condition, Message, Meta, Object, Timestamp, TrackedMeta, Wire, seconds, true_condition
 from ktop.kube.owner import Owner, PodSet, ending_of, pod_set, tags_of
 from ktop.kube.shape import Template, TemplateMeta
+from ktop.kube.volumes import ClaimTemplate, ClaimTemplateSpec, read_storage
 
 
 class JobSpec(Wire):
@@ -71,9 +73,15 @@ def read_cron_job(wire: CronJob, meta: Meta) -> Owner:
     return read_job(Job(wire.metadata, template.spec), labelled)
 
 
+class Ordinals(Wire):
+    start: int = 0
+
+
 class ReplicatedSpec(Wire):
     template: Template = field(default_factory=Template)
     replicas: int = 1
+    volume_claim_templates: tuple[ClaimTemplateSpec, ...] = ()
+    ordinals: Ordinals = field(default_factory=Ordinals)
 
 
 class ReplicatedStatus(Wire):
@@ -90,11 +98,17 @@ class Replicated(Object):
     status: ReplicatedStatus = field(default_factory=ReplicatedStatus)
 
 
+def _replicated_pods(spec: ReplicatedSpec) -> PodSet:
+    claims = tuple(ClaimTemplate(each.metadata.name, read_storage(each.spec)) for each in spec.volume_claim_templates)
+    pods = pod_set("main", spec.template, spec.replicas)
+    return replace(pods, claim_templates=claims, first_ordinal=spec.ordinals.start)
+
+
 def read_replicated(wire: Replicated, meta: Meta) -> Owner:
     failure = true_condition(wire.status.conditions, "ReplicaFailure")
     return Owner(
         meta,
-        (pod_set("main", wire.spec.template, wire.spec.replicas),),
+        (_replicated_pods(wire.spec),),
         tags_of([wire.spec.template]),
         active=wire.status.replicas,
         ready=wire.status.ready_replicas,
