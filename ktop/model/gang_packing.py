@@ -1,6 +1,6 @@
 """Whether pods of several shapes can be on the nodes at once. That first fit fails is no proof that they cannot."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from math import prod
@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ktop.kube.quantity import Amounts
 from ktop.kube.shape import PodBatch
-from ktop.model.packing import Eligible, Room, after_adding, count_fitting, pack_gang, pods_fitting
+from ktop.kube.ties import Tie
+from ktop.model.packing import Eligible, Room, after_adding, count_fitting, nodes_taking, pack_gang, pods_fitting
 
 _MOST_SEARCH_STEPS = 20_000
 
@@ -23,7 +24,8 @@ def merged(batches: Iterable[PodBatch]) -> tuple[PodBatch, ...]:
     """Roles that the scheduler cannot tell apart become one."""
     alike: dict[object, PodBatch] = {}
     for shape, pods in batches:
-        key = frozenset(shape.requests.items()), shape.constraints, shape.priority, shape.may_preempt, shape.scheduler
+        asks = frozenset(shape.requests.items()), shape.constraints, shape.ties
+        key = asks, shape.priority, shape.may_preempt, shape.scheduler
         earlier = alike.get(key, PodBatch(shape, 0))
         alike[key] = PodBatch(earlier.shape, earlier.pods + pods)
     return tuple(alike.values())
@@ -35,11 +37,28 @@ def may_fit(batches: Sequence[PodBatch], eligible: Eligible, room: Room) -> bool
         return False
     if len(batches) < 2 or pack_gang(batches, eligible, room) is not None:
         return True
+    if outnumbered_domains(batches, eligible, room):
+        return False
     roles = []
     for batch in merged(batches):
         nodes = frozenset(name for name in eligible(batch.shape.constraints) if pods_fitting(batch.shape, room[name]))
         roles.append(_Role(batch, nodes))
     return not _exceeds_a_bound(roles, room) and _search(roles, room) is not False
+
+
+def outnumbered_domains(batches: Sequence[PodBatch], eligible: Eligible, room: Room) -> Tie | None:
+    """A rule by which pods of several roles each need a domain of their own, if there are too few of those."""
+    sharing: defaultdict[Tie, list[PodBatch]] = defaultdict(list)
+    for batch in batches:
+        for tie in batch.shape.ties.apart if batch.shape.ties else ():
+            if tie.counts_itself:
+                sharing[tie].append(batch)
+    for tie, roles in sharing.items():
+        nodes = {name for shape, _ in roles for name in nodes_taking(shape, eligible(shape.constraints), room)}
+        domains = {tie.topology.domain_of.get(name) for name in nodes}
+        if None not in domains and len(domains) < sum(batch.pods for batch in roles):
+            return tie
+    return None
 
 
 def _exceeds_a_bound(roles: Sequence[_Role], room: Room) -> bool:

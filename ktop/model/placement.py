@@ -135,9 +135,15 @@ class Placement:
         self.sees_nodes = bool(self.nodes) and store.knows(NODES)
         self.sees_use = self.sees_nodes and store.knows(PODS)
         """Whether `free` means anything, which takes the pods of every namespace."""
-        self.free: Room = _FreeRoom(store, self.nodes)
+        self._free = _FreeRoom(store, self.nodes)
+        self.free: Room = self._free
         self._store = store
         self._matches: dict[NodeConstraints, Match] = {}
+
+    def add_marks(self, node: str, marks: Iterable[str]) -> None:
+        """Those of a pod that is on the node. `kube/ties.py` says what they are."""
+        free = self._free[node]
+        self._free[node] = {**free, **{mark: free.get(mark, 0) + 1 for mark in marks}}
 
     @cached_property
     def allocatable(self) -> Room:
@@ -172,7 +178,9 @@ class Placement:
     def match(self, constraints: NodeConstraints) -> Match:
         if constraints not in self._matches:
             match = Match([], [], Counter())
-            for name, node in self.nodes.items():
+            reachable = constraints.volume_nodes
+            for name in self.nodes if reachable is None else sorted(filter(self.nodes.__contains__, reachable)):
+                node = self.nodes[name]
                 if mismatch := node_mismatch(node, constraints):
                     match.ruled_out[mismatch] += 1
                     continue

@@ -1,6 +1,7 @@
 """Short ways to write objects."""
 
 GPU = "nvidia.com/gpu"
+HOSTNAME = "kubernetes.io/hostname"
 KUEUE = "kueue.x-k8s.io/v1beta2"
 VOLCANO = "scheduling.volcano.sh/v1beta1"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
@@ -62,6 +63,55 @@ def node(name, room, labels=None, **spec):
     room = {"pods": "1000", **written(room)}
     status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
     return obj("v1", "Node", name, labels=labels, spec=spec, status=status)
+
+
+def claim_spec(size="1Gi", storage_class="", mode="ReadWriteOnce", **spec):
+    named = {} if storage_class is None else {"storageClassName": storage_class}
+    return {"accessModes": [mode], "resources": {"requests": {"storage": size}}, **named, **spec}
+
+
+def claim(namespace, name, owner=None, **spec):
+    return obj("v1", "PersistentVolumeClaim", name, namespace, owner=owner, spec=claim_spec(**spec))
+
+
+def volume(name, reached_from=None, labels=None, mode="ReadWriteOnce", **spec):
+    """`reached_from` are the labels of the nodes that can use it."""
+    if reached_from:
+        wanted = [{"key": key, "operator": "In", "values": [value]} for key, value in reached_from.items()]
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": wanted}]}}
+    spec |= {"accessModes": [mode], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}
+    return obj("v1", "PersistentVolume", name, labels=labels, spec=spec)
+
+
+def storage_class(name, mode="WaitForFirstConsumer", provisioner="example.com/disks", **fields):
+    return obj("storage.k8s.io/v1", "StorageClass", name, provisioner=provisioner, volumeBindingMode=mode, **fields)
+
+
+def mounting(claim_name):
+    """This and the next few give fields of a pod spec."""
+    return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim_name}}]}
+
+
+def _required(rule, key, labels, term):
+    terms = [{"topologyKey": key, "labelSelector": {"matchLabels": labels}, **term}]
+    return {"affinity": {rule: {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+
+
+def beside(labels, key=HOSTNAME, **term):
+    return _required("podAffinity", key, labels, term)
+
+
+def apart_from(labels, key=HOSTNAME, **term):
+    return _required("podAntiAffinity", key, labels, term)
+
+
+def spread(labels, key="zone", **fields):
+    rule = {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
+    return {"topologySpreadConstraints": [rule | {"labelSelector": {"matchLabels": labels}, **fields}]}
+
+
+def listening(number, **fields):
+    return {"containers": [container({"cpu": 1}, ports=[{"containerPort": number, "hostPort": number, **fields}])]}
 
 
 def quota(namespace, hard, name="compute", **spec):

@@ -3,7 +3,9 @@
 from ktop.kube.quantity import is_extended
 from ktop.model.placement import Mismatch
 from ktop.model.reasons import NodeFacts, NoFlavor, NoNode
+from ktop.model.tie_reasons import KeptOff
 from ktop.report import units
+from ktop.report.reasons.ties import kept_off
 from ktop.report.reasons.words import Wait, Words
 
 _AS_THEY_ARE = "That is on today's nodes, with no sign that anything adds nodes."
@@ -36,6 +38,8 @@ def no_node(reason: NoNode, wait: Wait) -> Words:
     if not facts:
         return Words("no node takes it", "When last tried, no node took its pods.")
     words = _from_facts(facts)
+    if isinstance(reason, KeptOff):
+        words = kept_off(reason, facts, words, wait)
     if wait.finding.verdict == "never":
         return Words(words.brief, f"{words.full} {_AS_THEY_ARE}")
     if facts.must_preempt:

@@ -9,11 +9,12 @@ from ktop.kube.devices import similar_resources
 from ktop.kube.quantity import ONE, is_extended, is_unlimited
 from ktop.kube.shape import NodeConstraints, PodBatch
 from ktop.model.findings import FewerPods, Finding
-from ktop.model.gang_packing import may_fit, merged
+from ktop.model.gang_packing import may_fit, outnumbered_domains
 from ktop.model.job import NextPods
 from ktop.model.packing import Eligible, Room, count_fitting, pods_fitting
 from ktop.model.placement import NODES_SYSTEM, Mismatch, Placement
 from ktop.model.reasons import NodeFacts, NodeProblem, NoNode
+from ktop.systems.nodes.tie_findings import limit_among_its_own, on_empty_nodes, reason_for
 
 _REASONS_SHOWN = 3
 
@@ -25,7 +26,7 @@ def never_fits(placement: Placement, pods: NextPods) -> Finding | None:
         return placement.match(constraints).accepted
 
     room = placement.when_healthy
-    batches = merged(pods.minimum)
+    batches = on_empty_nodes(pods)
     for batch in batches:
         nodes = accepted(batch.shape.constraints)
         fitting = count_fitting(batch, nodes, room)
@@ -37,10 +38,15 @@ def never_fits(placement: Placement, pods: NextPods) -> Finding | None:
         facts = node_facts(placement, "too-few", batch, nodes, room)
         need, total = _need_and_total(facts.resource, batches, accepted, room)
         facts = replace(facts, need_in_all=need, total_for_all=total)
-        return Finding("never", NoNode(facts), NODES_SYSTEM, fewer_pods=FewerPods(fitting, batch.pods))
+        tie = limit_among_its_own(batch, nodes, room)
+        reason = reason_for(tie, facts, nodes) if tie else NoNode(facts)
+        return Finding("never", reason, NODES_SYSTEM, fewer_pods=FewerPods(fitting, batch.pods))
     if len(batches) == 1 or may_fit(batches, accepted, room):
         return None
-    return Finding("never", NoNode(gang_facts("too-few", batches, accepted, room)), NODES_SYSTEM)
+    facts = gang_facts("too-few", batches, accepted, room)
+    if tie := outnumbered_domains(batches, accepted, room):
+        return Finding("never", reason_for(tie, facts, sorted(_nodes_of(batches, accepted))), NODES_SYSTEM)
+    return Finding("never", NoNode(facts), NODES_SYSTEM)
 
 
 def _with_what_is_offered(placement: Placement, facts: NodeFacts) -> NodeFacts:
@@ -52,7 +58,7 @@ def _with_what_is_offered(placement: Placement, facts: NodeFacts) -> NodeFacts:
 
 def waits_for_repair(placement: Placement, pods: NextPods) -> Finding | None:
     """Only nodes or devices that are out of service could take it. They may come back, so this is not `never`."""
-    batches = merged(pods.minimum)
+    batches = on_empty_nodes(pods)
     if may_fit(batches, placement.eligible, placement.allocatable):
         return None
     short = [batch for batch in batches if not may_fit([batch], placement.eligible, placement.allocatable)]

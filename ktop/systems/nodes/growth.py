@@ -12,7 +12,7 @@ from ktop.kube.shape import Shape
 from ktop.kube.unschedulable import rules_named_in
 from ktop.model.doubts import MayAddNodes, NodesStarting, NotModelled
 from ktop.model.findings import Finding
-from ktop.model.job import Job
+from ktop.model.job import Job, NextPods
 from ktop.model.node_changes import AutoscalerMessage, autoscalers_word, gets_nodes_made, may_add_nodes
 from ktop.model.placement import NODES_SYSTEM
 from ktop.model.reasons import Reason, Scaling, Starting
@@ -20,6 +20,7 @@ from ktop.model.system import Context
 from ktop.systems.nodes import wording
 from ktop.systems.nodes.karpenter_pools import can_grow_for
 from ktop.systems.nodes.starting_nodes import STARTUP_SECONDS, StartingNodes, takes
+from ktop.systems.nodes.tie_findings import untied
 from ktop.systems.nodes.wording import AutoscalerAtLimit, NodeIsStarting, PoolCanGrow
 
 # An autoscaler that gives up on a node says so, and its event may be held back for five minutes.
@@ -78,7 +79,7 @@ class Growth:
     def _revised(self, job: Job, finding: Finding) -> Finding:
         key = job.replicas, job.together
         if key not in self._starting_nodes_for:
-            wanted = job.next_pods("placed")
+            wanted = [NextPods(untied(pods.needed), untied(pods.minimum)) for pods in job.next_pods("placed")]
             self._starting_nodes_for[key] = self._starting.node_for(wanted), self._starting.may_help(wanted)
         node, may_help = self._starting_nodes_for[key]
         if node and _only_needs_room(job) and not self._may_be_taken_for_good(node, job):
@@ -185,6 +186,8 @@ def _only_needs_room(job: Job) -> bool:
     if job.unschedulable and rules_named_in(job.unschedulable.text):
         return False
     shapes = [replicas.shape for replicas in job.replicas]
+    if any((shape.ties and shape.ties.all) or shape.constraints.volume_nodes is not None for shape in shapes):
+        return False
     return not any(shape.unmodelled or (shape.scheduler and not job.admissions) for shape in shapes)
 
 

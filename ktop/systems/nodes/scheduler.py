@@ -8,6 +8,7 @@ from ktop.kube.pod import Pod
 from ktop.kube.quantity import Amounts
 from ktop.kube.shape import PodBatch, Shape
 from ktop.model.gang_packing import may_fit
+from ktop.model.neighbours import AfterPreemption
 from ktop.model.packing import Binding, Room, after_adding, count_fitting, first_fit, pack_gang
 from ktop.model.placement import Placement
 from ktop.model.scheduler import Progress, Scheduler
@@ -115,6 +116,8 @@ class NodeScheduler(Scheduler[PendingPods]):
 
     def fits_alone(self, waiter: PendingPods) -> bool:
         """Asked once the play has ended. Where it cannot be sure, it errs towards "it fits"."""
+        if any(batch.shape.ties for batch in waiter.needed) and self.fits(waiter):
+            return True  # One role may be what another must join, or it may join a pod that it could also preempt.
         if self.first_misfit(waiter):
             return False
         if len(waiter.needed) == 1:
@@ -132,7 +135,7 @@ class NodeScheduler(Scheduler[PendingPods]):
         return None
 
     def fits_without_preempting(self, waiter: PendingPods) -> bool:
-        return may_fit(waiter.needed, self._placement.eligible, self._room)
+        return self.fits(waiter) or may_fit(waiter.needed, self._placement.eligible, self._room)
 
     def room_for(self, shape: Shape) -> Room:
         """What is free, with the room of the pods that such a pod may preempt."""
@@ -141,7 +144,8 @@ class NodeScheduler(Scheduler[PendingPods]):
         priority = priority_of(shape)
         if priority not in self._room_by_priority:
             self._room_by_priority[priority] = self._room_with_only(_safe_from(priority, self._bindings()))
-        return self._room_by_priority[priority]
+        room = self._room_by_priority[priority]
+        return AfterPreemption(room, before=self._room) if shape.ties else room
 
 
 def _safe_from(priority: int, bindings: Iterable[Binding]) -> Iterator[Binding]:

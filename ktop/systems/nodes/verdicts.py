@@ -7,39 +7,46 @@ from msgspec.structs import replace
 
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.node import NODES
-from ktop.kube.quantity import ONE
 from ktop.kube.selectors import Taint, Toleration
-from ktop.kube.shape import NodeConstraints, PodBatch, Shape
-from ktop.kube.unschedulable import is_about_nodes, rules_named_in
+from ktop.kube.shape import PodBatch, SchedulingRule, Shape
+from ktop.kube.unschedulable import is_about_nodes, is_about_volume_limits, is_about_volume_nodes, rules_named_in
+from ktop.kube.volumes import VOLUMES
 from ktop.model.as_created import tolerating
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import Finding, worst
-from ktop.model.gang_packing import merged
-from ktop.model.holders import Holders, Holding, rank_holders
+from ktop.model.gang_packing import merged, outnumbered_domains
 from ktop.model.job import Job, NextPods
 from ktop.model.packing import count_fitting, pack_gang
 from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.play import schedule
 from ktop.model.reasons import Behind, NodeFacts, NoNode, Preempting, Starting, Unreadable
 from ktop.model.system import UNSEEN, Context
+from ktop.model.tie_reasons import ByVolume, KeptOff
+from ktop.model.volumes import PodVolumes
 from ktop.systems.nodes import wording
 from ktop.systems.nodes.capacity import gang_facts, never_fits, node_facts, waits_for_repair
 from ktop.systems.nodes.growth import Growth, node_on_its_way
 from ktop.systems.nodes.lasting import LastingPods
+from ktop.systems.nodes.node_holders import NodeHolders
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
+from ktop.systems.nodes.tie_findings import RULE_OF, TieBlame, keeping, reason_for, rules_in_the_way
 from ktop.systems.nodes.waiting_services import WaitingServices, waiting_pods_of
 
 _HIGHEST_PRIORITY = 2**31 - 1
 
 
 class NodeJudge:
-    def __init__(self, jobs: Sequence[Job], placement: Placement, context: Context) -> None:
+    def __init__(
+        self, jobs: Sequence[Job], placement: Placement, context: Context, volumes: Mapping[str, Sequence[PodVolumes]]
+    ) -> None:
+        self._volumes = volumes
+        self._is_placeable: dict[NextPods, bool] = {}
         self._jobs = jobs
         self._placement = placement
         self._context = context
         self._obstacles: dict[object, Finding | None] = {}
         self._obstacles_to_pods: dict[object, Finding | None] = {}
-        self._holders: dict[tuple[NodeConstraints, str], Holders] = {}
+        self._rules_in_the_way: dict[Shape, set[SchedulingRule]] = {}
 
     def findings(self) -> dict[str, Finding]:
         findings = {}
@@ -56,9 +63,16 @@ class NodeJudge:
         if is_with_scheduler and (scaling := node_on_its_way(self._context, job)):
             return scaling
         obstacle = self._obstacle(job) if self._placement.sees_nodes else None
+        if obstacle and isinstance(obstacle.reason, ByVolume):
+            obstacle = replace(obstacle, reason=self._with_its_claim(job, obstacle.reason))
         if obstacle and obstacle.verdict != "starts":
             return self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
         return self._short_wait(job, obstacle) if is_with_scheduler else None
+
+    def _with_its_claim(self, job: Job, reason: ByVolume) -> ByVolume:
+        """Jobs whose volumes are on the same nodes share one finding, which therefore names no claim."""
+        claims = (volumes.tied_by for volumes in self._volumes[job.uid] if volumes.nodes == reason.reached_from)
+        return replace(reason, subject=next(claims, ""))
 
     def _obstacle(self, job: Job) -> Finding | None:
         is_stranded = job.together and job.state == "partial" and job.uid in self._lasting.stranded_gangs
@@ -73,13 +87,15 @@ class NodeJudge:
 
     def _obstacle_for(self, job: Job, pods: NextPods, is_stranded: bool) -> Finding | None:
         if pods not in self._obstacles_to_pods:
-            self._obstacles_to_pods[pods] = self._obstacle_to(pods)
+            self._obstacles_to_pods[pods] = self._naming_volumes(self._obstacle_to(pods), pods)
         finding = self._obstacles_to_pods[pods]
         if not finding or not _is_about_room_in_use(finding):
             return finding
         if finding.verdict == "stuck":
-            doubt = self._unknown_preemption(job, pods)
+            doubt = self._unknown_preemption(job, pods) or self._other_pods_may_help(pods)
             return finding.doubted(doubt) if doubt else finding
+        if rule := self._unproven_rule(pods):
+            return finding.doubted(NotModelled(rule))
         if is_stranded:
             return replace(finding, verdict="stuck")
         return self._after_waiting_services(job, pods, finding)
@@ -94,19 +110,60 @@ class NodeJudge:
         verdict = self._lasting.play.verdict(waiter)
         batch = self._lasting.end.first_misfit(waiter) or self._first_misfit_now(waiter.needed)
         if batch:
-            facts = self._facts_of_full_nodes(batch)
+            facts = self._facts_of_full_nodes(batch, placement.eligible(batch.shape.constraints))
         else:
             facts = gang_facts("full", waiter.needed, placement.eligible, placement.free)
             batch = max(waiter.needed, key=lambda each: each.shape.requests.get(facts.resource, 0))
         if verdict == "starts" and not self._lasting.end.fits_without_preempting(waiter):
             facts = replace(facts, must_preempt=True)
-        holders = self._holders_of(batch.shape.constraints, facts.resource)
-        return Finding(verdict, NoNode(facts), NODES_SYSTEM, holders=holders)
+        nodes = placement.eligible(batch.shape.constraints)
+        finding = Finding(
+            verdict, NoNode(facts), NODES_SYSTEM, holders=self._holders.of_resource(facts.resource, nodes)
+        )
+        if not batch.shape.ties:
+            return finding
+        room = self._lasting.end.room_for(batch.shape) if verdict == "stuck" else placement.free
+        if facts.is_about_all_roles and (tie := outnumbered_domains(waiter.needed, placement.eligible, room)):
+            return replace(finding, reason=reason_for(tie, facts, nodes))
+        return TieBlame(placement, self._holders, self._facts_of_full_nodes).restated(finding, batch, room)
 
-    def _facts_of_full_nodes(self, batch: PodBatch) -> NodeFacts:
-        nodes = self._placement.eligible(batch.shape.constraints)
+    def _facts_of_full_nodes(self, batch: PodBatch, nodes: Sequence[str]) -> NodeFacts:
         facts = node_facts(self._placement, "full", batch, nodes, self._placement.free)
         return replace(facts, problem="fragmented") if facts.total >= facts.need * batch.pods else facts
+
+    def _naming_volumes(self, finding: Finding | None, pods: NextPods) -> Finding | None:
+        """Its figures are about the nodes that its volumes leave it, which the reason must then say."""
+        reaches = {batch.shape.constraints.volume_nodes for batch in pods.needed}
+        if not finding or isinstance(finding.reason, KeptOff) or len(reaches) > 1 or (nodes := reaches.pop()) is None:
+            return finding
+        existing = [name for name in nodes if name in self._placement.nodes]
+        tied_to = existing[0] if len(existing) == 1 else ""
+        reason = ByVolume(facts=finding.node_facts, reached_from=nodes, domains=len(existing), tied_to=tied_to)
+        return replace(finding, reason=reason)
+
+    def _other_pods_may_help(self, pods: NextPods) -> Doubt | None:
+        """Affinity or spread may be met for a while, by pods that will end or that have yet to be placed."""
+        if all(tie.is_settled for batch in pods.needed if batch.shape.ties for tie in batch.shape.ties.all):
+            return None
+        at_best = PendingPods(UNSEEN, keeping(merged(pods.needed), lambda tie: tie.is_settled))
+        return NotModelled(wording.OTHER_PODS_MOVING) if self._lasting.end.fits_alone(at_best) else None
+
+    def _unproven_rule(self, pods: NextPods) -> SchedulingRule | None:
+        """For a gang, that each rule leaves room for it does not show that all of them together do."""
+        ties = [tie for batch in pods.needed if batch.shape.ties for tie in batch.shape.ties.all]
+        if not ties or sum(batch.pods for batch in pods.needed) == 1:
+            return None
+        if pods not in self._is_placeable:
+            end = self._lasting.end
+            rooms = (end.room_for(batch.shape) for batch in pods.needed)
+            self._is_placeable[pods] = end.fits(PendingPods(UNSEEN, pods.needed)) or any(
+                pack_gang(pods.needed, self._placement.eligible, room) is not None for room in rooms
+            )
+        return None if self._is_placeable[pods] else RULE_OF[ties[0].kind]
+
+    @cached_property
+    def _holders(self) -> NodeHolders:
+        return NodeHolders(self._context.all_jobs, self._lasting.stays)
 
     @cached_property
     def _growth(self) -> Growth:
@@ -193,8 +250,14 @@ class NodeJudge:
             return Finding("starts", Preempting(), NODES_SYSTEM)
         if not obstacle and (unanswered := _unanswered(job)):
             return unanswered
+        if unbound := next((each.unbound for each in self._volumes.get(job.uid, ()) if each.unbound), ""):
+            return Finding(
+                "unknown", wording.ClaimHasNoVolume(unbound), NODES_SYSTEM, doubt=NotModelled(wording.VOLUME_BINDING)
+            )
         if not self._placement.sees_use:
             return self._without_seeing_the_nodes(job)
+        if reported := self._without_seeing_its_volumes(job):
+            return reported
         finding = obstacle or Finding("starts", Starting(self._last_movement), NODES_SYSTEM)
         # A pod that nothing has refused yet is simply about to be placed.
         if (obstacle or job.unschedulable or job.draft) and (doubt := next(self._unmodelled_rules(job), None)):
@@ -204,15 +267,39 @@ class NodeJudge:
     def _without_seeing_the_nodes(self, job: Job) -> Finding | None:
         doubt = CannotRead(wording.OTHER_NAMESPACES if self._placement.sees_nodes else NODES, hides_the_system=True)
         if job.unschedulable and is_about_nodes(job.unschedulable.text):
-            return Finding("unknown", NoNode(), NODES_SYSTEM, evidence="reported", doubt=doubt)
+            rules = tuple(rules_named_in(job.unschedulable.text))
+            reason = wording.RefusedByRules(rules) if rules else NoNode()
+            return Finding("unknown", reason, NODES_SYSTEM, evidence="reported", doubt=doubt)
         return None if job.draft else Finding("unknown", Unreadable(), NODES_SYSTEM, doubt=doubt)
+
+    def _without_seeing_its_volumes(self, job: Job) -> Finding | None:
+        if not (job.unschedulable and any(volumes.is_unread for volumes in self._volumes.get(job.uid, ()))):
+            return None
+        text = job.unschedulable.text
+        if self._context.store.has_seen(VOLUMES) or not is_about_volume_nodes(text):
+            return None
+        reason = wording.RefusedByRules((SchedulingRule.VOLUMES,))
+        return Finding("unknown", reason, NODES_SYSTEM, evidence="reported", doubt=CannotRead(VOLUMES))
+
+    def _unreproduced_rules(self, job: Job, shapes: Sequence[Shape], message: str) -> list[SchedulingRule]:
+        """Those that the scheduler names, and that ktop does not find in the way on any node."""
+        if not (named := rules_named_in(message)):
+            return []
+        reproduced: set[SchedulingRule] = set()
+        for shape in shapes:
+            if shape not in self._rules_in_the_way:
+                self._rules_in_the_way[shape] = rules_in_the_way(self._placement, shape)
+            reproduced |= self._rules_in_the_way[shape]
+        if is_about_volume_limits(message) or any(volumes.is_unread for volumes in self._volumes.get(job.uid, ())):
+            reproduced.discard(SchedulingRule.VOLUMES)
+        return [rule for rule in named if rule not in reproduced]
 
     def _unmodelled_rules(self, job: Job) -> Iterator[NotModelled]:
         shapes = [replicas.shape for replicas in job.replicas if replicas.placed < replicas.count]
         for shape in shapes:
             yield from map(NotModelled, shape.unmodelled)
         if job.unschedulable:
-            yield from map(NotModelled, rules_named_in(job.unschedulable.text))
+            yield from map(NotModelled, self._unreproduced_rules(job, shapes, job.unschedulable.text))
         for shape in shapes:
             if _has_unmodelled_scheduler(job, shape):
                 yield NotModelled(wording.other_scheduler(shape.scheduler))
@@ -221,21 +308,6 @@ class NodeJudge:
     def _last_movement(self) -> float:
         job_ends = (job.finished for job in self._context.all_jobs.values())
         return max([*job_ends, *(node.meta.created for node in self._placement.nodes.values())])
-
-    def _holders_of(self, constraints: NodeConstraints, resource: str) -> Holders:
-        if (constraints, resource) not in self._holders:
-            nodes = set(self._placement.eligible(constraints))
-            holdings = []
-            for job in self._context.all_jobs.values():
-                pods = [pod for pod in job.members.pods if pod.node in nodes and pod.live] if job.live else []
-                if resource == "pods":
-                    amount = ONE * len(pods)
-                else:
-                    amount = sum(pod.shape.requests.get(resource, 0) for pod in pods)
-                if amount:
-                    holdings.append(Holding(job.uid, resource, amount, self._lasting.stays(job)))
-            self._holders[constraints, resource] = rank_holders(holdings)
-        return self._holders[constraints, resource]
 
     def _behind_earlier_drafts(self, findings: Mapping[str, Finding]) -> dict[str, Finding]:
         """Drafts are submitted together, so those that would fit alone take their room in turn."""

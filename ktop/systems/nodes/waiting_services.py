@@ -14,7 +14,7 @@ from ktop.kube.shape import PodBatch, Shape
 from ktop.kube.unschedulable import rules_named_in
 from ktop.model.gang_packing import may_fit
 from ktop.model.job import Job
-from ktop.model.packing import after_adding, count_fitting, first_fit, pods_fitting
+from ktop.model.packing import after_adding, count_fitting, first_fit, nodes_taking, pods_fitting
 from ktop.model.placement import Placement
 from ktop.model.store import Store
 from ktop.systems.nodes.lasting import LastingPods
@@ -78,6 +78,8 @@ class WaitingServices:
 
     def _race_of(self, batch: PodBatch, waiting: Mapping[Shape, int], is_service: bool) -> Race | None:
         rivals = [PodBatch(shape, pods) for shape, pods in waiting.items() if self._may_go_before(shape, batch)]
+        if excluding := [rival for rival in rivals if self._may_shut_out(rival, batch)]:
+            return Race(self._one_that_waits_with(excluding, unless=None), is_lost=False)
         if not rivals or self._has_slots_to_spare(batch, rivals):
             return None
         rivals.sort(key=lambda rival: -priority_of(rival.shape))
@@ -90,6 +92,17 @@ class WaitingServices:
                 rivals = ahead
         return Race(self._one_that_waits_with(rivals, unless=batch.shape if is_service else None), is_lost)
 
+    def _may_shut_out(self, rival: PodBatch, batch: PodBatch) -> bool:
+        """Whether the service's pods may take every domain that is left, by a port or by anti-affinity."""
+        if not (rival.shape.ties and batch.shape.ties):
+            return False
+        for tie in batch.shape.ties.apart:
+            if tie.mark in rival.shape.ties.marks:
+                domains = {tie.topology.domain_of.get(name) for name in self._nodes_for(batch.shape)}
+                if len(domains) < rival.pods + batch.pods:
+                    return True
+        return False
+
     def _one_that_waits_with(self, rivals: Sequence[PodBatch], unless: Shape | None) -> Job:
         shape = next((rival.shape for rival in rivals if rival.shape is not unless), rivals[0].shape)
         return min(self._services[shape], key=lambda job: (job.since, job.uid))
@@ -99,7 +112,7 @@ class WaitingServices:
         if shape not in self._nodes:
             room = self._end.room_for(shape)
             eligible = self._placement.eligible(shape.constraints)
-            self._nodes[shape] = frozenset(name for name in eligible if pods_fitting(shape, room[name]))
+            self._nodes[shape] = frozenset(nodes_taking(shape, eligible, room))
         return self._nodes[shape]
 
     def _may_go_before(self, service: Shape, batch: PodBatch) -> bool:
@@ -139,7 +152,7 @@ class WaitingServices:
 
     def _is_known(self, service: Shape) -> bool:
         """Whether room is all that it waits for."""
-        if service.scheduler or service.unmodelled:
+        if service.scheduler or service.unmodelled or (service.ties and service.ties.all):
             return False
         return not any(job.unschedulable and rules_named_in(job.unschedulable.text) for job in self._services[service])
 

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from ktop.kube.shape import SchedulingRule
 from ktop.model.reasons import Cause, SystemReason
 from ktop.model.wording import Phrase, Wording
 
@@ -11,6 +12,15 @@ WORDING = Wording(
 ADDED_TOLERATIONS = Phrase("whether admission gives its pods the tolerations that it gave others")
 SHARED_DEVICES = Phrase("shared or dynamically allocated devices")
 OTHER_NAMESPACES = Phrase("other namespaces' pods")
+OTHER_PODS_MOVING = Phrase("when and where the pods that its rules count come and go")
+VOLUME_BINDING = Phrase("whether a volume is provided")
+_REFUSALS = {
+    SchedulingRule.VOLUMES: "its volumes could not be used there",
+    SchedulingRule.POD_AFFINITY: "of the pods that it must join or avoid",
+    SchedulingRule.TOPOLOGY_SPREAD: "its pods must be spread evenly",
+    SchedulingRule.HOST_PORTS: "a port that it needs was in use",
+    SchedulingRule.RESOURCE_CLAIMS: "the devices that it claims were not free",
+}
 
 
 def other_scheduler(name: str) -> Phrase:
@@ -32,6 +42,32 @@ class Unanswered(SystemReason):
 
     def explanation(self, queue: str) -> str:
         return f"Its pods are left to {self.scheduler}, which has neither placed nor refused them."
+
+
+class RefusedByRules(SystemReason):
+    """The scheduler's message, where ktop cannot read what it takes to work that out afresh."""
+
+    cause: ClassVar[Cause] = "nodes"
+    rules: tuple[SchedulingRule, ...]
+
+    def brief(self, queue: str) -> str:
+        return "no node takes it"
+
+    def explanation(self, queue: str) -> str:
+        because = ", or because ".join(_REFUSALS[rule] for rule in self.rules)
+        return f"When last tried, no node took its pods. Some were ruled out because {because}."
+
+
+class ClaimHasNoVolume(SystemReason):
+    cause: ClassVar[Cause] = "nodes"
+    cause_detail: ClassVar[str | None] = "unbound-claim"
+    claim: str
+
+    def brief(self, queue: str) -> str:
+        return f"claim {self.claim} has no volume"
+
+    def explanation(self, queue: str) -> str:
+        return f"Its volume claim {self.claim} has no volume yet, and no node takes its pod until it has one."
 
 
 class NodeIsStarting(SystemReason):

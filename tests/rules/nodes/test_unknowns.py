@@ -6,7 +6,8 @@ from tests.lab import manifests as m
 from tests.rules.nodes.cluster import Cluster
 
 FULL = "0/1 nodes are available: 1 Insufficient cpu."
-SPREAD = {"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]}
+# As the first release recorded it.
+SPREAD = {"topologySpreadConstraints": [{"whenUnsatisfiable": "DoNotSchedule"}]}
 
 
 def one_node(**cluster):
