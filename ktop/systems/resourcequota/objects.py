@@ -18,6 +18,10 @@ _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _MUST_BE_STATED = {f"{side}{name}": name for side in ("", "requests.", "limits.") for name in ("cpu", "memory")}
 
 
+def is_storage_key(key: str) -> bool:
+    return key.endswith(("requests.storage", "persistentvolumeclaims"))
+
+
 class ScopeRule(FrozenWire):
     scope_name: str = ""
     operator: str = "Exists"

@@ -14,9 +14,8 @@ from ktop.model.job import Job
 from ktop.model.reasons import ExceedsQuota, QuotaInUse, Rejected, Shortage, Unmodelled
 from ktop.model.store import Store
 from ktop.systems.resourcequota import wording
-from ktop.systems.resourcequota.objects import NAME, POD_OBJECTS, Quota
+from ktop.systems.resourcequota.objects import NAME, POD_OBJECTS, Quota, is_storage_key
 
-_VOLUME_KEYS = ("requests.storage", "persistentvolumeclaims")
 _LIMIT_RANGE_BOUNDS = ("per Container", "usage per Pod")
 
 
@@ -63,7 +62,7 @@ def _sees_the_holders_of(key: str, store: Store, namespace: str) -> bool:
     if key.startswith("count/") and key != POD_OBJECTS:
         counted = (kind for kind in store.kinds if kind.role == "part" and key == f"count/{kind.resource}")
         return any(store.has_seen(kind, namespace) for kind in counted)
-    return not key.endswith(_VOLUME_KEYS)
+    return not is_storage_key(key)
 
 
 def _can_check_requests(store: Store, job: Job, refusal: Refusal) -> bool:

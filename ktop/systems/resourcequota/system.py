@@ -12,6 +12,7 @@ from ktop.kube.kind import Kind
 from ktop.kube.meta import Stored
 from ktop.kube.pod import PODS
 from ktop.kube.shape import PodBatch
+from ktop.kube.volumes import STORAGE_CLASSES, VOLUME_CLAIMS
 from ktop.model.job import Job
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, KindAndRecord, Scope, System
@@ -20,7 +21,7 @@ from ktop.systems.resourcequota.editor import ResourceQuotaEditor
 from ktop.systems.resourcequota.objects import NAME, QUOTAS, Quota
 from ktop.systems.resourcequota.queues import queues_of
 from ktop.systems.resourcequota.scheduler import JOB_LONGEST_PAUSE, PodCreation, Retries, TimedQuotaScheduler
-from ktop.systems.resourcequota.verdicts import NamespaceJudge
+from ktop.systems.resourcequota.verdicts import NamespaceJudge, lacks_storage
 from ktop.systems.resourcequota.wording import WORDING
 
 _SLOW_LONGEST_PAUSE = 1000
@@ -40,7 +41,9 @@ class ResourceQuotas(System):
         return () if job.runs_elsewhere else (job.namespace,)
 
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
-        return (edit.record.meta.namespace,) if edit.kind in (QUOTAS, LIMIT_RANGES) else ()
+        if edit.kind is STORAGE_CLASSES:
+            return self.all_scopes(store)
+        return (edit.record.meta.namespace,) if edit.kind in (QUOTAS, LIMIT_RANGES, VOLUME_CLAIMS) else ()
 
     def all_scopes(self, store: Store) -> Iterable[Scope]:
         return {quota.meta.namespace for quota in store.all(QUOTAS)}
@@ -50,7 +53,8 @@ class ResourceQuotas(System):
         charges = NamespaceCharges(context.store.find(QUOTAS, "namespace", namespace), jobs)
         findings = NamespaceJudge(namespace, jobs, charges, context).findings()
         queues, positions = queues_of(charges, jobs, findings, context)
-        starting = {uid for uid, finding in findings.items() if finding.verdict == "starts"}
+        # Nothing says when a claim will be deleted, so a job that waits for storage gets no estimate.
+        starting = {uid for uid, each in findings.items() if each.verdict == "starts" and not lacks_storage(each)}
         retrying = [job for job in jobs if job.uid in starting and not (job.queued or job.suspended)]
         return Judgement(
             queues=queues,

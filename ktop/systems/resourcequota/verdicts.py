@@ -18,13 +18,18 @@ from ktop.model.reasons import Behind, ExceedsQuota, OutOfBounds, QuotaInUse, Sh
 from ktop.model.system import UNSEEN, Context
 from ktop.systems.resourcequota import wording
 from ktop.systems.resourcequota.charges import Charges, Limit, NamespaceCharges, outlasts_the_job, shortages
-from ktop.systems.resourcequota.objects import NAME, QUOTAS
+from ktop.systems.resourcequota.objects import NAME, QUOTAS, is_storage_key
 from ktop.systems.resourcequota.reported import claim_finding, reported_finding
 from ktop.systems.resourcequota.scheduler import PodCreation, QuotaScheduler
+from ktop.systems.resourcequota.storage import StorageJudge
 
 
 def _refusal_of(job: Job) -> Refusal | None:
     return parse_refusal(job.refusal.text) if job.refusal else None
+
+
+def lacks_storage(finding: Finding) -> bool:
+    return any(is_storage_key(shortage.resource) for shortage in finding.shortfall)
 
 
 class NamespaceJudge:
@@ -42,10 +47,15 @@ class NamespaceJudge:
 
     def findings(self) -> dict[str, Finding]:
         has_rules = bool(self._charges.quotas or self._limit_ranges)
+        storage = StorageJudge(self._namespace, self._jobs, self._charges, self._context)
         findings = {}
         for job in self._jobs:
             is_judged = job.waits and (has_rules or not job.queued) and (job.lacks_pods or job.refusal)
-            if is_judged and (finding := self._finding(job)):
+            finding = self._finding(job) if is_judged else None
+            if job.waits and (for_claims := storage.finding(job)):
+                # The arithmetic takes the place of a refusal of the same claims.
+                finding = worst([None if finding and lacks_storage(finding) else finding, for_claims])
+            if finding:
                 findings[job.uid] = finding
         return findings | self._behind_earlier_drafts(findings)
 

@@ -43,6 +43,26 @@ class MustSpecify(SystemReason):
         return f"Quota {queue} rejects its pods: every container must state {self.keys}."
 
 
+class StorageIsKept(SystemReason):
+    """A volume claim outlives the pods that use it."""
+
+    cause: ClassVar[Cause] = "quota"
+    cause_detail: ClassVar[str | None] = "storage"
+    largest: tuple[str, ...]
+    claims: int
+
+    def brief(self, queue: str) -> str:
+        return "storage quota is used up"
+
+    def explanation(self, queue: str) -> str:
+        others = self.claims - len(self.largest)
+        names = ", ".join(self.largest) + (f" and {others} more" if others else "")
+        return (
+            f"Quota {queue} has no room for its new volume claims. "
+            f"The claims that fill it stay until someone deletes them or their finished pods: {names}."
+        )
+
+
 def settings_of(quota: Quota) -> Iterator[Setting]:
     for scope in quota.scopes:
         counted = _SCOPES.get(scope.scope_name, "what this matches")
