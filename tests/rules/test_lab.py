@@ -27,6 +27,18 @@ def test_the_verdict_is_what_then_happened(extract):
     )
 
 
+def test_with_preempt_and_reclaim_on_the_jobs_that_start_are_those_that_then_did():
+    """Volcano 1.15, with four weighted queues whose services take most of four nodes."""
+    started = {"a": "45", "b": "234", "c": "0123", "d": "3"}
+    waiting = {name: job for name, job in jobs_in("evictions").items() if job["state"] == "waiting"}
+    expected = dict.fromkeys(waiting, "stuck")
+    expected |= {f"org00-{queue}/train-{number}": "starts" for queue in started for number in started[queue]}
+    wrong = {name for name, job in waiting.items() if job["verdict"] != expected[name]}
+    assert len(waiting) == 22
+    # It started in the lab. In the play, others are let in first and reserve the room that it needs.
+    assert wrong <= {"org00-a/train-4"}
+
+
 @pytest.mark.parametrize(
     ("name", "kind", "ends"),
     [

@@ -96,10 +96,12 @@ class NodeGroupRules(Record):
 
 
 class Scoring(Record):
-    """How much a node gains by being full, and by having equal parts of its CPU and memory in use."""
+    """The weight of each way to rate a node."""
 
-    fullness: int = 0
-    balance: int = 1
+    least_requested: int = 1
+    most_requested: int = 0
+    balanced: int = 1
+    binpack: int = 1
 
 
 class Policy(Record):
@@ -198,12 +200,16 @@ def _node_group_rules(plugin: Plugin | None) -> NodeGroupRules | None:
 
 
 def _scoring(plugins: Mapping[str, Plugin]) -> Scoring:
-    fullness = _arguments(plugins["binpack"]).binpack if "binpack" in plugins else 0
+    binpack = _arguments(plugins["binpack"]).binpack if "binpack" in plugins else 0
     if "nodeorder" not in plugins:
-        return Scoring(fullness=fullness, balance=0)
+        return Scoring(least_requested=0, balanced=0, binpack=binpack)
     weights = _arguments(plugins["nodeorder"])
-    fullness += weights.most_requested - weights.least_requested
-    return Scoring(fullness=fullness, balance=weights.balanced_resource)
+    return Scoring(
+        least_requested=weights.least_requested,
+        most_requested=weights.most_requested,
+        balanced=weights.balanced_resource,
+        binpack=binpack,
+    )
 
 
 def _policy_of(config: Configuration, lacks_options: bool) -> Policy:

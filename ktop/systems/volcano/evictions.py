@@ -1,18 +1,21 @@
 """The preempt action, which makes room within a queue, and reclaim, which takes it from other queues."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from ktop.kube.quantity import add_to
 from ktop.kube.shape import Shape, requests_of
-from ktop.systems.volcano.accounting import Accounting
-from ktop.systems.volcano.config import EvictingAction
+from ktop.systems.volcano.accounting import Accounting, QueueOrder
+from ktop.systems.volcano.config import EvictingAction, Tiers
 from ktop.systems.volcano.gang import Gang
-from ktop.systems.volcano.node_state import NodeState, Task
+from ktop.systems.volcano.limits import JobOrder
+from ktop.systems.volcano.node_state import MOST_NODES_SCORED, NodeState, Task
 from ktop.systems.volcano.statement import Statement
 from ktop.systems.volcano.victims import allowed_victims
 
-# This keeps the play of a very large cluster to a fraction of a second.
+# This bounds the time that a play spends looking for victims, however large the cluster.
 _MOST_PODS_EXAMINED = 100_000
 
 
@@ -23,6 +26,10 @@ class Evictor:
         self._rules = accounting.limits.policy.eviction
         self._nodes = nodes
         self._pods_examined = 0
+        self._last_reclaimed = ""
+        self._queue_ranks: dict[str, tuple[int, QueueOrder]] = {}
+        """They hold for one plan."""
+        self._job_orders: dict[tuple[Gang, int], JobOrder] = {}
 
     @property
     def has_given_up(self) -> bool:
@@ -35,6 +42,7 @@ class Evictor:
             return None
         if action == "preempt" and not self._nodes_to_preempt_on(gang):
             return None
+        self._queue_ranks.clear()
         statement = Statement(gang, self._accounting, self._nodes)
         place = self._preempt_for if action == "preempt" else self._reclaim_for
         for shape, count in gang.pending.first:
@@ -66,19 +74,21 @@ class Evictor:
             spares_it = not pod.requests and bool(task.shape.requests)
             return task.gang.queue == gang.queue and task.gang is not gang and not spares_it
 
-        if statement.is_within_limits(pod.requests):
-            for node in self._nodes.with_room(gang.queue, pod):
-                if statement.has_room_on(node, pod):
-                    statement.place(pod, node)
-                    return True
+        with_room = (node for node in self._nodes.with_room(gang.queue, pod) if fits_on(node))
+        if statement.is_within_limits(pod.requests) and (nodes := list(islice(with_room, MOST_NODES_SCORED))):
+            statement.place(pod, self._best_first(statement, pod, nodes)[0])
+            return True
         eligible = self._nodes.nodes.eligible(gang.queue, pod.constraints)
-        for node in sorted(self._nodes_to_preempt_on(gang) & eligible.keys()):
+        for node in self._best_first(statement, pod, sorted(self._nodes_to_preempt_on(gang) & eligible.keys())):
             if self.has_given_up:
                 break
-            victims = allowed_victims(self._rules.preempt, statement, pod, self._on(node, statement, is_candidate))
+            victims = self._victims(self._rules.preempt, statement, pod, self._on(node, statement, is_candidate))
             if _evict_until(fits_on, statement, pod, node, victims):
                 return True
         return False
+
+    def _best_first(self, statement: Statement, pod: Shape, nodes: Sequence[str]) -> list[str]:
+        return self._nodes.best_first(pod, {node: statement.free_on(node) for node in nodes})
 
     # Reclaim
 
@@ -94,13 +104,18 @@ class Evictor:
 
         if not self._may_reclaim(statement, pod):
             return False
-        for node in self._nodes.nodes.eligible(gang.queue, pod.constraints):
+        # Volcano tries the nodes in no particular order. Going on from the last success skips those that are spent.
+        nodes = list(self._nodes.nodes.eligible(gang.queue, pod.constraints))
+        start = bisect_left(nodes, self._last_reclaimed)
+        for node in nodes[start:] + nodes[:start]:
             if self.has_given_up:
                 break
-            if candidates := self._on(node, statement, is_candidate):
-                victims = allowed_victims(self._rules.reclaim, statement, pod, candidates)
-                if _evict_until(fits_on, statement, pod, node, victims):
-                    return True
+            if not (candidates := self._on(node, statement, is_candidate)):
+                continue
+            victims = [] if fits_on(node) else self._victims(self._rules.reclaim, statement, pod, candidates)
+            if _evict_until(fits_on, statement, pod, node, victims):
+                self._last_reclaimed = node
+                return True
         return False
 
     def _may_reclaim(self, statement: Statement, pod: Shape) -> bool:
@@ -122,17 +137,30 @@ class Evictor:
     # Both
 
     def _on(self, node: str, statement: Statement, is_candidate: Callable[[Task], bool]) -> list[Task]:
-        """The pods that might be evicted. Those that the scheduler would serve last come first."""
         tasks = statement.tasks_on(node)
         self._pods_examined += 1 + len(tasks)
-        candidates = [task for task in tasks if task.is_preemptable and is_candidate(task)]
-        own_levels = set(self._limits.levels(statement.gang.queue))
-        queue_ranks = {
-            queue: (len(own_levels.intersection(self._limits.levels(queue))), self._accounting.queue_order(queue))
-            for queue in {task.gang.queue for task in candidates}
+        return [task for task in tasks if task.is_preemptable and is_candidate(task)]
+
+    def _victims(self, tiers: Tiers, statement: Statement, pod: Shape, candidates: Sequence[Task]) -> list[Task]:
+        """The pods of the nearest queues go first, and then those that the scheduler would serve last."""
+        ranks = {
+            gang: (self._queue_rank(statement.gang.queue, gang.queue), self._job_order(gang))
+            for gang in {task.gang for task in candidates}
         }
-        gang_ranks = {gang: self._limits.job_order(gang) for gang in {task.gang for task in candidates}}
-        return sorted(candidates, key=lambda task: (queue_ranks[task.gang.queue], gang_ranks[task.gang]), reverse=True)
+        ranked = sorted(candidates, key=lambda task: ranks[task.gang], reverse=True)
+        return allowed_victims(tiers, statement, pod, ranked)
+
+    def _queue_rank(self, own: str, other: str) -> tuple[int, QueueOrder]:
+        if other not in self._queue_ranks:
+            common_levels = set(self._limits.levels(own)).intersection(self._limits.levels(other))
+            self._queue_ranks[other] = len(common_levels), self._accounting.queue_order(other)
+        return self._queue_ranks[other]
+
+    def _job_order(self, gang: Gang) -> JobOrder:
+        """A gang's order changes only as it gains or loses pods."""
+        if (gang, gang.placed) not in self._job_orders:
+            self._job_orders[gang, gang.placed] = self._limits.job_order(gang)
+        return self._job_orders[gang, gang.placed]
 
 
 def _evict_until(

@@ -6,6 +6,7 @@ GROUP = "scheduling.volcano.sh"
 BATCH_GROUP = "batch.volcano.sh"
 BUS_GROUP = "bus.volcano.sh"
 
+SCHEDULER_NAME = "volcano"
 ROOT = "root"
 DEFAULT_QUEUE = "default"
 SHARED_DEVICES = ("volcano.sh/",)

@@ -10,9 +10,10 @@ from ktop.model.packing import Binding, Room, after_adding, pods_fitting
 from ktop.systems.volcano.config import Scoring
 from ktop.systems.volcano.gang import Gang, Pods, is_preemptable
 from ktop.systems.volcano.node_groups import QueueNodes
+from ktop.systems.volcano.node_scores import node_score
 
 # Volcano scores only a sample of a large cluster, so there the first node with room is as good a guess as any.
-_MOST_NODES_SCORED = 16
+MOST_NODES_SCORED = 16
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +41,7 @@ class NodeState:
         """An ordered set for each node."""
         self._scoring = scoring
         self._free = {name: nodes.placement.free[name] for name in nodes.placement.nodes}
+        self._is_scored = len(self._free) <= MOST_NODES_SCORED
         self._tasks_of: defaultdict[Gang, dict[Task, None]] = defaultdict(dict)
         self._nodes_by_priority: defaultdict[str, dict[int, Counter[str]]] = defaultdict(dict)
         """By queue and then by its gangs' priority, how many pods are on each node."""
@@ -104,9 +106,8 @@ class NodeState:
         """Where as many of the pods as fit would go. Nothing is changed."""
         changed: dict[str, Amounts] = {}
         bindings = []
-        is_scored = len(self._free) <= _MOST_NODES_SCORED
+        choose = self._best_nodes if self._is_scored else self._first_nodes
         for shape, count in pods:
-            choose = self._best_nodes if is_scored else self._first_nodes
             bindings += list(choose(queue, shape, count, changed))
         return bindings
 
@@ -124,19 +125,21 @@ class NodeState:
         nodes = list(self.with_room(queue, shape))
         for _ in range(count):
             free = {node: changed.get(node, self._free[node]) for node in nodes}
-            left = {node: after_adding(room, shape, 1) for node, room in free.items() if pods_fitting(shape, room)}
-            if not left:
+            fitting = {node: room for node, room in free.items() if pods_fitting(shape, room)}
+            if not fitting:
                 return
-            scores = {node: self._score(node, room) for node, room in left.items()}
-            best = max(scores, key=scores.__getitem__)
-            changed[best] = left[best]
+            best = self.best_first(shape, fitting)[0]
+            changed[best] = after_adding(free[best], shape, 1)
             yield Binding(best, shape, 1)
 
-    def _score(self, node: str, left: Amounts) -> float:
-        """As the nodeorder and binpack plugins score CPU and memory."""
-        allocatable = self.nodes.placement.allocatable[node]
-        cpu, memory = (1 - left.get(name, 0) / (allocatable.get(name) or 1) for name in ("cpu", "memory"))
-        return round(self._scoring.fullness * (cpu + memory) - self._scoring.balance * abs(cpu - memory), 6)
+    def best_first(self, shape: Shape, free: Room) -> list[str]:
+        """Volcano breaks a tie at random, and this goes by the order given."""
+        if not self._is_scored:
+            return list(free)
+        return sorted(free, key=lambda node: -self._score(node, free[node], shape))
+
+    def _score(self, node: str, free: Amounts, shape: Shape) -> float:
+        return node_score(self._scoring, self.nodes.placement.allocatable[node], free, shape.requests)
 
     def with_room(self, queue: str, shape: Shape) -> Iterator[str]:
         """A node that was found full is not looked at again until a pod leaves it."""

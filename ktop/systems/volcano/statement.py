@@ -41,17 +41,17 @@ class Statement:
         self._charge(task.gang.queue, task.shape, task.node, 1)
 
     def _charge(self, queue: str, shape: Shape, node: str, pods: int) -> None:
-        self._free[node] = after_adding(self._free_on(node), shape, pods)
+        self._free[node] = after_adding(self.free_on(node), shape, pods)
         for level in self.accounting.limits.levels(queue):
             add_to(self._queue_changes[level], shape.requests, pods)
 
     # How things would then stand
 
-    def _free_on(self, node: str) -> Amounts:
+    def free_on(self, node: str) -> Amounts:
         return self._free.get(node, self._nodes.free[node])
 
     def has_room_on(self, node: str, shape: Shape) -> bool:
-        return pods_fitting(shape, self._free_on(node)) > 0
+        return pods_fitting(shape, self.free_on(node)) > 0
 
     def tasks_on(self, node: str) -> list[Task]:
         return [task for task in self._nodes.tasks_on[node] if task not in self._evicted]

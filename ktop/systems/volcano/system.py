@@ -42,7 +42,7 @@ class Volcano(System):
     )
     events = EventFilter(kept_reasons=("Unschedulable", "Evict"))
     launchers = frozenset({(names.BATCH_GROUP, "CronJob")})
-    scheduler_names = frozenset({"volcano"})
+    scheduler_names = frozenset({names.SCHEDULER_NAME})
     shared_devices = names.SHARED_DEVICES
 
     def adopt(self, record: Stored) -> Ref | None:

@@ -1,11 +1,12 @@
 """Volcano's own kind of Job, read as an owner of pods."""
 
 from msgspec import field
+from msgspec.structs import replace
 
 from ktop.kube.meta import Meta, Object, Timestamp, Wire, seconds
 from ktop.kube.owner import Ending, Outcome, Owner, PodSet, owner_kind, pod_set, tags_of
 from ktop.kube.shape import Template
-from ktop.systems.volcano.names import BATCH_GROUP, DEFAULT_QUEUE
+from ktop.systems.volcano.names import BATCH_GROUP, DEFAULT_QUEUE, SCHEDULER_NAME
 
 _OUTCOME_BY_PHASE: dict[str, Outcome] = {
     "Completed": "succeeded",
@@ -27,6 +28,7 @@ class JobSpec(Wire):
     queue: str = ""
     min_available: int = 0
     priority_class_name: str = ""
+    scheduler_name: str = ""
     ttl_seconds_after_finished: int | None = None
     tasks: tuple[Task, ...] = ()
 
@@ -48,10 +50,14 @@ class JobObject(Object):
     status: JobStatus = field(default_factory=JobStatus)
 
 
-def _pod_set(task: Task, index: int) -> PodSet:
+def _pod_set(job: JobSpec, task: Task, index: int) -> PodSet:
     # Volcano's webhook gives the same name to a task that has none.
     name = task.name or f"default{index}"
-    return pod_set(name, task.template, task.replicas, runs=task.replicas)
+    pods = pod_set(name, task.template, task.replicas, runs=task.replicas)
+    if task.template.spec.scheduler_name or job.scheduler_name == "default-scheduler":
+        return pods
+    # The job controller sends the pods to the job's scheduler, unless their template names another.
+    return replace(pods, shape=pods.shape.changed(scheduler=job.scheduler_name or SCHEDULER_NAME))
 
 
 def _min_available(spec: JobSpec) -> int:
@@ -69,7 +75,7 @@ def _read_job(wire: JobObject, meta: Meta) -> Owner:
     spec, status = wire.spec, wire.status
     return Owner(
         meta=meta,
-        pod_sets=tuple(_pod_set(task, index) for index, task in enumerate(spec.tasks)),
+        pod_sets=tuple(_pod_set(spec, task, index) for index, task in enumerate(spec.tasks)),
         tags=tags_of(task.template for task in spec.tasks),
         suspended=status.state.phase in ("Aborting", "Aborted"),
         ending=_ending(status.state),

@@ -66,7 +66,9 @@ def _drf(statement: Statement, pod: Shape, candidates: Sequence[Task]) -> list[T
     held: dict[Gang, dict[str, int]] = {}
     victims = []
     for task in candidates:
-        left = held.setdefault(task.gang, statement.held_by(task.gang))
+        if task.gang not in held:
+            held[task.gang] = statement.held_by(task.gang)
+        left = held[task.gang]
         add_to(left, task.shape.requests, -1)
         if limits.dominant_share(left) >= least_share:
             victims.append(task)
@@ -75,16 +77,19 @@ def _drf(statement: Statement, pod: Shape, candidates: Sequence[Task]) -> list[T
 
 def _proportion(statement: Statement, pod: Shape, candidates: Sequence[Task]) -> list[Task]:
     """Only while the pod's queue holds more than it deserves of any resource."""
-    deserved = statement.accounting.deserved
-    held: dict[str, dict[str, int]] = {}
+    excess = {queue: _beyond_deserved(statement, queue) for queue in {task.gang.queue for task in candidates}}
     victims = []
     for task in candidates:
-        queue = task.gang.queue
-        left = held.setdefault(queue, statement.allocated(queue))
-        if any(amount > deserved(queue, resource) + TOLERANCE for resource, amount in left.items()):
+        left = excess[task.gang.queue]
+        if left and max(left.values()) > TOLERANCE:
             add_to(left, task.shape.requests, -1)
             victims.append(task)
     return victims
+
+
+def _beyond_deserved(statement: Statement, queue: str) -> dict[str, int]:
+    deserved = statement.accounting.deserved
+    return {resource: amount - deserved(queue, resource) for resource, amount in statement.allocated(queue).items()}
 
 
 def _capacity(statement: Statement, pod: Shape, candidates: Sequence[Task]) -> list[Task]:
@@ -98,7 +103,8 @@ def _capacity(statement: Statement, pod: Shape, candidates: Sequence[Task]) -> l
             continue
         levels = [queue, *_ancestors_apart(limits, queue, statement.gang.queue)]
         for level in levels:
-            held.setdefault(level, statement.allocated(level))
+            if level not in held:
+                held[level] = statement.allocated(level)
         guarantee = limits.queues[queue].guarantee
         if any(held[queue].get(name, 0) - asks.get(name, 0) < amount for name, amount in guarantee.items()):
             continue

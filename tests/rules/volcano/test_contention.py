@@ -95,3 +95,14 @@ def test_a_queues_share_is_what_it_holds_of_what_it_deserves():
     assert fair_shares(world)["a"] == FairShare("deserved", 0.5, 1)
     world.add(config())
     assert fair_shares(world)["a"] is None
+
+
+def test_a_volcano_job_without_pods_is_not_taken_to_preempt_as_the_default_scheduler_would():
+    world = Volcano(config("capacity"), queue("q"), priority_class("high", 100), node={"cpu": 10})
+    world.service("foreign", {"cpu": 8}, ["big"])
+    job = world.vcjob("waiter", "q", {"cpu": 4})
+    template = job["spec"]["tasks"][0]["template"]["spec"]
+    del template["schedulerName"]
+    template["priorityClassName"] = "high"
+    world.add(job)
+    assert world.verdict("waiter") == ("stuck", "nodes")
