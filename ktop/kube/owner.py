@@ -29,6 +29,10 @@ class PodSet(Record):
     claim_templates: tuple[ClaimTemplate, ...] = ()
     """A StatefulSet's. Their claims are named after each pod's ordinal."""
     first_ordinal: int = 0
+    annotations: tuple[tuple[str, str], ...] = ()
+    """Those of its template that are about the set as a whole."""
+    template_of: str = ""
+    """The set whose template it is made from, if it has none of its own."""
 
 
 class Ending(Record):
@@ -122,7 +126,13 @@ def pod_set(name: str, template: Template, count: int, minimum: int = 1, runs: i
         runs=runs,
         references=references_in(template.spec),
         labels=tuple(labels.items()) if shape.rules else (),
+        annotations=pod_set_annotations(template.metadata.annotations),
     )
+
+
+def pod_set_annotations(annotations: Labels) -> tuple[tuple[str, str], ...]:
+    """Any others often differ from job to job, and would keep jobs of one shape from sharing their pod sets."""
+    return tuple((key, value) for key, value in annotations.items() if "/podset-" in key)
 
 
 def tags_of(templates: Iterable[Template]) -> Labels:

@@ -1,9 +1,9 @@
 """Why a job waits: one record for each reason, with the facts that `report` needs to put it into words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Protocol
 
 from ktop.kube.admission import Violation
 from ktop.kube.meta import Record
@@ -45,6 +45,46 @@ class SystemReason(Reason):
 
     def explanation(self, queue: str) -> str:
         """One or more whole sentences."""
+        raise NotImplementedError
+
+
+class Terms(Protocol):
+    """What `report` lends a system, so that its sentences name jobs and amounts as all others do."""
+
+    @property
+    def queue(self) -> str: ...
+
+    @property
+    def holders(self) -> str:
+        """The finding's holders, as in "a, b and 3 more"."""
+
+    @property
+    def holder_count(self) -> int: ...
+
+    @property
+    def blockers(self) -> str: ...
+
+    def label(self, resource: str, /) -> str:
+        """As in "GPU"."""
+
+    def number(self, resource: str, value: int, /) -> str:
+        """As in "16"."""
+
+    def amount(self, resource: str, value: int, /) -> str:
+        """As in "16 GPU"."""
+
+    def counted(self, count: int, noun: str) -> str: ...
+
+    def listed(self, names: Sequence[str]) -> str: ...
+
+
+class ReasonWithFigures(Reason):
+    """Like a SystemReason, for one whose words need amounts or the names of jobs."""
+
+    def brief(self, terms: Terms) -> str:
+        raise NotImplementedError
+
+    def explanation(self, terms: Terms) -> str:
         raise NotImplementedError
 
 

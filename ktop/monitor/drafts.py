@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Ref, Stored
 from ktop.kube.node import NAMESPACES
-from ktop.kube.owner import Owner, PodSet
+from ktop.kube.owner import Owner, PodSet, pod_set_annotations
 from ktop.kube.owners import JOBS
 from ktop.kube.pod import Pod
 from ktop.kube.references import Reference
@@ -100,7 +100,8 @@ def _create_job(fork: Fork, draft: Draft, uid: str, now: float) -> str:
     )
     if isinstance(record, Pod):
         # As a Job of one pod, so that it is sized like a template and gets the API server's defaults.
-        pod_set = PodSet("main", record.shape, count=1, runs=1, references=record.references)
+        annotations = pod_set_annotations(written.annotations)
+        pod_set = PodSet("main", record.shape, count=1, runs=1, references=record.references, annotations=annotations)
         fork.put(JOBS, Owner(meta, (pod_set,)))
     elif isinstance(record, Owner):
         # A CronJob is not watched, and stands for the next Job that it creates.

@@ -59,7 +59,7 @@ KUEUE = [
         "no-flavor",
         "a b",
     ),
-    (f'{FRAME}topology "t" allows to fit only 1 out of 4 pod(s)', "unmodelled", ""),
+    (f'{FRAME}topology "t" allows to fit only 1 out of 4 pod(s)', "nodes", ""),
     (
         f"{FRAME}insufficient unused quota for cpu in flavor a, 1 more needed. Pending the preemption of 2 workload(s)",
         "preempting",

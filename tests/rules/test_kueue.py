@@ -120,19 +120,12 @@ def test_backoff_ends_with_its_timer():
     assert world.verdict("waiter") == ("starts", "starting")
 
 
-@pytest.mark.parametrize(
-    ("pod_set", "spec", "missing"),
-    [
-        ({"topologyRequest": {"required": "rack"}}, {}, "topology"),
-        ({}, {"resourceClaims": [{"name": "gpu"}]}, "dynamic resource"),
-    ],
-)
-def test_what_is_not_modelled_is_unknown_and_keeps_the_message(pod_set, spec, missing):
+def test_what_is_not_modelled_is_unknown_and_keeps_the_message():
     world = kueue(m.cluster_queue("x", {"a": {"cpu": 4}}))
-    world.submit(m.job("x", "waiter", {"cpu": 1}, **spec), said="in its own words", **pod_set)
+    world.submit(m.job("x", "waiter", {"cpu": 1}, resourceClaims=[{"name": "gpu"}]), said="in its own words")
     job = world.job("waiter")
     assert (job["verdict"], job["cause"], job["message"]) == ("unknown", "unmodelled", "in its own words")
-    assert missing in job["explanation"]
+    assert "dynamic resource" in job["explanation"]
 
 
 def test_the_configuration_can_exclude_and_transform_resources():

@@ -1,6 +1,7 @@
 """The owners that operators add: JobSet, Kubeflow, KubeRay and LeaderWorkerSet."""
 
 from msgspec import field
+from msgspec.structs import replace
 
 from ktop.kube.meta import Condition, Meta, Object, Timestamp, Wire, seconds
 from ktop.kube.owner import Ending, Owner, PodSet, ending_of, pod_set, tags_of
@@ -200,5 +201,7 @@ class LeaderWorkerSet(Object):
 def read_leader_worker_set(wire: LeaderWorkerSet, meta: Meta) -> Owner:
     groups, group = wire.spec.replicas, wire.spec.leader_worker_template
     leader = pod_set("leader", group.leader_template or group.worker_template, groups)
+    if not group.leader_template:
+        leader = replace(leader, template_of="worker")
     workers = pod_set("worker", group.worker_template, groups * (group.size - 1), group.size - 1)
     return Owner(meta, (leader, workers), tags_of([group.worker_template]))

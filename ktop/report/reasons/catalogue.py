@@ -9,7 +9,7 @@ from ktop.report import units
 from ktop.report.reasons import nodes, quota
 from ktop.report.reasons.doubts import doubt_in_words
 from ktop.report.reasons.self_check import unexplained
-from ktop.report.reasons.words import Wait, Words
+from ktop.report.reasons.words import Wait, WaitTerms, Words
 
 
 @singledispatch
@@ -27,6 +27,12 @@ words_for.register(nodes.no_flavor)
 @words_for.register
 def _system_reason(reason: reasons.SystemReason, wait: Wait) -> Words:
     return Words(reason.brief(wait.queue), reason.explanation(wait.queue))
+
+
+@words_for.register
+def _reason_with_figures(reason: reasons.ReasonWithFigures, wait: Wait) -> Words:
+    terms = WaitTerms(wait)
+    return Words(reason.brief(terms), reason.explanation(terms))
 
 
 @words_for.register

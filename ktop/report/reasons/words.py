@@ -43,3 +43,27 @@ class Wait(NamedTuple):
     def names_of(self, uids: Sequence[str]) -> str:
         """The first two by name, and the rest as a count."""
         return units.listed(map(self.name_of, uids[:2]), len(uids))
+
+
+class WaitTerms:
+    """The `Terms` in which a system words its own reason."""
+
+    label = staticmethod(units.label)
+    number = staticmethod(units.number)
+    amount = staticmethod(units.amount)
+    counted = staticmethod(units.counted)
+    listed = staticmethod(units.listed)
+
+    def __init__(self, wait: Wait) -> None:
+        self._wait = wait
+        self.queue = wait.queue
+        self.holder_count = wait.finding.holders.count
+
+    @property
+    def holders(self) -> str:
+        largest = self._wait.finding.holders.largest[:2]
+        return units.listed((self._wait.name_of(holding.uid) for holding in largest), self.holder_count)
+
+    @property
+    def blockers(self) -> str:
+        return self._wait.names_of(self._wait.finding.blockers)

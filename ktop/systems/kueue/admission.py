@@ -47,6 +47,8 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
         tolerations=_flavor_tolerations(store) if waiting else (),
         provisions_nodes=bool(workload.admission_checks) or _has_checks(store, cluster_queue_of(store, workload)),
         conditions=workload.conditions + _checks_as_conditions(workload),
+        priority=workload.priority,
+        priority_class=workload.priority_class,
         alias=pod_group_ref(objects.meta.uid, workload.meta.name) if is_group_without_pods else None,
     )
 

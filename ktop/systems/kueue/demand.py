@@ -11,20 +11,28 @@ from ktop.kube.node import NAMESPACES
 from ktop.kube.quantity import ONE, Amounts, add_to
 from ktop.kube.selectors import matches_all
 from ktop.kube.shape import Shape
-from ktop.model.placement import Mismatch
+from ktop.model.doubts import CannotRead
+from ktop.model.reasons import Reason
 from ktop.model.store import Store
 from ktop.model.wording import Phrase
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.config import Config
-from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, FlavorAmounts, FlavorResource, ResourceGroup
+from ktop.systems.kueue.eligible_flavors import eligible_flavors
+from ktop.systems.kueue.objects import ClusterQueue, FlavorAmounts, FlavorResource, ResourceGroup
 from ktop.systems.kueue.precedents import Precedent, Precedents
 from ktop.systems.kueue.published import rounded
 from ktop.systems.kueue.requests import adjusted, charged, outputs_for, rejections
+from ktop.systems.kueue.topology.eligibility import QueueTopology
+from ktop.systems.kueue.topology.pods import TopologyPods, pod_size, with_leaders
+from ktop.systems.kueue.topology.wording import UNRECORDED_REQUEST, NoSingleTopology
 from ktop.systems.kueue.workload import WorkloadPodSet
 
 # Partial admission shrinks every pod set by the same fraction of the pods that it can do without.
 FULL_SIZE = 0.0
 MINIMUM_SIZE = 1.0
+
+Flavors = tuple[str, ...]
+"""One for each of a demand's requests."""
 
 
 class GroupRequest(Record):
@@ -36,14 +44,19 @@ class GroupRequest(Record):
     """One pod's usage in each eligible flavor, in the ClusterQueue's order."""
     count: int
     min_count: int
+    shares_flavor: tuple[str, ResourceGroup] | None = None
+    """A leader and its workers have the same value here, and must get the same flavor."""
 
-    def options(self, shrink: float, earlier: FlavorAmounts) -> list[FlavorAmounts]:
+    def pods(self, shrink: float) -> int:
+        return self.count - int((self.count - self.min_count) * shrink)
+
+    def options(self, shrink: float, earlier: FlavorAmounts) -> dict[str, FlavorAmounts]:
         """For each eligible flavor, what this and the earlier pod sets together would use of it."""
-        pods = self.count - int((self.count - self.min_count) * shrink)
-        return [
-            {key: amount * pods + earlier.get(key, 0) for key, amount in one_pod.items()}
-            for one_pod in self.per_pod.values()
-        ]
+        pods = self.pods(shrink)
+        return {
+            flavor: {key: amount * pods + earlier.get(key, 0) for key, amount in one_pod.items()}
+            for flavor, one_pod in self.per_pod.items()
+        }
 
 
 @dataclass(eq=False)
@@ -54,14 +67,19 @@ class Demand:
     """None if the queue's selector needs labels that ktop cannot read."""
     requests: list[GroupRequest] = field(default_factory=list)
     uncovered_resource: str = ""
-    ruled_out_flavors: tuple[tuple[str, Mismatch | None], ...] = ()
-    """The flavors of a resource group in which none is eligible."""
+    no_flavor: Reason | None = None
+    """Why some pod set can get no flavor."""
     violation: Violation | None = None
     depends_on_limit_ranges: bool = False
     """The LimitRanges cannot be read, and might make it ask less than it seems to."""
     unmodelled: Phrase | None = None
     precedent: Precedent | None = None
     """Why it is not charged for a resource that its queue does not cover."""
+    topology_pods: tuple[TopologyPods, ...] = ()
+    placed_flavors: frozenset[str] = frozenset()
+    """Those in which Kueue must find nodes for `topology_pods` before it gives quota."""
+    topology_doubt: CannotRead | None = None
+    """Why ktop cannot tell whether Kueue finds those nodes."""
 
     @property
     def is_namespace_excluded(self) -> bool:
@@ -70,12 +88,22 @@ class Demand:
     @property
     def is_inadmissible(self) -> bool:
         """Whether Kueue refuses it however much quota there is."""
-        return bool(self.uncovered_resource or self.ruled_out_flavors or self.violation or self.is_namespace_excluded)
+        return bool(self.uncovered_resource or self.no_flavor or self.violation or self.is_namespace_excluded)
 
     @property
     def optional_pods(self) -> int:
         """The most pods that any one of its pod sets can do without."""
         return max((request.count - request.min_count for request in self.requests), default=0)
+
+    def options_after(self, chosen: Flavors, shrink: float, earlier: FlavorAmounts) -> dict[str, FlavorAmounts]:
+        """The options of the first request that has no flavor yet."""
+        request = self.requests[len(chosen)]
+        options = request.options(shrink, earlier)
+        if request.shares_flavor:
+            for other, flavor in zip(self.requests, chosen, strict=False):
+                if other.shares_flavor == request.shares_flavor:
+                    return {flavor: options[flavor]} if flavor in options else {}
+        return options
 
 
 class DemandBuilder:
@@ -86,21 +114,49 @@ class DemandBuilder:
         self._config = config
         self._precedents = precedents
         self._demands: dict[tuple[str, str, tuple[WorkloadPodSet, ...]], Demand] = {}
+        self._topologies: dict[str, QueueTopology] = {}
 
     def demand(self, queue: ClusterQueue, namespace: str, pod_sets: tuple[WorkloadPodSet, ...]) -> Demand:
         key = queue.meta.name, namespace, pod_sets
         demand = self._demands.get(key)
         if demand is None:
             demand = Demand(namespace_matches=_namespace_matches(self._store, queue, namespace))
-            for pod_set in pod_sets:
-                if pod_set.count:
-                    self._add_pod_set(demand, queue, namespace, pod_set)
+            self._add_pod_sets(demand, queue, namespace, [pod_set for pod_set in pod_sets if pod_set.count])
             self._demands[key] = demand
         return demand
 
-    def _add_pod_set(self, demand: Demand, queue: ClusterQueue, namespace: str, pod_set: WorkloadPodSet) -> None:
+    def _add_pod_sets(
+        self, demand: Demand, queue: ClusterQueue, namespace: str, pod_sets: Sequence[WorkloadPodSet]
+    ) -> None:
+        if queue.meta.name not in self._topologies:
+            self._topologies[queue.meta.name] = QueueTopology(self._store, queue)
+        topology = self._topologies[queue.meta.name]
+        to_place = []
+        for pod_set in pod_sets:
+            shape = adjusted(self._store, namespace, pod_set.shape)
+            per_pod = self._charged_per_pod(demand, queue, namespace, pod_set, shape)
+            request = topology.request_of(pod_set.topology)
+            for group in queue.resource_groups:
+                if amounts := {resource: per_pod[resource] for resource in group.resources if resource in per_pod}:
+                    flavors = eligible_flavors(self._store, topology, group, shape, request)
+                    demand.no_flavor = demand.no_flavor or flavors.why_none
+                    shares_flavor = (request.group, group) if request and request.group else None
+                    demand.requests.append(_group_request(pod_set, amounts, flavors.names, shares_flavor))
+            if request:
+                to_place.append(
+                    (TopologyPods(pod_set.name, request, pod_size(shape), shape.constraints), pod_set.count)
+                )
+        if to_place:
+            demand.topology_pods = with_leaders(to_place)
+            _note_topology(demand, topology)
+            if isinstance(demand.no_flavor, NoSingleTopology) and not self._store.knows(LIMIT_RANGES, namespace):
+                demand.depends_on_limit_ranges = True
+
+    def _charged_per_pod(
+        self, demand: Demand, queue: ClusterQueue, namespace: str, pod_set: WorkloadPodSet, shape: Shape
+    ) -> Amounts:
+        """It also notes in `demand` whatever is wrong with the pod set's requests."""
         store = self._store
-        shape = adjusted(store, namespace, pod_set.shape)
         limit_ranges = store.find(LIMIT_RANGES, "namespace", namespace)
         demand.violation = demand.violation or next(rejections(shape, limit_ranges), None)
         is_estimated = pod_set.reported_requests is None
@@ -116,9 +172,7 @@ class DemandBuilder:
         if not self._config.ignores_undeclared:
             self._follow_precedents(demand, per_pod, _uncovered(per_pod, covered), is_estimated)
             demand.uncovered_resource = demand.uncovered_resource or next(iter(_uncovered(per_pod, covered)), "")
-        for group in queue.resource_groups:
-            if amounts := {resource: per_pod[resource] for resource in group.resources if resource in per_pod}:
-                _add_request(demand, pod_set, amounts, _flavor_mismatches(store, group, shape))
+        return per_pod
 
     def _follow_precedents(
         self, demand: Demand, per_pod: dict[str, int], uncovered: Iterable[str], is_estimated: bool
@@ -156,35 +210,36 @@ def growth_of(demand: Demand, old_slice: Sequence[WorkloadPodSet]) -> Demand:
     return replace(demand, requests=requests)
 
 
-def _add_request(
-    demand: Demand, pod_set: WorkloadPodSet, amounts: Amounts, mismatches: Mapping[str, Mismatch | None]
-) -> None:
-    per_pod = {
-        flavor: {FlavorResource(flavor, resource): amount for resource, amount in amounts.items()}
-        for flavor, mismatch in mismatches.items()
-        if mismatch is None
-    }
-    if not per_pod:
-        demand.ruled_out_flavors = tuple(mismatches.items())
-    if pod_set.needs_topology:
-        demand.unmodelled = wording.TOPOLOGY
-    request = GroupRequest(
+def _group_request(
+    pod_set: WorkloadPodSet, amounts: Amounts, flavors: Iterable[str], shares_flavor: tuple[str, ResourceGroup] | None
+) -> GroupRequest:
+    return GroupRequest(
         pod_set=pod_set.name,
         resources=tuple(amounts),
-        per_pod=per_pod,
+        per_pod={
+            flavor: {FlavorResource(flavor, resource): amount for resource, amount in amounts.items()}
+            for flavor in flavors
+        },
         count=pod_set.count,
         min_count=pod_set.min_count,
+        shares_flavor=shares_flavor,
     )
-    demand.requests.append(request)
 
 
-def _flavor_mismatches(store: Store, group: ResourceGroup, shape: Shape) -> dict[str, Mismatch | None]:
-    """A flavor that does not exist or cannot be read rules nothing out."""
-    mismatches = {}
-    for name in group.flavors:
-        flavor = store.get(FLAVORS, name)
-        mismatches[name] = flavor.pool.mismatch(shape.constraints) if flavor else None
-    return mismatches
+def _note_topology(demand: Demand, topology: QueueTopology) -> None:
+    for pods in demand.topology_pods:
+        requests = [request for request in demand.requests if request.pod_set == pods.pod_set]
+        flavors = {flavor for request in requests for flavor in request.per_pod}
+        if pods.request.is_unrecorded:
+            demand.topology_doubt = CannotRead(UNRECORDED_REQUEST)
+            continue
+        demand.placed_flavors |= topology.placed & flavors
+        if topology.unreadable & flavors:
+            demand.topology_doubt = topology.doubt
+        # Kueue places a pod set in exactly one topology, and gives up if its flavors have none or several.
+        with_topology = sum(1 for request in requests if request.per_pod.keys() <= topology.flavors)
+        if with_topology > 1 or not (flavors & topology.flavors or pods.leader):
+            demand.no_flavor = demand.no_flavor or NoSingleTopology(pods.pod_set, has_several=with_topology > 1)
 
 
 def _namespace_matches(store: Store, queue: ClusterQueue, name: str) -> bool | None:

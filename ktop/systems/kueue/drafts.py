@@ -1,5 +1,7 @@
 """The Workload that Kueue would create for a job that is not yet submitted."""
 
+from msgspec.structs import replace
+
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.meta import Meta
 from ktop.kube.owner import PodSet
@@ -7,6 +9,8 @@ from ktop.model.job import Job
 from ktop.model.store import Store
 from ktop.systems.kueue.names import JOB_MIN_PARALLELISM, PRIORITY_CLASS, QUEUE_NAME
 from ktop.systems.kueue.objects import LOCAL_QUEUES, WORKLOAD_PRIORITY_CLASSES
+from ktop.systems.kueue.topology.kind import TOPOLOGIES
+from ktop.systems.kueue.topology.request import request_in
 from ktop.systems.kueue.workload import WORKLOADS, Workload, WorkloadPodSet
 
 
@@ -18,7 +22,7 @@ def default_queue(store: Store, namespace: str) -> str:
 def draft_workload(store: Store, job: Job, local_queue: str) -> Workload | None:
     """An empty `local_queue` is the one that the draft names."""
     owner = job.members.owner
-    if not owner or store.states[WORKLOADS].phase == "absent":
+    if not owner or not owner.pod_sets or store.states[WORKLOADS].phase == "absent":
         return None
     tags = {**owner.tags, **owner.meta.annotations, **owner.meta.labels}
     local_queue = local_queue or tags.get(QUEUE_NAME) or default_queue(store, job.namespace)
@@ -31,16 +35,34 @@ def draft_workload(store: Store, job: Job, local_queue: str) -> Workload | None:
         meta=Meta(namespace=job.namespace, name=job.uid, uid=f"{job.uid}/workload", created=job.created, owner=job.ref),
         local_queue=local_queue,
         priority=priority,
-        pod_sets=tuple(_pod_set(job, pod_set, min_parallelism) for pod_set in owner.pod_sets),
+        priority_class=job.labels.get(PRIORITY_CLASS) or job.pod_sets[0].shape.priority_class,
+        pod_sets=tuple(_pod_set(store, each, min_parallelism) for each in _first_workloads_pods(job, owner.pod_sets)),
     )
 
 
-def _pod_set(job: Job, pod_set: PodSet, min_parallelism: int | None) -> WorkloadPodSet:
-    # Each pod of a Deployment is a Workload of its own, and the first is enough to start.
-    is_deployment = (job.ref.group, job.ref.kind) == ("apps", "Deployment")
-    count = 1 if is_deployment else pod_set.count
-    min_count = min(count, min_parallelism) if min_parallelism else count
-    return WorkloadPodSet(name=pod_set.name, shape=pod_set.shape, count=count, min_count=min_count)
+def _first_workloads_pods(job: Job, pod_sets: tuple[PodSet, ...]) -> list[PodSet]:
+    """A Deployment has a Workload for each pod, and a LeaderWorkerSet one for each group. The first is enough."""
+    if (job.ref.group, job.ref.kind) == ("apps", "Deployment"):
+        return [replace(pod_set, count=1) for pod_set in pod_sets]
+    if job.ref.kind != "LeaderWorkerSet" or not pod_sets[0].count:
+        return list(pod_sets)
+    leaders, workers = pod_sets
+    workers_each = workers.count // leaders.count
+    if leaders.template_of:
+        return [replace(workers, count=workers_each + 1)]
+    return [replace(leaders, count=1), replace(workers, count=workers_each)]
+
+
+def _pod_set(store: Store, pod_set: PodSet, min_parallelism: int | None) -> WorkloadPodSet:
+    # A Kueue that is too old to serve Topologies ignores the annotations.
+    reads_annotations = store.states[TOPOLOGIES].phase != "absent"
+    return WorkloadPodSet(
+        name=pod_set.name,
+        shape=pod_set.shape,
+        count=pod_set.count,
+        min_count=min(pod_set.count, min_parallelism or pod_set.count),
+        topology=request_in(dict(pod_set.annotations)) if reads_annotations else None,
+    )
 
 
 def _priority(store: Store, job: Job) -> int | None:

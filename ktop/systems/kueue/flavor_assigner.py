@@ -1,25 +1,32 @@
 """How Kueue picks the flavors for one Workload."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ktop.systems.kueue.demand import FULL_SIZE, MINIMUM_SIZE, GroupRequest
+from ktop.systems.kueue.demand import FULL_SIZE, MINIMUM_SIZE, Demand, Flavors
+from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.objects import ClusterQueue, FlavorAmounts, FlavorResource
 from ktop.systems.kueue.preemption import Preemptor
-from ktop.systems.kueue.quota import ResourceNode, Usage
+from ktop.systems.kueue.quota import ResourceNode
+from ktop.systems.kueue.topology.gang import Gangs
+from ktop.systems.kueue.topology.tree_nodes import TreeNodes
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
 _MAX_COMBINATIONS = 6
+_MAX_RETRIES = 64
 
 
 class Assignment(NamedTuple):
-    """Flavors that fit now, or that would if quota were given back."""
+    """Flavors that fit now, or that would if quota or nodes were given back."""
 
     usage: FlavorAmounts
     fits: bool
     borrowing: int
     """The height of the highest cohort that it borrows from, or 0 if it stays within its queue's quota."""
+    flavors: Flavors = ()
+    gangs: Gangs = ()
+    """The pods for which Kueue must also find nodes."""
     victims: Sequence[WorkloadInfo] = ()
 
     @property
@@ -32,6 +39,7 @@ class Assignment(NamedTuple):
             usage=self.usage | more.usage,
             fits=self.fits and more.fits,
             borrowing=max(self.borrowing, more.borrowing),
+            flavors=self.flavors + more.flavors,
         )
 
 
@@ -42,12 +50,13 @@ class FlavorAssigner:
     """For the Workloads of one ClusterQueue."""
 
     def __init__(
-        self, queue: ClusterQueue, nodes: Mapping[str, ResourceNode], usage: Usage, preemptor: Preemptor
+        self, queue: ClusterQueue, node: ResourceNode, ledger: Ledger, preemptor: Preemptor, nodes: TreeNodes | None
     ) -> None:
         self._queue = queue
+        self._node = node
+        self._ledger = ledger
+        self._usage = ledger.usage
         self._nodes = nodes
-        self._node = nodes[queue.meta.name]
-        self._usage = usage
         self._preemptor = preemptor
 
     def assign(self, waiter: WorkloadInfo) -> Assignment | None:
@@ -77,6 +86,8 @@ class FlavorAssigner:
         return best
 
     def _assign_at(self, waiter: WorkloadInfo, shrink: float) -> Assignment | None:
+        if waiter.demand.topology_pods:
+            return self._assign_with_nodes(waiter, shrink)
         requests = waiter.demand.requests
         preferred = self._preferred(waiter, shrink)
         if not preferred or preferred.fits or not self._preemptor.is_enabled:
@@ -86,18 +97,41 @@ class FlavorAssigner:
         if all(len(request.per_pod) == 1 for request in requests):
             return preferred
         # Nobody can be preempted in the preferred flavors, but somebody may be in others.
-        for other in islice(self._combinations(requests, shrink, _NOTHING_ASSIGNED), _MAX_COMBINATIONS):
+        for other in islice(self._combinations(waiter.demand, shrink, _NOTHING_ASSIGNED), _MAX_COMBINATIONS):
             if other.fits or other.usage == preferred.usage:
                 continue
             if victims := self._preemptor.victims(waiter, other.usage):
                 return other._replace(victims=victims)
         return preferred
 
+    def _assign_with_nodes(self, waiter: WorkloadInfo, shrink: float) -> Assignment | None:
+        """Quota alone picks the flavors. If their nodes will not do, Kueue tries again with the next ones."""
+        waiting_for_room = None
+        for option in self._attempts(waiter, shrink):
+            gangs = self._nodes.gangs(waiter.demand, option.flavors, shrink) if self._nodes else ()
+            if option.fits and self._ledger.has_nodes_for(gangs):
+                return option._replace(gangs=gangs)
+            if self._ledger.nodes and not self._ledger.nodes.fits_without_workloads(gangs):
+                continue
+            short = option._replace(gangs=gangs, fits=False)
+            if self._preemptor.is_enabled and (victims := self._preemptor.victims(waiter, option.usage, gangs)):
+                return short._replace(victims=victims)
+            waiting_for_room = waiting_for_room or short
+        return waiting_for_room
+
+    def _attempts(self, waiter: WorkloadInfo, shrink: float) -> Iterator[Assignment]:
+        preferred = self._preferred(waiter, shrink)
+        if preferred:
+            yield preferred
+        if any(len(request.per_pod) > 1 for request in waiter.demand.requests):
+            others = islice(self._combinations(waiter.demand, shrink, _NOTHING_ASSIGNED), _MAX_RETRIES)
+            yield from (other for other in others if not preferred or other.flavors != preferred.flavors)
+
     def _preferred(self, waiter: WorkloadInfo, shrink: float) -> Assignment | None:
         """Gives each request its best flavor in turn, and like Kueue never goes back on a choice."""
         assignment = _NOTHING_ASSIGNED
-        for request in waiter.demand.requests:
-            options = self._options(request, shrink, assignment)
+        for _ in waiter.demand.requests:
+            options = self._options(waiter.demand, shrink, assignment)
             if not options:
                 return None
             best = self._choice_with_preemption(waiter, options) or min(options, key=self._preference)
@@ -127,33 +161,27 @@ class FlavorAssigner:
     def _after_preempting(self, waiter: WorkloadInfo, option: Assignment) -> Assignment | None:
         """The option with what it would borrow once its victims are gone, or None if it finds no victims."""
         victims = self._preemptor.victims(waiter, option.usage)
-        for victim in victims:
-            self._usage.remove(self._nodes[victim.cluster_queue], victim.usage)
-        afterwards = self._assess(option.usage) if victims else None
-        for victim in victims:
-            self._usage.add(self._nodes[victim.cluster_queue], victim.usage)
+        with self._ledger.without(victims):
+            afterwards = self._assess(option.flavors[0], option.usage) if victims else None
         return option._replace(borrowing=afterwards.borrowing) if afterwards else None
 
-    def _combinations(
-        self, requests: Sequence[GroupRequest], shrink: float, so_far: Assignment
-    ) -> Iterator[Assignment]:
-        if not requests:
+    def _combinations(self, demand: Demand, shrink: float, so_far: Assignment) -> Iterator[Assignment]:
+        if len(so_far.flavors) == len(demand.requests):
             yield so_far
             return
-        request, *later = requests
-        for option in sorted(self._options(request, shrink, so_far), key=self._preference):
-            yield from self._combinations(later, shrink, so_far.extended(option))
+        for option in sorted(self._options(demand, shrink, so_far), key=self._preference):
+            yield from self._combinations(demand, shrink, so_far.extended(option))
 
-    def _options(self, request: GroupRequest, shrink: float, so_far: Assignment) -> list[Assignment]:
-        """In the ClusterQueue's order."""
-        options = [self._assess(usage) for usage in request.options(shrink, so_far.usage)]
-        return list(filter(None, options))
+    def _options(self, demand: Demand, shrink: float, so_far: Assignment) -> list[Assignment]:
+        """For the first request that has no flavor yet, in the ClusterQueue's order."""
+        usages = demand.options_after(so_far.flavors, shrink, so_far.usage)
+        return list(filter(None, [self._assess(flavor, usage) for flavor, usage in usages.items()]))
 
     def _preference(self, option: Assignment) -> tuple[bool, int]:
         minds_borrowing = not option.fits or self._queue.fungibility.when_can_borrow == "TryNextFlavor"
         return not option.fits, option.borrowing if minds_borrowing else 0
 
-    def _assess(self, usage: FlavorAmounts) -> Assignment | None:
+    def _assess(self, flavor: str, usage: FlavorAmounts) -> Assignment | None:
         """None if not even preemption could make room in this flavor."""
         fits = True
         borrowing = 0
@@ -165,7 +193,7 @@ class FlavorAssigner:
                 fits = False
             if lender is not self._node:
                 borrowing = max(borrowing, (lender or self._node.root).height)
-        return Assignment(usage, fits, borrowing)
+        return Assignment(usage, fits, borrowing, flavors=(flavor,))
 
     def _may_preempt_for(self, key: FlavorResource, amount: int, lender: ResourceNode | None) -> bool:
         if amount > self._node.ceiling(key):
@@ -175,11 +203,13 @@ class FlavorAssigner:
         may_preempt_to_borrow = self._queue.preemption.borrow_within_cohort.policy != "Never"
         return is_within_nominal_quota or may_reclaim_for_subtree or may_preempt_to_borrow
 
+    @property
+    def sets_room_aside(self) -> bool:
+        """A head that can take its quota back from whoever borrows it need not keep any."""
+        return self._queue.preemption.reclaim_within_cohort != "Any"
+
     def quota_to_set_aside(self, assignment: Assignment) -> FlavorAmounts:
         """What a head that cannot be admitted keeps from the heads after it in the same cycle."""
-        if self._queue.preemption.reclaim_within_cohort == "Any":
-            # It can take its quota back from whoever borrows it, so it need not keep any.
-            return {}
         set_aside = {}
         for key, amount in assignment.usage.items():
             limit = self._node.subtree_quota.get(key, 0)

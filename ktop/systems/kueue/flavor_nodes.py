@@ -1,6 +1,7 @@
 """A waiter's pods on the nodes of the flavors that it can get, with the room that Kueue's evictions will make.
 
-Kueue gives quota without looking at nodes, and admission then ties the pods to the nodes of their flavors.
+Without a topology, Kueue gives quota without looking at nodes, and admission then ties the pods to the nodes of their
+flavors.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from ktop.kube.selectors import TOLERATE_ALL, equalities
 from ktop.kube.shape import NodeConstraints, PodBatch, Shape
+from ktop.kube.topology import HOSTNAME
 from ktop.model.as_created import as_created
 from ktop.model.doubts import NotModelled
 from ktop.model.findings import Finding
@@ -25,6 +27,7 @@ from ktop.systems.kueue.node_room import NodeRoom, node_room
 from ktop.systems.kueue.objects import FLAVORS
 from ktop.systems.kueue.outlook import Outlook
 from ktop.systems.kueue.snapshot import Reservation, Snapshot
+from ktop.systems.kueue.topology.eligibility import levels_of
 from ktop.systems.kueue.workload import Workload, WorkloadPodSet
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
@@ -68,6 +71,8 @@ class FlavorNodes:
         admission = job.admission(NAME)
         if info.growth or not self._flavors_choose_nodes or (admission and admission.provisions_nodes):
             return finding
+        if self._is_placed_on_nodes(info):
+            return finding
         misfit = self._misfit(waiter)
         if not misfit or (finding.verdict == "stuck" and misfit.verdict != "never"):
             return finding
@@ -77,6 +82,12 @@ class FlavorNodes:
         if growth.has_autoscaler or finding.verdict == "stuck":
             return finding
         return misfit.doubted(growth) if misfit.verdict == "never" else misfit
+
+    def _is_placed_on_nodes(self, info: WorkloadInfo) -> bool:
+        """Whether Kueue itself finds a node for each pod, whichever flavor it gets."""
+        flavors = {flavor for request in info.demand.requests for flavor in request.per_pod}
+        store = self._context.store
+        return flavors <= info.demand.placed_flavors and all(levels_of(store, each)[-1] == HOSTNAME for each in flavors)
 
     @cached_property
     def _nodes(self) -> NodeRoom:

@@ -6,7 +6,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from ktop.model.doubts import CannotRead
+from ktop.model.doubts import CannotRead, Doubt, MayAddNodes, NodesStarting
 from ktop.model.findings import Finding, Witness, worst
 from ktop.model.job import Job
 from ktop.model.play import positions_in
@@ -23,9 +23,13 @@ from ktop.systems.kueue.queues import QueueRows, cluster_queue_key
 from ktop.systems.kueue.reported import ReportedFindings
 from ktop.systems.kueue.scheduler import KueueScheduler
 from ktop.systems.kueue.snapshot import Snapshot, Unadmitted
+from ktop.systems.kueue.topology.findings import TopologyFindings
+from ktop.systems.kueue.topology.tree_nodes import TreeNodes, tree_nodes
+from ktop.systems.kueue.topology.wording import NoDomain
 from ktop.systems.kueue.tree import Root, find_tree
 from ktop.systems.kueue.usage import PresentUsage
-from ktop.systems.kueue.workload import current_workloads
+from ktop.systems.kueue.workload import Workload, current_workloads
+from ktop.systems.kueue.workload_info import WorkloadInfo
 
 
 def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
@@ -42,7 +46,9 @@ def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
 def _judge(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
     snapshot = Snapshot(find_tree(context.store, root), jobs, context)
     usage = PresentUsage(snapshot)
-    new_scheduler = _SchedulerFactory(snapshot, usage)
+    nodes = _nodes_of(snapshot)
+    topology = TopologyFindings(snapshot, usage, nodes) if nodes else None
+    new_scheduler = _SchedulerFactory(snapshot, usage, nodes)
     is_playable = bool(snapshot.waiters) and snapshot.unreadable_kind is None
 
     workload_positions: dict[str, int] = {}
@@ -52,23 +58,34 @@ def _judge(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
         # The positions are read first, since playing the scheduler forward empties its lines.
         workload_positions = choose_positions(snapshot, positions_in(scheduler))
         if is_playable:
-            outlook = Outlook(snapshot, usage, scheduler, jobs)
+            outlook = Outlook(snapshot, usage, scheduler, topology, jobs)
 
-    findings = _Findings(snapshot, usage, outlook)
+    findings = _Findings(snapshot, usage, outlook, topology)
+    positions = _job_positions(snapshot, findings.deciding_workloads, workload_positions)
+    if nodes and is_playable:
+        # Estimates foresee the end of only those jobs that are listed here, so that must take in all on the nodes.
+        positions = dict.fromkeys(nodes.ending, QueuePosition(None)) | positions
     return Judgement(
         queues=QueueRows(snapshot, usage, findings.short_resources).all(),
         findings=findings.by_job,
-        positions=_job_positions(snapshot, findings.deciding_workloads, workload_positions),
+        positions=positions,
         new_scheduler=new_scheduler if is_playable else None,
         expires=_next_expiry(snapshot),
     )
 
 
+def _nodes_of(snapshot: Snapshot) -> TreeNodes | None:
+    infos = [each.info for each in snapshot.unadmitted if each.info]
+    infos += [info for _, info in snapshot.expected]
+    return tree_nodes(snapshot.context, infos, snapshot.holders)
+
+
 class _SchedulerFactory:
     """It outlives the judgement, so it keeps only what a scheduler needs rather than the whole snapshot."""
 
-    def __init__(self, snapshot: Snapshot, usage: PresentUsage) -> None:
+    def __init__(self, snapshot: Snapshot, usage: PresentUsage, nodes: TreeNodes | None) -> None:
         self._tree = snapshot.tree
+        self._nodes = nodes
         self._holders = usage.holders
         self._waiters = snapshot.waiters
         self._never_tried = snapshot.never_tried
@@ -82,15 +99,22 @@ class _SchedulerFactory:
             waiters=self._waiters,
             never_tried=self._never_tried,
             inactive_queues=self._inactive_queues,
+            nodes=self._nodes,
         )
 
 
 class _Findings:
     """One for each waiting job. Of a job's Workloads, the one that is furthest ahead in line decides."""
 
-    def __init__(self, snapshot: Snapshot, usage: PresentUsage, outlook: Outlook | None) -> None:
+    def __init__(
+        self, snapshot: Snapshot, usage: PresentUsage, outlook: Outlook | None, topology: TopologyFindings | None
+    ) -> None:
         self._unreadable_kind = snapshot.unreadable_kind
-        self._never_fits = NeverFits(snapshot, usage)
+        self._never_fits = NeverFits(snapshot, usage, topology)
+        self._topology = topology
+        self._strict_queues = {name for name, queue in snapshot.tree.queues.items() if queue.is_strict_fifo}
+        self._doubts_ahead: dict[str, Doubt] = {}
+        """By StrictFIFO queue, why ktop cannot tell whether a Workload in its line finds nodes."""
         self._reported = ReportedFindings(snapshot)
         self._outlook = outlook
         self._flavor_nodes = FlavorNodes(snapshot, outlook) if outlook else None
@@ -103,26 +127,43 @@ class _Findings:
         for unadmitted in sorted(snapshot.unadmitted, key=_rank):
             if unadmitted.job.waits and unadmitted.job.uid not in self.by_job:
                 self._add(unadmitted)
+        for workload, info in snapshot.expected:
+            if never := self._never(info, workload):
+                self.by_job[info.job] = never
 
     def _add(self, unadmitted: Unadmitted) -> None:
         job = unadmitted.job
         finding = self._finding(unadmitted)
         if finding.holders.count and any(workload.holds_quota for workload in current_workloads(job)):
             finding = finding.apart_from(job.uid)
-        if self._is_behind_a_doubtful_head(finding):
-            finding = finding.doubted(CannotRead(wording.CONFIGURATION))
+        if doubt := self._doubt_about_head(finding):
+            finding = finding.doubted(doubt)
+        if unadmitted.info and not unadmitted.obstacle and unadmitted.cluster_queue in self._strict_queues:
+            finding = self._in_strict_line(finding, unadmitted.info)
         precedent = unadmitted.info.demand.precedent if unadmitted.info else None
         if precedent and precedent.job != job.uid and not unadmitted.obstacle:
             finding = self._with_witness(finding, precedent)
         self.by_job[job.uid] = finding
         self.deciding_workloads[job.uid] = unadmitted.workload.meta.uid
-        self.short_resources[unadmitted.cluster_queue].update(shortage.resource for shortage in finding.shortfall)
+        if not isinstance(finding.reason, NoDomain):
+            self.short_resources[unadmitted.cluster_queue].update(shortage.resource for shortage in finding.shortfall)
 
-    def _is_behind_a_doubtful_head(self, finding: Finding) -> bool:
+    def _doubt_about_head(self, finding: Finding) -> Doubt | None:
+        """A job is stuck behind another only if that one surely cannot start."""
         if finding.verdict != "stuck" or not isinstance(finding.reason, Behind) or not finding.blockers:
-            return False
+            return None
         head = self.by_job.get(finding.blockers[0])
-        return head is not None and head.doubt == CannotRead(wording.CONFIGURATION)
+        if head is None:
+            return None
+        may_get_nodes = isinstance(head.reason, NoDomain) and isinstance(head.doubt, MayAddNodes | NodesStarting)
+        return head.doubt if may_get_nodes or head.doubt == CannotRead(wording.CONFIGURATION) else None
+
+    def _in_strict_line(self, finding: Finding, info: WorkloadInfo) -> Finding:
+        """Called in the order of the line. Nobody is sure to start behind a Workload that may find no nodes."""
+        doubt_ahead = self._doubts_ahead.get(info.cluster_queue)
+        if info.demand.topology_doubt:
+            self._doubts_ahead.setdefault(info.cluster_queue, info.demand.topology_doubt)
+        return finding.doubted(doubt_ahead) if doubt_ahead and finding.verdict == "starts" else finding
 
     def _with_witness(self, finding: Finding, precedent: Precedent) -> Finding:
         witness = self._all_jobs[precedent.job]
@@ -134,6 +175,10 @@ class _Findings:
         reason = wording.QuotaInUseAsForWaiter(short=short, witness=witness.name, uncounted=precedent.resource)
         return replace(finding, reason=reason)
 
+    def _never(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
+        never = self._never_fits.finding(info, workload)
+        return never or (self._topology.never(info) if self._topology else None)
+
     def _finding(self, unadmitted: Unadmitted) -> Finding:
         workload, info, obstacle = unadmitted.workload, unadmitted.info, unadmitted.obstacle
         if info is None:
@@ -144,10 +189,12 @@ class _Findings:
             # A Workload that has its quota does fit, and the quotas of a misconfigured queue prove nothing.
             if workload.stage == "checking" or isinstance(obstacle.reason, QueueInactive):
                 return obstacle
-            return worst([obstacle, self._never_fits.finding(info, workload)]) or obstacle
+            return worst([obstacle, self._never(info, workload)]) or obstacle
         assert self._outlook, "a tree that can be read is played whenever it has a waiter"
         assert self._flavor_nodes
         if never := self._never_fits.finding(info, workload):
+            return never
+        if self._topology and not self._outlook.starts(info) and (never := self._topology.never(info)):
             return never
         return self._flavor_nodes.checked(self._outlook.finding(info, workload), unadmitted.job, workload, info)
 

@@ -9,6 +9,8 @@ from ktop.kube.meta import Record
 from ktop.kube.quantity import parse_quantity
 from ktop.model.reasons import Cause, Shortage
 from ktop.systems.kueue.objects import FlavorResource
+from ktop.systems.kueue.topology.messages import NoRoomMessage, parse_flavor_refusals, parse_no_room
+from ktop.systems.kueue.topology.request import FlavorRefusal
 
 _NAME = r"[\w./-]{1,320}"
 _WHERE = rf"(?P<resource>{_NAME}) in flavor (?P<flavor>[\w.-]{{0,253}}\w)"
@@ -37,7 +39,6 @@ _CAUSES: tuple[tuple[re.Pattern[str], Cause], ...] = (
         re.compile(r"failed admission checks|^Admission is gated by: (.*)|requires preemption, but it's gated"),
         "admission-check",
     ),
-    (re.compile(r"(topology) \"|Flavor \".{1,300}Topology"), "unmodelled"),
     (re.compile(r"waiting for all admitted workloads to be in (PodsReady)"), "behind"),
     (
         re.compile(r"no longer fits after processing|overlapping preemption targets|in the cohort were prioritized"),
@@ -60,6 +61,9 @@ class ParsedMessage(Record):
     """The flavors whose taints or labels rule the Workload out."""
     counts_earlier_pod_sets: bool = False
     """It states each pod set's own request apart from those of the pod sets before it."""
+    no_room: NoRoomMessage | None = None
+    """A topology had no room for the pods."""
+    topology_refusals: tuple[FlavorRefusal, ...] = ()
 
     @property
     def waits_for_pods_ready(self) -> bool:
@@ -97,11 +101,13 @@ def _cause_and_detail(text: str) -> tuple[Cause | None, str]:
         if found := pattern.search(text):
             return cause, next(filter(None, found.groups()), "")
     # Kueue gives a reason for each flavor. The flavor that comes closest to fitting decides.
+    if parse_no_room(text):
+        return "nodes", ""
     if _SHORT.search(text) or _AT_BORROWING_LIMIT.search(text):
         return "quota", ""
     if _OVER_CAPACITY.search(text):
         return "exceeds-quota", ""
-    if _INELIGIBLE.search(text):
+    if _INELIGIBLE.search(text) or parse_flavor_refusals(text):
         return "no-flavor", ""
     return None, ""
 
@@ -132,4 +138,6 @@ def parse_message(text: str) -> ParsedMessage:
         too_small=frozenset(too_small),
         ineligible=frozenset(by_taint or by_affinity for by_taint, by_affinity in _INELIGIBLE.findall(text)),
         counts_earlier_pod_sets="previously considered" in text,
+        no_room=parse_no_room(text),
+        topology_refusals=parse_flavor_refusals(text),
     )

@@ -1,5 +1,7 @@
 """Why a Workload could not be admitted even if its whole tree were idle."""
 
+import math
+
 from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES
@@ -13,18 +15,20 @@ from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.reported import reported_never
 from ktop.systems.kueue.shortages import could_ever_fit, fewer_pods, shortages
 from ktop.systems.kueue.snapshot import Snapshot
+from ktop.systems.kueue.topology.findings import TopologyFindings
 from ktop.systems.kueue.usage import PresentUsage
 from ktop.systems.kueue.workload import Workload
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
 
 class NeverFits:
-    def __init__(self, snapshot: Snapshot, usage: PresentUsage) -> None:
+    def __init__(self, snapshot: Snapshot, usage: PresentUsage, topology: TopologyFindings | None) -> None:
         self._store = snapshot.store
         self._tree = snapshot.tree
         self._config = snapshot.config
         self._precedents = snapshot.precedents
         self._usage = usage
+        self._topology = topology
         self._by_demand: dict[Demand, Finding | None] = {}
 
     def finding(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
@@ -38,7 +42,7 @@ class NeverFits:
             finding = replace(finding, shortfall=shortages(info.growth, self._usage.room_in(info.cluster_queue)))
         is_confirmed = parse_message(workload.message_text).cause == finding.cause
         if is_confirmed and workload.message:
-            return replace(finding, holds_since=workload.message.time)
+            return replace(finding, holds_since=max(finding.holds_since, workload.message.time))
         if self._depends_on_configuration(finding, info.demand):
             return finding.doubted(CannotRead(wording.CONFIGURATION))
         return finding
@@ -53,7 +57,8 @@ class NeverFits:
             if could_ever_fit(demand, ceiling):
                 return None
             reason = ExceedsQuota(excess=shortages(demand, ceiling))
-            smaller_size = fewer_pods(demand, ceiling)
+            topology = self._topology
+            smaller_size = topology.fewer_pods(demand, ceiling, "empty") if topology else fewer_pods(demand, ceiling)
         finding = Finding(
             verdict="never",
             reason=reason,
@@ -62,6 +67,9 @@ class NeverFits:
             shortfall=shortages(demand, self._usage.room_in(cluster_queue)),
             fewer_pods=smaller_size,
         )
+        if demand.no_flavor and demand.no_flavor.cause_detail == "topology":
+            # What looks like a twin may ask for another topology, so it disproves nothing.
+            finding = replace(finding, holds_since=math.inf)
         return finding.doubted(CannotRead(LIMIT_RANGES)) if demand.depends_on_limit_ranges else finding
 
     def _depends_on_configuration(self, finding: Finding, demand: Demand) -> bool:
@@ -88,6 +96,4 @@ def _reason_apart_from_quota(demand: Demand) -> Reason | None:
         return OutOfBounds(demand.violation)
     if demand.uncovered_resource:
         return ResourceNotCovered(demand.uncovered_resource)
-    if demand.ruled_out_flavors:
-        return NoFlavor(demand.ruled_out_flavors)
-    return None
+    return demand.no_flavor

@@ -11,6 +11,7 @@ from ktop.kube.selectors import Requirement
 from ktop.model.placement import NodePool
 from ktop.systems.kueue.names import GROUP, VERSIONS
 from ktop.systems.kueue.queue_wire import FlavorObject, Fungibility, Preemption, QueueObject, QueueSpec
+from ktop.systems.kueue.topology.kind import TOPOLOGIES
 
 
 class FlavorResource(NamedTuple):
@@ -69,6 +70,8 @@ class ClusterQueue(Record):
     fungibility: Fungibility
     stop_policy: str
     admission_checks: tuple[str, ...]
+    checked_flavors: frozenset[str]
+    """Those that some admission check applies to."""
     orders_by_usage: bool
     """Admission fair sharing is on, so the LocalQueues that have used less go first."""
     status: ReportedStatus
@@ -138,6 +141,13 @@ def _stop_policy(spec: QueueSpec) -> str:
     return "" if spec.stop_policy == "None" else spec.stop_policy
 
 
+def _checked_flavors(spec: QueueSpec) -> frozenset[str]:
+    rules = spec.admission_checks_strategy.admission_checks
+    if spec.admission_checks or any(not rule.on_flavors for rule in rules):
+        return frozenset(flavor.name for group in spec.resource_groups for flavor in group.flavors)
+    return frozenset(flavor for rule in rules for flavor in rule.on_flavors)
+
+
 def _read_cluster_queue(wire: QueueObject, meta: Meta) -> ClusterQueue:
     spec = wire.spec
     checks_by_strategy = tuple(rule.name for rule in spec.admission_checks_strategy.admission_checks)
@@ -153,6 +163,7 @@ def _read_cluster_queue(wire: QueueObject, meta: Meta) -> ClusterQueue:
         fungibility=spec.flavor_fungibility,
         stop_policy=_stop_policy(spec),
         admission_checks=spec.admission_checks + checks_by_strategy,
+        checked_flavors=_checked_flavors(spec),
         orders_by_usage=spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
         status=_reported_status(wire),
     )
@@ -189,6 +200,8 @@ FLAVORS = Kind(
     namespaced=False,
     gives="which flavors a job may use",
     role="defaults",
+    indexes={"has_topology": lambda flavor: bool(flavor.topology) or None},
+    refers_to=lambda flavor: (TOPOLOGIES.key,) if flavor.topology else (),
 )
 COHORTS = Kind(
     group=GROUP,

@@ -19,6 +19,8 @@ from ktop.systems.kueue import wording
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, WORKLOAD_PRIORITY_CLASSES, ClusterQueue
+from ktop.systems.kueue.topology.kind import TOPOLOGIES
+from ktop.systems.kueue.topology.wording import topology_missing
 from ktop.systems.kueue.workload import WORKLOADS, Workload
 
 HELD = "held"
@@ -62,10 +64,18 @@ def cluster_queue_obstacle(store: Store, queue: ClusterQueue, has_cohort_cycle: 
 
 def _configuration_fault(store: Store, queue: ClusterQueue, has_cohort_cycle: bool) -> str:
     for group in queue.resource_groups:
-        for flavor in group.flavors:
-            if not store.get(FLAVORS, flavor) and store.knows(FLAVORS):
-                return wording.flavor_missing(flavor)
+        for name in group.flavors:
+            flavor = store.get(FLAVORS, name)
+            if not flavor and store.knows(FLAVORS):
+                return wording.flavor_missing(name)
+            # A queue that sends its jobs to other clusters, as one with a check may, needs no Topology of its own.
+            if flavor and flavor.topology and not queue.admission_checks and _is_missing(store, flavor.topology):
+                return topology_missing(flavor.topology, name)
     return wording.COHORT_CYCLE if has_cohort_cycle else ""
+
+
+def _is_missing(store: Store, topology: str) -> bool:
+    return store.has_seen(TOPOLOGIES) and not store.get(TOPOLOGIES, topology)
 
 
 def workload_obstacle(workload: Workload, cluster_queue: str) -> Finding | None:

@@ -5,12 +5,14 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from ktop.kube.pod import PODS
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
-from ktop.model.findings import Finding
+from ktop.model.findings import FewerPods, Finding, Verdict
 from ktop.model.holders import Holders
 from ktop.model.job import Job
+from ktop.model.node_changes import may_add_nodes
 from ktop.model.play import Play
-from ktop.model.reasons import Backoff, Behind, Preempting, QuotaInUse, Starting
+from ktop.model.reasons import Backoff, Behind, Preempting, QuotaInUse, Shortage, Starting
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.admission_block import admission_block
 from ktop.systems.kueue.demand import Demand
@@ -18,9 +20,12 @@ from ktop.systems.kueue.holders import HolderFinder
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import FlavorAmounts
+from ktop.systems.kueue.reported import reported_no_domain
 from ktop.systems.kueue.scheduler import KueueScheduler
 from ktop.systems.kueue.shortages import fewer_pods, shortages
 from ktop.systems.kueue.snapshot import Snapshot
+from ktop.systems.kueue.topology.findings import TopologyFindings
+from ktop.systems.kueue.topology.wording import NoDomain
 from ktop.systems.kueue.usage import PresentUsage
 from ktop.systems.kueue.workload import Workload
 from ktop.systems.kueue.workload_info import WorkloadInfo
@@ -40,10 +45,18 @@ class _Outcome(NamedTuple):
 
 
 class Outlook:
-    def __init__(self, snapshot: Snapshot, usage: PresentUsage, scheduler: KueueScheduler, jobs: Iterable[Job]) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        usage: PresentUsage,
+        scheduler: KueueScheduler,
+        topology: TopologyFindings | None,
+        jobs: Iterable[Job],
+    ) -> None:
         """Plays `scheduler` to its end."""
         self._snapshot = snapshot
         self._usage = usage
+        self._topology = topology
         self._holder_finder = HolderFinder(snapshot, usage)
         self._play = Play(scheduler, snapshot.stays, snapshot.context.now)
         self._end = scheduler
@@ -57,6 +70,8 @@ class Outlook:
         times = [job.finished for job in jobs]
         times += [holder.reserved_at for holder in self._usage.holders]
         times += [queue.status.changed for queue in self._snapshot.tree.queues.values()]
+        if self._topology:
+            times.append(self._topology.last_change)
         return max(times, default=0)
 
     def _find_future_stayers(self) -> tuple[str, ...]:
@@ -67,6 +82,8 @@ class Outlook:
 
     def finding(self, waiter: WorkloadInfo, workload: Workload) -> Finding:
         finding = self._shared_finding(waiter)
+        if waiter.demand.topology_pods:
+            finding = self._with_topology(finding, waiter, workload)
         is_backing_off = workload.stage == "backoff" or workload.requeue_at > self._snapshot.context.now
         if finding.verdict == "starts" and is_backing_off:
             return replace(finding, reason=Backoff(until=workload.requeue_at))
@@ -74,8 +91,8 @@ class Outlook:
             return finding
         # The quota is there, but Kueue's message may tell of something else that is in the way.
         message = parse_message(workload.message_text)
-        if message.cause == "unmodelled":
-            return finding.doubted(NotModelled(wording.TOPOLOGY))
+        if not waiter.demand.placed_flavors and (no_domain := reported_no_domain(workload)):
+            return replace(finding, reason=no_domain).doubted(NotModelled(wording.TOPOLOGY))
         if self._admission_block:
             return replace(self._admission_block, queue=waiter.cluster_queue)
         if message.waits_for_pods_ready:
@@ -83,6 +100,20 @@ class Outlook:
         if workload.requeue_at > finding.reason.clear_since:
             return replace(finding, reason=Starting(clear_since=workload.requeue_at))
         return finding
+
+    def _with_topology(self, finding: Finding, waiter: WorkloadInfo, workload: Workload) -> Finding:
+        """Adds what may differ between waiters with the same outcome."""
+        if finding.doubt and finding.doubt == waiter.demand.topology_doubt and not finding.shortfall:
+            no_domain = reported_no_domain(workload)
+            return replace(finding, reason=no_domain, evidence="reported") if no_domain else finding
+        if finding.verdict == "stuck" and isinstance(finding.reason, NoDomain):
+            growth = may_add_nodes(self._snapshot.store, self._snapshot.context.all_jobs[waiter.job])
+            if growth and growth.has_autoscaler:
+                return finding.doubted(growth)
+        return finding
+
+    def starts(self, waiter: WorkloadInfo) -> bool:
+        return self._play.verdict(waiter) == "starts"
 
     def starts_now(self, waiter: WorkloadInfo) -> bool:
         return self._play.starts_now(waiter)
@@ -142,11 +173,36 @@ class Outlook:
         if is_stuck and final_assignment and final_assignment.is_admissible:
             # There will be room for it, and only the order keeps it out.
             return replace(behind, blockers=self._heads_in_the_way(waiter, outcome))
+        if misfit := self._misfit_in_topology(waiter, outcome.verdict, shortfall):
+            return misfit
         blockers = self._future_stayers if is_stuck and not holders.staying else ()
         if not holders.exist:
             return replace(behind, blockers=blockers)
-        smaller_size = None if waiter.growth else fewer_pods(waiter.demand, room)
-        return replace(behind, reason=QuotaInUse(), blockers=blockers, fewer_pods=smaller_size)
+        return replace(behind, reason=QuotaInUse(), blockers=blockers, fewer_pods=self._fewer_pods(waiter))
+
+    def _misfit_in_topology(
+        self, waiter: WorkloadInfo, verdict: Verdict, shortfall: tuple[Shortage, ...]
+    ) -> Finding | None:
+        """Kueue looks at quota first, so a lack of nodes counts only if there is quota, now or in the end."""
+        topology = self._topology
+        if not topology or not waiter.demand.placed_flavors:
+            return None
+        misfit = None
+        if verdict == "stuck":
+            misfit = topology.lasting_misfit(waiter, self._end.room_in(waiter.cluster_queue))
+        if not misfit and not shortfall and (misfit := topology.present_misfit(waiter, verdict)):
+            misfit = replace(misfit, blockers=self._future_stayers if verdict == "stuck" else ())
+        if not misfit:
+            return None
+        return replace(misfit, shortfall=shortfall or misfit.shortfall, fewer_pods=self._fewer_pods(waiter))
+
+    def _fewer_pods(self, waiter: WorkloadInfo) -> FewerPods | None:
+        if waiter.growth:
+            return None
+        room = self._usage.room_in(waiter.cluster_queue)
+        if self._topology:
+            return self._topology.fewer_pods(waiter.demand, room, "now")
+        return fewer_pods(waiter.demand, room)
 
     def _heads_in_the_way(self, waiter: WorkloadInfo, outcome: _Outcome) -> tuple[str, ...]:
         head = self._end.head_of(waiter.cluster_queue)
@@ -159,6 +215,12 @@ class Outlook:
             return CannotRead(wording.NAMESPACE_LABELS)
         if waiter.demand.unmodelled:
             return NotModelled(waiter.demand.unmodelled)
+        # Nodes that ktop cannot see could only make it worse for one that is stuck for quota which is already taken.
+        lacks_quota_for_good = finding.verdict == "stuck" and finding.cause == "quota" and not self._future_stayers
+        if waiter.demand.topology_doubt and not lacks_quota_for_good:
+            return waiter.demand.topology_doubt
+        if waiter.demand.placed_flavors and finding.verdict == "starts" and not self._snapshot.store.knows(PODS):
+            return CannotRead(PODS)
         if waiter.demand.precedent and not waiter.demand.precedent.is_clear:
             return CannotRead(wording.CONFIGURATION)
         if finding.verdict == "stuck" and self._fair_sharing_may_help(waiter, finding):

@@ -1,12 +1,15 @@
 """Whom a Workload preempts to get its flavors, by Kueue's classical algorithm."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ktop.model.system import UNSEEN
+from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.objects import FlavorAmounts, FlavorResource
 from ktop.systems.kueue.queue_wire import Preemption
-from ktop.systems.kueue.quota import ResourceNode, Usage
+from ktop.systems.kueue.quota import ResourceNode
+from ktop.systems.kueue.topology.gang import Gangs
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
 
@@ -20,35 +23,38 @@ class _Candidate(NamedTuple):
 
 
 class Preemptor:
-    """Finds victims for one ClusterQueue. It changes `usage` as it searches, and leaves it as it was."""
+    """Finds victims for one ClusterQueue. It changes `ledger` as it searches, and leaves it as it was."""
 
     def __init__(
         self,
         policy: Preemption,
         queue: ResourceNode,
-        usage: Usage,
+        ledger: Ledger,
         holders: Mapping[ResourceNode, Collection[WorkloadInfo]],
     ) -> None:
         self._policy = policy
         self._queue = queue
-        self._usage = usage
+        self._ledger = ledger
+        self._usage = ledger.usage
         self._holders = holders
         self.is_enabled = policy.within_cluster_queue != "Never" or policy.reclaim_within_cohort != "Never"
 
-    def victims(self, waiter: WorkloadInfo, needed: FlavorAmounts) -> list[WorkloadInfo]:
+    def victims(self, waiter: WorkloadInfo, needed: FlavorAmounts, gangs: Gangs = ()) -> list[WorkloadInfo]:
         """Empty if preempting all that it may would still not make room."""
-        short = {key for key, amount in needed.items() if amount > self._usage.available(self._queue, key)}
+        # Any holder of its flavors may be on the nodes that its gangs need, even if there is quota to spare.
+        short = {key for key, amount in needed.items() if gangs or amount > self._usage.available(self._queue, key)}
         candidates = [*self._candidates_in_queue(waiter, short), *self._candidates_in_cohort(waiter, needed, short)]
         if not candidates:
             return []
         candidates.sort(key=self._preemption_order)
         for may_borrow in (True, False):
-            removed = self._remove_until_it_fits(candidates, needed, short, may_borrow)
-            is_enough = self._fits(needed, may_borrow)
+            fits = partial(self._ledger.fits, self._queue, needed, gangs, may_borrow)
+            removed = self._remove_until_it_fits(candidates, short, may_borrow, fits)
+            is_enough = fits()
             if is_enough:
-                self._fill_back(removed, needed, may_borrow)
+                self._fill_back(removed, fits)
             for candidate in removed:
-                self._usage.add(candidate.queue, candidate.holder.usage)
+                self._ledger.add(candidate.holder)
             if is_enough:
                 return [candidate.holder for candidate in removed]
         return []
@@ -109,7 +115,7 @@ class Preemptor:
         return not holder.is_evicted, is_in_own_queue, holder.priority, -holder.reserved_at, holder.key
 
     def _remove_until_it_fits(
-        self, candidates: list[_Candidate], needed: FlavorAmounts, short: set[FlavorResource], may_borrow: bool
+        self, candidates: list[_Candidate], short: set[FlavorResource], may_borrow: bool, fits: Callable[[], bool]
     ) -> list[_Candidate]:
         removed = []
         for candidate in candidates:
@@ -118,25 +124,20 @@ class Preemptor:
             # Earlier removals may have brought its queue back within its own quota.
             if not all(self._borrows_any(node, short) for node in candidate.path):
                 continue
-            self._usage.remove(candidate.queue, candidate.holder.usage)
+            self._ledger.remove(candidate.holder)
             removed.append(candidate)
-            if self._fits(needed, may_borrow):
+            if fits():
                 break
         return removed
 
-    def _fill_back(self, removed: list[_Candidate], needed: FlavorAmounts, may_borrow: bool) -> None:
+    def _fill_back(self, removed: list[_Candidate], fits: Callable[[], bool]) -> None:
         """Spares those that turn out not to be in the way. The last one is, since its removal made the room."""
         for candidate in reversed(removed[:-1]):
-            self._usage.add(candidate.queue, candidate.holder.usage)
-            if self._fits(needed, may_borrow):
+            self._ledger.add(candidate.holder)
+            if fits():
                 removed.remove(candidate)
             else:
-                self._usage.remove(candidate.queue, candidate.holder.usage)
-
-    def _fits(self, needed: FlavorAmounts, may_borrow: bool) -> bool:
-        if not self._usage.fits(self._queue, needed.items()):
-            return False
-        return may_borrow or not any(self._usage.borrows(self._queue, key, amount) for key, amount in needed.items())
+                self._ledger.remove(candidate.holder)
 
 
 def _preemptible(

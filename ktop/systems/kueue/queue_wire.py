@@ -43,6 +43,7 @@ class Fungibility(FrozenWire):
 
 class CheckRule(Wire):
     name: str = ""
+    on_flavors: tuple[str, ...] = ()
 
 
 class ChecksStrategy(Wire):

@@ -15,6 +15,7 @@ from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, LOCAL_QUEUES, FlavorResource, LocalQueue
 from ktop.systems.kueue.shortages import keys_of
 from ktop.systems.kueue.snapshot import Snapshot
+from ktop.systems.kueue.topology.wording import NoFlavorForTopology, ReportedNoDomain
 from ktop.systems.kueue.workload import Workload
 
 _PERMANENT_CAUSES = ("namespace-not-allowed", "resource-not-covered", "invalid-request")
@@ -41,7 +42,7 @@ class ReportedFindings:
             unreadable_kind = CLUSTER_QUEUES if local else LOCAL_QUEUES
         return Finding(
             verdict="unknown",
-            reason=reasons.Unreadable() if message.cause in _CAUSES_BY_FLAVOR else _reason_in(message),
+            reason=_passing_reason(message, workload),
             system=NAME,
             queue=queue,
             shortfall=message.shortfall,
@@ -66,6 +67,24 @@ class ReportedFindings:
 
 def reported_never(message: ParsedMessage, queue: str) -> Finding:
     return Finding(verdict="never", reason=_reason_in(message), system=NAME, queue=queue, evidence="reported")
+
+
+def reported_no_domain(workload: Workload) -> ReportedNoDomain | None:
+    """If Kueue last refused the Workload because a topology had no room for it."""
+    message = parse_message(workload.message_text)
+    if message.cause != "nodes" or not message.no_room:
+        return None
+    requests = [each.topology for each in workload.pod_sets if message.no_room.pod_set in ("", each.name)]
+    return ReportedNoDomain(message.no_room, level=requests[0].required if requests and requests[0] else "")
+
+
+def _passing_reason(message: ParsedMessage, workload: Workload) -> reasons.Reason:
+    """For a message that does not prove that the Workload never fits."""
+    if message.cause not in _CAUSES_BY_FLAVOR:
+        return reported_no_domain(workload) or _reason_in(message)
+    if message.topology_refusals:
+        return NoFlavorForTopology(message.topology_refusals, tuple(sorted(message.ineligible)), is_reported=True)
+    return reasons.Unreadable()
 
 
 def _is_permanent(message: ParsedMessage, workload: Workload, local: LocalQueue | None) -> bool:
@@ -104,6 +123,5 @@ def _reason_in(message: ParsedMessage) -> reasons.Reason:
         "queue-stopped": reasons.QueueStopped(),
         "queue-inactive": reasons.QueueInactive(why=wording.REPORTED_INACTIVE),
         "admission-check": reasons.AdmissionCheck((detail,) if detail else ()),
-        "unmodelled": reasons.Unmodelled(),
     }
     return by_cause.get(message.cause, reasons.Unreadable())

@@ -2,14 +2,19 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ktop.model.scheduler import Progress, Scheduler, Stays
 from ktop.model.waiting_line import WaitingLine
 from ktop.systems.kueue.demand import Demand
 from ktop.systems.kueue.flavor_assigner import Assignment, FlavorAssigner
+from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.objects import FlavorAmounts
 from ktop.systems.kueue.preemption import Preemptor
-from ktop.systems.kueue.quota import ResourceNode, Usage
+from ktop.systems.kueue.quota import ResourceNode
+from ktop.systems.kueue.shortages import Room
+from ktop.systems.kueue.topology.ledger import NodeLedger
+from ktop.systems.kueue.topology.tree_nodes import TreeNodes
 from ktop.systems.kueue.tree import Tree
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
@@ -23,6 +28,8 @@ class _Cycle:
 
     assignments: dict[WorkloadInfo, Assignment | None] = field(default_factory=dict)
     set_aside: dict[WorkloadInfo, FlavorAmounts] = field(default_factory=dict)
+    keeps_nodes: bool = False
+    """Some head has set nodes aside too."""
     victims: list[WorkloadInfo] = field(default_factory=list)
     has_new_head: bool = False
 
@@ -43,6 +50,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         waiters: Sequence[WorkloadInfo],
         never_tried: Sequence[WorkloadInfo],
         inactive_queues: Collection[str],
+        nodes: TreeNodes | None,
     ) -> None:
         """`never_tried` are pending in a stopped or inactive ClusterQueue, where they still have a position."""
         self.flavors_given: dict[str, FlavorAmounts] = {}
@@ -51,7 +59,8 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._tree = tree
         self._never_tried = never_tried
         self._never_admitted = {waiter.key: waiter.job for waiter in waiters}
-        self._usage = Usage()
+        self._ledger = Ledger(tree.nodes, NodeLedger(nodes) if nodes else None)
+        self._usage = self._ledger.usage
         self._cycle = _Cycle()
         self._lines = {name: WaitingLine[WorkloadInfo]() for name in tree.queues}
         # The inner dictionaries serve as sets that keep their order.
@@ -65,17 +74,17 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._holders_by_job: dict[str, list[WorkloadInfo]] = {}
         self._example_by_job: dict[str, WorkloadInfo] = {}
         self._assignments: dict[tuple[Demand, int], Assignment | None] = {}
-        self._assigners = {name: self._new_assigner(name) for name in tree.queues}
+        self._assigners = {name: self._new_assigner(name, nodes) for name in tree.queues}
         for holder in holders:
             self._charge(holder)
         for waiter in waiters:
             if not waiter.requeue_at:
                 self._enqueue(waiter)
 
-    def _new_assigner(self, name: str) -> FlavorAssigner:
+    def _new_assigner(self, name: str, nodes: TreeNodes | None) -> FlavorAssigner:
         queue, node = self._tree.queues[name], self._tree.nodes[name]
-        preemptor = Preemptor(queue.preemption, node, self._usage, self._preemptible)
-        return FlavorAssigner(queue, self._tree.nodes, self._usage, preemptor)
+        preemptor = Preemptor(queue.preemption, node, self._ledger, self._preemptible)
+        return FlavorAssigner(queue, node, self._ledger, preemptor, nodes)
 
     # The order
 
@@ -120,12 +129,14 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._cycle.assignments = {}
         for head, amounts in self._cycle.set_aside.items():
             self._usage.remove(self._node_of(head), amounts.items())
+            if self._ledger.nodes:
+                self._ledger.nodes.set(head.key, ())
         for victim in self._cycle.victims:
             self._requeue(victim)
 
     def _requeue(self, evicted: WorkloadInfo) -> None:
         if evicted.may_requeue:
-            self._enqueue(replace(evicted, usage=(), is_evicted=False, is_backing_off=False))
+            self._enqueue(replace(evicted, usage=(), placement=(), is_evicted=False, is_backing_off=False))
 
     def _reopen_lines(self) -> list[WaitingLine[WorkloadInfo]]:
         for line in self._lines.values():
@@ -149,8 +160,11 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
     def head_of(self, cluster_queue: str) -> WorkloadInfo | None:
         return self._lines[cluster_queue].head
 
+    def room_in(self, cluster_queue: str) -> Room:
+        return partial(self._usage.available, self._tree.nodes[cluster_queue])
+
     def heads_setting_aside(self) -> Collection[WorkloadInfo]:
-        """Those that could not be admitted in the last cycle, and kept quota from the others."""
+        """Those that could not be admitted in the last cycle, and kept quota or nodes from the others."""
         return self._cycle.set_aside.keys()
 
     # Trying a head
@@ -176,12 +190,8 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         # Earlier heads of this cycle may have taken the victims, or the room.
         if any(victim not in self._holders_by_queue[self._node_of(victim)] for victim in assignment.victims):
             return False
-        for victim in assignment.victims:
-            self._usage.remove(self._node_of(victim), victim.usage)
-        fits = self._usage.fits(self._node_of(waiter), assignment.usage.items())
-        for victim in assignment.victims:
-            self._usage.add(self._node_of(victim), victim.usage)
-        return fits
+        with self._ledger.without(assignment.victims):
+            return self._ledger.fits(self._node_of(waiter), assignment.usage, assignment.gangs)
 
     def victims(self, waiter: WorkloadInfo) -> Sequence[WorkloadInfo]:
         assignment = self.assignment(waiter)
@@ -189,19 +199,33 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
 
     def refuse(self, waiter: WorkloadInfo) -> None:
         assignment = self.assignment(waiter)
-        if assignment and assignment.is_admissible:
+        if assignment and not assignment.is_admissible:
+            self._set_aside(waiter, assignment)
+        elif assignment and not self._is_kept_off_nodes(assignment):
             # It only lost to an earlier head, so it stays the head for the next cycle.
             return
-        if assignment:
-            self._set_aside(waiter, assignment)
         # Even StrictFIFO passes over a Workload from a namespace that it does not admit.
         if not self._tree.queues[waiter.cluster_queue].is_strict_fifo or waiter.demand.is_namespace_excluded:
             self._lines[waiter.cluster_queue].park()
             self._cycle.has_new_head = True
 
+    def _is_kept_off_nodes(self, assignment: Assignment) -> bool:
+        """By a head that has set them aside, and will do so again in every cycle."""
+        cycle = self._cycle
+        return cycle.keeps_nodes and not cycle.has_new_head and not self._ledger.has_nodes_for(assignment.gangs)
+
     def _set_aside(self, head: WorkloadInfo, assignment: Assignment) -> None:
-        amounts = self._assigners[head.cluster_queue].quota_to_set_aside(assignment)
-        if any(amounts.values()):
+        assigner = self._assigners[head.cluster_queue]
+        if not assigner.sets_room_aside:
+            return
+        amounts = assigner.quota_to_set_aside(assignment)
+        nodes = self._ledger.nodes
+        # It keeps the nodes that it would get if they were empty. That lasts only where it stays the head.
+        keeps_nodes = bool(assignment.gangs) and self._tree.queues[head.cluster_queue].is_strict_fifo
+        if nodes and keeps_nodes:
+            nodes.set(head.key, nodes.place_without_workloads(assignment.gangs))
+            self._cycle.keeps_nodes = True
+        if keeps_nodes or any(amounts.values()):
             self._usage.add(self._node_of(head), amounts.items())
             self._cycle.set_aside[head] = amounts
 
@@ -209,7 +233,9 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         assignment = self.assignment(waiter)
         assert assignment, "only a waiter that fits is admitted"
         self.pass_through(waiter, now)
-        self._charge(replace(waiter, usage=tuple(assignment.usage.items()), reserved_at=now))
+        nodes = self._ledger.nodes
+        placement = nodes.place(assignment.gangs) if nodes and assignment.gangs else ()
+        self._charge(replace(waiter, usage=tuple(assignment.usage.items()), placement=placement, reserved_at=now))
         return Progress.STARTED
 
     def pass_through(self, waiter: WorkloadInfo, now: float) -> None:
@@ -228,15 +254,24 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
     # Jobs that come and go
 
     def holders(self) -> Collection[str]:
-        return list(self._holders_by_job)
+        """With the jobs from outside the tree that are on the nodes of its topologies."""
+        nodes = self._ledger.nodes
+        return list(self._holders_by_job | nodes.ending) if nodes else list(self._holders_by_job)
 
     def release(self, job: str) -> None:
         for holder in list(self._holders_by_job.get(job, ())):
             self._discharge(holder)
+        if self._ledger.nodes:
+            self._ledger.nodes.release(job)
+            self._assignments.clear()
 
     def release_all_but(self, stays: Stays) -> bool:
         """Meanwhile every backoff ends, and Kueue completes the evictions that are under way or on a timer."""
-        has_changed = super().release_all_but(stays) or bool(self._departing or self._delayed)
+        nodes = self._ledger.nodes
+        leaving = [job for job in self._holders_by_job if not stays(job)]
+        has_changed = bool(leaving or self._departing or self._delayed or (nodes and nodes.ending))
+        for job in leaving:
+            self.release(job)
         for holder in list(self._departing):
             self._discharge(holder)
             if not holder.departure:
@@ -245,6 +280,9 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         for waiter in self._delayed:
             self._enqueue(waiter)
         self._delayed = []
+        if nodes:
+            nodes.release_all_that_end()
+            self._assignments.clear()
         return has_changed
 
     def submit(self, uid: str, like: str, now: float) -> None:
@@ -278,7 +316,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         if holder.departure or holder.is_evicted:
             self._departing[holder] = None
         self._holders_by_job.setdefault(holder.job, []).append(holder)
-        self._usage.add(node, holder.usage)
+        self._ledger.add(holder)
         self._assignments.clear()
 
     def _discharge(self, holder: WorkloadInfo) -> None:
@@ -288,5 +326,5 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._holders_by_job[holder.job].remove(holder)
         if not self._holders_by_job[holder.job]:
             del self._holders_by_job[holder.job]
-        self._usage.remove(node, holder.usage)
+        self._ledger.remove(holder)
         self._assignments.clear()

@@ -1,13 +1,15 @@
 """Compares a demand, at its minimum size, with some room: what is available now, or a queue's ceiling."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ktop.model.findings import FewerPods
 from ktop.model.reasons import Shortage
-from ktop.systems.kueue.demand import MINIMUM_SIZE, Demand, GroupRequest
+from ktop.systems.kueue.demand import MINIMUM_SIZE, Demand, Flavors, GroupRequest
 from ktop.systems.kueue.objects import FlavorAmounts, FlavorResource
 
 Room = Callable[[FlavorResource], int]
+Placeable = Callable[[str, int], int]
+"""How many of that many pods find nodes in a flavor."""
 _MAX_SEARCH_STEPS = 20_000
 
 
@@ -17,7 +19,7 @@ def shortages(demand: Demand, room: Room) -> tuple[Shortage, ...]:
     taken: FlavorAmounts = {}
     all_fit = True
     for request in demand.requests:
-        options = request.options(MINIMUM_SIZE, taken)
+        options = request.options(MINIMUM_SIZE, taken).values()
         fitting = []
         for option in options:
             if lacking := _lacking(option, room):
@@ -40,45 +42,50 @@ def _lacking(amounts: FlavorAmounts, room: Room) -> dict[FlavorResource, Shortag
 
 def could_ever_fit(demand: Demand, ceiling: Room) -> bool:
     """Tries every combination of flavors, since under load Kueue may land on one that it misses when idle."""
-    requests = demand.requests
-    if not all(_fitting_options(request, ceiling, {}) for request in requests):
+    if not all(_within(request.options(MINIMUM_SIZE, {}), ceiling) for request in demand.requests):
         return False
-    if len(requests) <= 1:
-        return True
-    untried: list[tuple[int, FlavorAmounts]] = [(0, {})]
+    return len(demand.requests) <= 1 or any(True for _ in flavor_choices(demand, ceiling))
+
+
+def flavor_choices(demand: Demand, room: Room) -> Iterator[Flavors | None]:
+    """Each combination of flavors that has the quota. A search that gives up ends with None: there may be more."""
+    untried: list[tuple[Flavors, FlavorAmounts]] = [((), {})]
     for _ in range(_MAX_SEARCH_STEPS):
         if not untried:
-            return False
-        assigned, taken = untried.pop()
-        if assigned == len(requests):
-            return True
-        for option in _fitting_options(requests[assigned], ceiling, taken):
-            untried.append((assigned + 1, taken | option))
-    # A search that gives up has not proved that the Workload never fits.
-    return True
+            return
+        chosen, taken = untried.pop()
+        if len(chosen) == len(demand.requests):
+            yield chosen
+            continue
+        for flavor, option in reversed(_within(demand.options_after(chosen, MINIMUM_SIZE, taken), room)):
+            untried.append(((*chosen, flavor), taken | option))
+    yield None
 
 
-def _fitting_options(request: GroupRequest, room: Room, taken: FlavorAmounts) -> list[FlavorAmounts]:
-    options = request.options(MINIMUM_SIZE, taken)
-    return [option for option in options if all(amount <= room(key) for key, amount in option.items())]
+def _within(options: dict[str, FlavorAmounts], room: Room) -> list[tuple[str, FlavorAmounts]]:
+    return [
+        (flavor, option)
+        for flavor, option in options.items()
+        if all(amount <= room(key) for key, amount in option.items())
+    ]
 
 
-def fewer_pods(demand: Demand, room: Room) -> FewerPods | None:
+def fewer_pods(demand: Demand, room: Room, placeable: Placeable | None = None) -> FewerPods | None:
     """How many of its pods would fit, for a Workload that has a single pod set."""
     sizes = {(request.count, request.min_count) for request in demand.requests}
     resources = [resource for request in demand.requests for resource in request.resources]
-    if len(sizes) != 1 or len(resources) != len(set(resources)):
+    if len(sizes) != 1 or len(resources) != len(set(resources)) or len(demand.topology_pods) > 1:
         return None
     count, min_count = sizes.pop()
-    fitting = min(_pods_in_best_flavor(request, room) for request in demand.requests)
+    fitting = min(_pods_in_best_flavor(request, room, placeable) for request in demand.requests)
     return FewerPods(fitting=fitting, asked=count) if 0 < fitting < min_count else None
 
 
-def _pods_in_best_flavor(request: GroupRequest, room: Room) -> int:
+def _pods_in_best_flavor(request: GroupRequest, room: Room, placeable: Placeable | None) -> int:
     most = 0
-    for one_pod in request.per_pod.values():
+    for flavor, one_pod in request.per_pod.items():
         fitting = min((room(key) // amount for key, amount in one_pod.items() if amount), default=request.count)
-        most = max(most, fitting)
+        most = max(most, placeable(flavor, fitting) if placeable else fitting)
     return most
 
 

@@ -9,6 +9,7 @@ from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.system import Context
 from ktop.systems.kueue.config import config_in
+from ktop.systems.kueue.drafts import draft_workload
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import COHORTS, FLAVORS, FlavorAmounts
@@ -61,6 +62,9 @@ class Snapshot:
         """The jobs that never give back the quota that they get."""
         self.findings_without_workload: dict[str, Finding] = {}
 
+        self.expected: list[tuple[Workload, WorkloadInfo]] = []
+        """The Workloads that Kueue has yet to create, for the jobs that it will place by topology."""
+
         self.reservations = defaultdict[str, list[Reservation]](list)
         """By ClusterQueue, even one that cannot be read."""
         self.unadmitted: list[Unadmitted] = []
@@ -110,6 +114,17 @@ class Snapshot:
             obstacle = self._local_obstacle(job.namespace, admission.queue)
             finding = obstacle or finding_without_workload(self.store, job, admission.queue)
             self.findings_without_workload[job.uid] = finding
+            if finding.verdict == "starts":
+                self._add_expected(job, admission.queue)
+
+    def _add_expected(self, job: Job, local_queue: str) -> None:
+        queue = self.tree.queues.get(self.cluster_queue_by_job[job.uid])
+        if not queue or self.unreadable_kind or self.queue_obstacles[queue.meta.name]:
+            return
+        if workload := draft_workload(self.store, job, local_queue):
+            info = self._infos.build(job, workload, queue)
+            if info.demand.topology_pods:
+                self.expected.append((workload, info))
 
     def _is_in_tree(self, cluster_queue: str, namespace: str) -> bool:
         return cluster_queue in self.tree.queues or job_root(self.store, cluster_queue, namespace) == self.tree.root

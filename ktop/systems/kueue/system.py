@@ -36,6 +36,10 @@ from ktop.systems.kueue.objects import (
 )
 from ktop.systems.kueue.positions import position_polls
 from ktop.systems.kueue.recharge import recharged_queues
+from ktop.systems.kueue.topology.changes import scopes_touched_on_nodes
+from ktop.systems.kueue.topology.eligibility import levels_of
+from ktop.systems.kueue.topology.kind import TOPOLOGIES
+from ktop.systems.kueue.topology.request import TOPOLOGY_ANNOTATIONS
 from ktop.systems.kueue.tree import (
     Root,
     cluster_queue_behind,
@@ -59,6 +63,7 @@ class Kueue(System):
         LOCAL_QUEUES,
         COHORTS,
         FLAVORS,
+        TOPOLOGIES,
         WORKLOADS,
         WORKLOAD_PRIORITY_CLASSES,
         CONFIGS,
@@ -72,6 +77,7 @@ class Kueue(System):
             names.IS_GROUP_WORKLOAD,
             names.JOB_MIN_PARALLELISM,
             names.SLICE_REPLACEMENT_FOR,
+            *TOPOLOGY_ANNOTATIONS,
         }
     )
     # A Workload's events only repeat its conditions.
@@ -114,14 +120,16 @@ class Kueue(System):
             return _scopes_in_namespace(store, edit.record.meta.name)
         if edit.kind is LIMIT_RANGES:
             return _scopes_in_namespace(store, edit.record.meta.namespace)
-        if edit.kind in (FLAVORS, CONFIGS, RUNTIME_CLASSES):
+        if edit.kind in (FLAVORS, TOPOLOGIES, CONFIGS, RUNTIME_CLASSES):
             return (EVERY_SCOPE,)
         if edit.kind is WORKLOADS:
-            return _scopes_with_waiters(store) if changes_admission_block(store, edit) else ()
-        # Of all the pods, only those of services change the room that a flavor's nodes have in the end.
-        if edit.kind is PODS and not edit.record.shape.restarts_always:
-            return ()
-        return _scopes_with_waiters(store) if changes_node_room(edit) else ()
+            blocks_or_frees_all = changes_admission_block(store, edit)
+            return _scopes_with_waiters(store) if blocks_or_frees_all else scopes_touched_on_nodes(store, edit)
+        # Without a topology, only the pods of services change the room that a flavor's nodes have in the end.
+        is_passing_pod = edit.kind is PODS and not edit.record.shape.restarts_always
+        if not is_passing_pod and changes_node_room(edit):
+            return _scopes_with_waiters(store)
+        return scopes_touched_on_nodes(store, edit)
 
     def all_scopes(self, store: Store) -> Iterable[Scope]:
         yield from (cohort_root(store, cohort.meta.name) for cohort in store.all(COHORTS))
@@ -133,7 +141,9 @@ class Kueue(System):
         return judge_tree(scope, jobs, context) if is_root(context.store, scope) else Judgement()
 
     def pools(self, store: Store) -> Mapping[str, NodePool]:
-        return {flavor.meta.name: flavor.pool for flavor in store.all(FLAVORS)}
+        return {
+            each.meta.name: replace(each.pool, levels=levels_of(store, each.meta.name)) for each in store.all(FLAVORS)
+        }
 
     def polls(self, store: Store, queue: QueueKey) -> Iterable[Poll]:
         return position_polls(store, queue)

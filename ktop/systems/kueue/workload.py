@@ -13,6 +13,8 @@ from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import GROUP, IS_GROUP_WORKLOAD, VERSIONS
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, LOCAL_QUEUES, FlavorAmounts, FlavorResource
 from ktop.systems.kueue.published import published, was_edited_since
+from ktop.systems.kueue.topology.assignment import AssignedPods, read_assignment
+from ktop.systems.kueue.topology.request import TopologyRequest, read_request
 from ktop.systems.kueue.workload_wire import PodSetSpec, WorkloadObject, WorkloadStatus
 
 Stage = Literal[
@@ -37,7 +39,7 @@ class WorkloadPodSet(Record):
     min_count: int
     reported_requests: tuple[tuple[str, int], ...] | None = None
     """What Kueue itself worked out for one pod."""
-    needs_topology: bool = False
+    topology: TopologyRequest | None = None
     assigned: tuple[tuple[FlavorResource, int], ...] | None = None
     """What one pod was admitted with, without the resources that got no flavor."""
 
@@ -53,10 +55,13 @@ class Workload(Record):
     local_queue: str
     priority: int
     pod_sets: tuple[WorkloadPodSet, ...]
+    priority_class: str = ""
     stage: Stage = "pending"
     admitted_by: str = ""
     """The ClusterQueue that its usage is charged to."""
     usage: tuple[tuple[FlavorResource, int], ...] = ()
+    assigned_pods: tuple[AssignedPods, ...] = ()
+    """Where Kueue placed its pods, if it did so by topology."""
     reserved_at: float = 0
     requeue_at: float = 0
     time_left: int = 0
@@ -185,14 +190,13 @@ def _pod_sets(wire: WorkloadObject, reservation: Condition | None, reclaimable: 
         shape = shape_of(spec.template.spec)
         requests = published(wire, reservation, spec.name, shape, count)
         show_an_edit = show_an_edit or requests.shows_an_edit
-        topology = spec.topology_request
         by_name[spec.name] = WorkloadPodSet(
             name=spec.name,
             shape=shape,
             count=count,
             min_count=count if spec.min_count is None else min(count, spec.min_count),
             reported_requests=requests.per_pod,
-            needs_topology=bool(topology and (topology.required or topology.pod_set_slice_required_topology)),
+            topology=read_request(spec.topology_request),
             assigned=_assigned(wire.status, spec),
         )
     return _PodSets(by_name, show_an_edit)
@@ -212,6 +216,15 @@ def _usage(
             key = FlavorResource(assignment.flavors.get(resource, ""), resource)
             usage[key] = usage.get(key, 0) + parse_quantity(amount) * min(admitted, wanted) // admitted
     return usage
+
+
+def _assigned_pods(status: WorkloadStatus, pod_sets: Mapping[str, WorkloadPodSet]) -> tuple[AssignedPods, ...]:
+    assignments = status.admission.pod_set_assignments if status.admission else ()
+    return tuple(
+        AssignedPods(pod_sets[each.name].shape, read_assignment(each.topology_assignment, each.flavors.values()))
+        for each in assignments
+        if each.topology_assignment and each.name in pod_sets
+    )
 
 
 def _time_left(wire: WorkloadObject) -> int:
@@ -250,10 +263,12 @@ def _read_workload(wire: WorkloadObject, meta: Meta) -> Workload:
         meta=meta,
         local_queue=shared(spec.queue_name),
         priority=spec.priority,
+        priority_class=shared(spec.priority_class_ref.name if spec.priority_class_ref else spec.priority_class_name),
         pod_sets=shared(tuple(pod_sets.by_name.values())),
         stage=_stage(wire, conditions, reservation),
         admitted_by=shared(status.admission.cluster_queue) if status.admission else "",
         usage=shared(tuple(_usage(status, pod_sets.by_name, reclaimable).items())),
+        assigned_pods=_assigned_pods(status, pod_sets.by_name),
         reserved_at=reservation.time if reservation and reservation.status == "True" else 0,
         requeue_at=seconds(status.requeue_state.requeue_at) if status.requeue_state else 0,
         time_left=_time_left(wire),

@@ -11,6 +11,7 @@ from ktop.systems.kueue.departures import Departure, departure_of
 from ktop.systems.kueue.names import SLICE_REPLACEMENT_FOR
 from ktop.systems.kueue.objects import ClusterQueue, FlavorResource
 from ktop.systems.kueue.precedents import Precedents
+from ktop.systems.kueue.topology.domains import Charges
 from ktop.systems.kueue.workload import Workload, current_workloads
 
 
@@ -26,6 +27,8 @@ class WorkloadInfo:
     priority: int = 0
     queued_at: float = 0
     usage: Sequence[tuple[FlavorResource, int]] = ()
+    placement: Charges | None = None
+    """The nodes that a play has given it. None for one that is where the cluster has it."""
     reserved_at: float = 0
     is_evicted: bool = False
     """It still holds its quota, while its pods stop."""

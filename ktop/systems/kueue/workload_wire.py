@@ -4,12 +4,9 @@ from msgspec import field
 
 from ktop.kube.meta import Condition, Object, ObjectMeta, Timestamp, Wire
 from ktop.kube.quantity import Written
-from ktop.kube.shape import PodSpec
-
-
-class TopologyRequest(Wire):
-    required: str = ""
-    pod_set_slice_required_topology: str = ""
+from ktop.kube.shape import Name, PodSpec
+from ktop.systems.kueue.topology.assignment import TopologyAssignment
+from ktop.systems.kueue.topology.request import TopologyRequestSpec
 
 
 class SpecOnly(Wire):
@@ -21,12 +18,14 @@ class PodSetSpec(Wire):
     count: int = 1
     min_count: int | None = None
     template: SpecOnly = field(default_factory=SpecOnly)
-    topology_request: TopologyRequest | None = None
+    topology_request: TopologyRequestSpec | None = None
 
 
 class WorkloadSpec(Wire):
     queue_name: str = ""
     priority: int = 0
+    priority_class_name: str = ""  # This is v1beta1.
+    priority_class_ref: Name | None = None  # This is v1beta2.
     active: bool = True
     pod_sets: tuple[PodSetSpec, ...] = ()
     maximum_execution_time_seconds: int = 0
@@ -37,6 +36,7 @@ class Assignment(Wire):
     count: int | None = None
     flavors: dict[str, str] = {}
     resource_usage: dict[str, Written] = {}
+    topology_assignment: TopologyAssignment | None = None
 
 
 class Admission(Wire):

@@ -1,0 +1,86 @@
+"""Gangs that wait in a three-level topology, beside the same cluster without one.
+
+usage: python -m benchmarks.topology [NODES]
+"""
+
+import sys
+from random import Random
+
+from benchmarks.probes import print_table
+from benchmarks.shapes import one_change
+from ktop.kube.meta import rfc3339
+from tests.lab import manifests as m
+from tests.lab.world import World, total
+from tests.rules.kueue.racks import BLOCK, HOST, RACK, assignment, topology
+
+NODES_IN_A_RACK, RACKS_IN_A_BLOCK, QUEUES = 10, 5, 10
+REQUESTS = (
+    *[{"required": RACK}] * 3,
+    {"required": BLOCK},
+    *[{"preferred": RACK}] * 2,
+    {"unconstrained": True},
+    None,
+    {"required": BLOCK, "podSetSliceRequiredTopology": RACK, "podSetSliceSize": 2},
+    {
+        "required": BLOCK,
+        "podsetSliceRequiredTopologyConstraints": [{"topology": RACK, "size": 2}, {"topology": HOST, "size": 1}],
+    },
+)
+
+
+def asks(gpus):
+    return {"cpu": 8 * gpus, "memory": f"{64 * gpus}Gi", "gpu": gpus}
+
+
+def cluster(size, has_topology):
+    """As many gangs wait as there are nodes. Most nodes are at least partly in use, and the queues share a cohort."""
+    world, random = World(), Random(1)
+    world.add(topology(), m.flavor("h100", nodeLabels={"pool": "h100"}, topologyName="fabric" if has_topology else ""))
+    nodes = [f"node-{number:04}" for number in range(size)]
+    for number, name in enumerate(nodes):
+        rack = number // NODES_IN_A_RACK
+        labels = {"pool": "h100", BLOCK: f"block-{rack // RACKS_IN_A_BLOCK}", RACK: f"rack-{rack}", HOST: name}
+        world.add(m.node(name, {"cpu": 96, "memory": "1Ti", "gpu": 8}, labels))
+    queues = [f"team-{number}" for number in range(QUEUES)]
+    for queue in queues:
+        quota = {"h100": {"cpu": 10**5, "memory": "1000Ti", "gpu": 8 * size // QUEUES}}
+        world.add(m.cluster_queue(queue, quota, "all"), m.local_queue(queue, queue))
+    while nodes:
+        pods = random.choice([1, 1, 2, 4])
+        taken, nodes = nodes[:pods], nodes[pods:]
+        if random.random() < 0.9:
+            make = m.service if random.random() < 0.05 else m.job
+            holder = make(random.choice(queues), f"on-{taken[0]}", asks(random.choice([2, 4, 8, 8, 8])), len(taken))
+            admit(world, holder, taken, has_topology)
+    for number in range(size):
+        request = random.choice(REQUESTS)
+        pods = random.choice([2, 2, 4, 4, 8, 16])
+        gang = m.job(random.choice(queues), f"run{number}x", asks(random.choice([1, 2, 4, 8, 8, 8])), pods)
+        world.submit(gang, **({"topologyRequest": request} if has_topology and request else {}))
+    return world
+
+
+def admit(world, holder, nodes, has_topology):
+    meta, template = holder["metadata"], holder["spec"]["template"]
+    world.add(holder)
+    for node in nodes:
+        world.pod(holder, f"{meta['name']}-{node}", template, node)
+    status = m.admission(meta["namespace"], "h100", total(template, len(nodes)), len(nodes), rfc3339(world.now))
+    if has_topology:
+        status["admission"]["podSetAssignments"][0]["topologyAssignment"] = assignment(dict.fromkeys(nodes, 1))
+    world.add(m.workload(holder) | {"status": status})
+
+
+def main():
+    size = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    whole, without, tenth = (one_change(cluster(*each)) for each in ((size, True), (size, False), (size // 10, True)))
+    measure, took = f"{size:,} nodes and gangs: one change", f"{whole:.0f} ms"
+    rows = [
+        [measure, took, f"without topology {without:.0f} ms", f"{whole / without:.1f}× (at most 2)"],
+        [measure, took, f"a tenth of the size {tenth:.0f} ms", f"{whole / tenth:.1f}× (linear 10, quadratic 100)"],
+    ]
+    print_table(["Measure", "ktop", "Reference", "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()

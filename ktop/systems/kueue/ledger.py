@@ -1,0 +1,47 @@
+"""What the holders of one tree take of its quota and of the nodes, and the one test of whether a waiter fits."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from ktop.systems.kueue.objects import FlavorAmounts
+from ktop.systems.kueue.quota import ResourceNode, Usage
+from ktop.systems.kueue.topology.gang import Gangs
+from ktop.systems.kueue.topology.ledger import NodeLedger
+from ktop.systems.kueue.workload_info import WorkloadInfo
+
+
+class Ledger:
+    def __init__(self, queues: Mapping[str, ResourceNode], nodes: NodeLedger | None) -> None:
+        self.usage = Usage()
+        self.nodes = nodes
+        """None unless some Workload of the tree is placed by topology."""
+        self._queues = queues
+
+    def add(self, holder: WorkloadInfo) -> None:
+        self.usage.add(self._queues[holder.cluster_queue], holder.usage)
+        if self.nodes:
+            self.nodes.set(holder.key, self.nodes.charges_of(holder))
+
+    def remove(self, holder: WorkloadInfo) -> None:
+        self.usage.remove(self._queues[holder.cluster_queue], holder.usage)
+        if self.nodes:
+            self.nodes.set(holder.key, ())
+
+    @contextmanager
+    def without(self, holders: Iterable[WorkloadInfo]) -> Iterator[None]:
+        removed = list(holders)
+        for holder in removed:
+            self.remove(holder)
+        yield
+        for holder in removed:
+            self.add(holder)
+
+    def fits(self, queue: ResourceNode, amounts: FlavorAmounts, gangs: Gangs, may_borrow: bool = True) -> bool:
+        if not self.usage.fits(queue, amounts.items()):
+            return False
+        if not may_borrow and any(self.usage.borrows(queue, key, amount) for key, amount in amounts.items()):
+            return False
+        return self.has_nodes_for(gangs)
+
+    def has_nodes_for(self, gangs: Gangs) -> bool:
+        return not gangs or self.nodes is None or self.nodes.fits(gangs)

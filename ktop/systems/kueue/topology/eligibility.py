@@ -1,0 +1,75 @@
+"""Which of a ClusterQueue's flavors a pod set may have, and in which of them Kueue must first find it nodes."""
+
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+
+from ktop.kube.node import NODES
+from ktop.model.doubts import CannotRead
+from ktop.model.store import Store
+from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, ResourceGroup
+from ktop.systems.kueue.topology.kind import TOPOLOGIES
+from ktop.systems.kueue.topology.request import FlavorRefusal, TopologyRequest
+
+
+def levels_of(store: Store, flavor_name: str) -> tuple[str, ...]:
+    """Empty if the flavor has no topology, or if that is missing or cannot be read."""
+    flavor = store.get(FLAVORS, flavor_name)
+    topology = store.get(TOPOLOGIES, flavor.topology) if flavor else None
+    return topology.levels if topology else ()
+
+
+class QueueTopology:
+    def __init__(self, store: Store, queue: ClusterQueue) -> None:
+        names = [name for group in queue.resource_groups for name in group.flavors]
+        self._levels = {name: levels_of(store, name) for name in names if _has_topology(store, name)}
+        self.flavors = frozenset(self._levels)
+        """Those that have a topology."""
+        self._has_no_other_flavor = bool(names) and len(self.flavors) == len(set(names))
+        # An admission check may have nodes made, or send the job to another cluster. Kueue then places it afterwards.
+        at_admission = self.flavors - queue.checked_flavors
+        sees_nodes = store.knows(NODES) and bool(store.all(NODES))
+        self.placed = frozenset(name for name in at_admission if self._levels[name] and sees_nodes)
+        """The flavors in which Kueue needs nodes before it gives quota, and ktop can look for them."""
+        self.unreadable = at_admission - self.placed
+        """Those in which ktop cannot."""
+        self.doubt = CannotRead(NODES if all(self._levels[name] for name in self.unreadable) else TOPOLOGIES)
+
+    def request_of(self, stated: TopologyRequest | None) -> TopologyRequest | None:
+        """A pod set that asks nothing is placed as unconstrained if all of the queue's flavors have a topology."""
+        if self._has_no_other_flavor:
+            return stated or TopologyRequest()
+        return None if stated and stated.is_unrecorded and not self.flavors else stated
+
+    def refusal(
+        self, request: TopologyRequest | None, flavor: str, group: ResourceGroup, resources: Collection[str]
+    ) -> FlavorRefusal | None:
+        """`resources` are those that the pods themselves ask for, before any transformation."""
+        if request is None:
+            return FlavorRefusal(flavor, "only-topology") if flavor in self.flavors else None
+        if request.is_unrecorded:
+            return None
+        if flavor not in self.flavors:
+            gives_only_quota = not any(resource in resources for resource in group.resources)
+            return None if gives_only_quota else FlavorRefusal(flavor, "no-topology")
+        levels = self._levels[flavor]
+        if not levels:
+            return None
+        for level in request.levels:
+            if level not in levels:
+                return FlavorRefusal(flavor, "missing-level", level, levels)
+        return None if _slices_nest(request, levels) else FlavorRefusal(flavor, "slices-do-not-nest", levels=levels)
+
+
+def _has_topology(store: Store, name: str) -> bool:
+    flavor = store.get(FLAVORS, name)
+    return flavor is not None and bool(flavor.topology)
+
+
+def _slices_nest(request: TopologyRequest, levels: Sequence[str]) -> bool:
+    """No slice may be wider than the whole pod set, and each layer must divide the one around it."""
+    if request.slices and levels.index(request.levels[0]) > levels.index(request.slices[0].topology):
+        return False
+    return all(
+        levels.index(outer.topology) < levels.index(inner.topology) and outer.size % inner.size == 0
+        for outer, inner in pairwise(request.slices)
+    )
