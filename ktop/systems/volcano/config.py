@@ -1,7 +1,6 @@
 """The scheduler's configuration, which says how the queues share the cluster."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Literal
 
 from msgspec import field
 
@@ -10,33 +9,26 @@ from ktop.kube.meta import Meta, Object, Record, Wire
 from ktop.model.store import Store
 from ktop.systems.config_map import parse_config, trimmed_config
 from ktop.systems.volcano.names import GROUP, ROOT
+from ktop.systems.volcano.policy import (
+    DEFAULT_OVERCOMMIT,
+    EvictionRules,
+    NodeGroupRules,
+    Policy,
+    QueuePlugin,
+    SchedulerAction,
+    Scoring,
+    Tiers,
+)
 from ktop.systems.volcano.queue import QUEUES, VolcanoQueue
 
-_DEFAULT_OVERCOMMIT = 1.2
 _MAX_OVERCOMMIT = 1e6
-_MODELLED_PLUGINS = {
-    "priority", "gang", "conformance", "drf", "predicates", "overcommit", "proportion", "capacity", "resourcequota",
-    "nodegroup",
-}  # fmt: skip
-# These score nodes or choose victims, or act only on jobs that ask for them.
-_HARMLESS_PLUGINS = {
-    "nodeorder", "binpack", "task-topology", "resource-strategy-fit", "pdb", "cdp", "rescheduling",
-    "deviceshare", "network-topology-aware",
-}  # fmt: skip
 _VOTE_ON_PREEMPT = ("priority", "gang", "conformance", "drf")
 _VOTE_ON_RECLAIM = ("gang", "conformance", "proportion", "capacity")
-_UNMODELLED_VOTERS = frozenset({"pdb", "cdp"})
-
-QueuePlugin = Literal["capacity", "proportion", ""]
-EvictingAction = Literal["preempt", "reclaim"]
-SchedulerAction = Literal["enqueue", "allocate"] | EvictingAction
-Tiers = tuple[tuple[str, ...], ...]
-"""The names of the plugins that have a say in something, for each tier that has any."""
 _PLAYED_ACTIONS: tuple[SchedulerAction, ...] = ("enqueue", "allocate", "preempt", "reclaim")
 
 
 class Arguments(Wire):
-    overcommit_factor: float = field(default=_DEFAULT_OVERCOMMIT, name="overcommit-factor")
+    overcommit_factor: float = field(default=DEFAULT_OVERCOMMIT, name="overcommit-factor")
     strict: bool = True
     ancestor_reclaim_level: int = 0
     least_requested: int = field(default=1, name="leastrequested.weight")
@@ -78,73 +70,6 @@ class ConfigMapObject(Object):
     data: ConfigData = field(default_factory=ConfigData)
 
 
-class EvictionRules(Record):
-    preempt: Tiers = ()
-    reclaim: Tiers = ()
-    starving: tuple[str, ...] = ()
-    """The plugins that must agree that a gang needs more pods before anything is evicted for it."""
-    only_for_deserved: bool = True
-    """A queue reclaims only what it deserves."""
-    ancestor_levels: int = 0
-    """How many levels above a queue count in what it deserves, for reclaim."""
-
-
-class NodeGroupRules(Record):
-    strict: bool
-    """Even a queue that names no node groups is kept off the nodes that are in none."""
-    inherited: bool
-
-
-class Scoring(Record):
-    """The weight of each way to rate a node."""
-
-    least_requested: int = 1
-    most_requested: int = 0
-    balanced: int = 1
-    binpack: int = 1
-
-
-class Policy(Record):
-    """What a configuration means for the queues. The defaults are those of a stock installation."""
-
-    queue_plugin: QueuePlugin
-    """The plugin that enforces the queues' limits. If there is none, they limit nothing."""
-    hierarchical: bool = False
-    enqueues: bool = True
-    """Whether the enqueue action runs. Without it, no PodGroup's minResources is tested."""
-    overcommit: float | None = _DEFAULT_OVERCOMMIT
-    """How many times the cluster's size may be enqueued, or None if there is no such limit."""
-    actions: tuple[SchedulerAction, ...] = ("enqueue", "allocate")
-    """Those that are played, in the order in which they run."""
-    evicts_whole_gangs: bool = False
-    """The gangpreempt or gangreclaim action runs. Neither is played."""
-    job_order: tuple[str, ...] = ("priority", "gang", "drf")
-    orders_queues: bool = True
-    eviction: EvictionRules = EvictionRules()
-    node_groups: NodeGroupRules | None = None
-    scoring: Scoring = Scoring()
-    lacks_options: bool = False
-    """It comes from a recording that left out the options of its plugins."""
-    plugins: frozenset[str] = frozenset({"priority", "gang", "drf"})
-
-    @property
-    def evicting_actions(self) -> list[EvictingAction]:
-        return [action for action in self.actions if action == "preempt" or action == "reclaim"]
-
-    @property
-    def evicts(self) -> bool:
-        return self.evicts_whole_gangs or bool(self.evicting_actions)
-
-    @property
-    def unmodelled_voters(self) -> list[str]:
-        """Plugins that may protect a pod from eviction, by rules that ktop does not follow."""
-        return sorted(self.plugins & _UNMODELLED_VOTERS)
-
-    @property
-    def unknown_plugins(self) -> list[str]:
-        return sorted(self.plugins - _MODELLED_PLUGINS - _HARMLESS_PLUGINS)
-
-
 class Config(Record):
     meta: Meta
     policy: Policy
@@ -161,7 +86,7 @@ def _overcommit_factor(plugin: Plugin | None) -> float | None:
         return None
     if plugin.arguments and 1 <= plugin.arguments.overcommit_factor < _MAX_OVERCOMMIT:
         return plugin.arguments.overcommit_factor
-    return _DEFAULT_OVERCOMMIT
+    return DEFAULT_OVERCOMMIT
 
 
 def _arguments(plugin: Plugin | None) -> Arguments:
@@ -215,7 +140,7 @@ def _scoring(plugins: Mapping[str, Plugin]) -> Scoring:
 def _policy_of(config: Configuration, lacks_options: bool) -> Policy:
     plugins = {plugin.name: plugin for tier in config.tiers or () for plugin in tier.plugins or ()}
     actions = [action.strip() for action in config.actions.split(",")]
-    queue_plugin = plugins.get(_queue_plugin(plugins)) if _queue_plugin(plugins) else None
+    queue_plugin = plugins.get("capacity") or plugins.get("proportion")
     job_order = _tiers_with(config, ("priority", "gang", "drf"), lambda plugin: plugin.enable_job_order)
     return Policy(
         queue_plugin=_queue_plugin(plugins),

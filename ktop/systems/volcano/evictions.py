@@ -8,10 +8,10 @@ from itertools import islice
 from ktop.kube.quantity import add_to
 from ktop.kube.shape import Shape, requests_of
 from ktop.systems.volcano.accounting import Accounting, QueueOrder
-from ktop.systems.volcano.config import EvictingAction, Tiers
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.limits import JobOrder
 from ktop.systems.volcano.node_state import MOST_NODES_SCORED, NodeState, Task
+from ktop.systems.volcano.policy import EvictingAction, Tiers
 from ktop.systems.volcano.statement import Statement
 from ktop.systems.volcano.victims import allowed_victims
 

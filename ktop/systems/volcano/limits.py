@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from ktop.kube.quantity import UNLIMITED, Amounts
 from ktop.model.reasons import Shortage
-from ktop.systems.volcano.config import Policy
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.names import ROOT
+from ktop.systems.volcano.policy import Policy
 from ktop.systems.volcano.queue import VolcanoQueue, ancestry_of
 
 _MAX_SHARING_ROUNDS = 100

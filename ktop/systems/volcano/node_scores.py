@@ -4,7 +4,7 @@ from math import sqrt
 from statistics import fmean
 
 from ktop.kube.quantity import Amounts
-from ktop.systems.volcano.config import Scoring
+from ktop.systems.volcano.policy import Scoring
 
 _BEST = 100
 _GPU = "nvidia.com/gpu"

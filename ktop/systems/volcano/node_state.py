@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from ktop.kube.quantity import Amounts
 from ktop.kube.shape import Shape
 from ktop.model.packing import Binding, Room, after_adding, pods_fitting
-from ktop.systems.volcano.config import Scoring
 from ktop.systems.volcano.gang import Gang, Pods, is_preemptable
 from ktop.systems.volcano.node_groups import QueueNodes
 from ktop.systems.volcano.node_scores import node_score
+from ktop.systems.volcano.policy import Scoring
 
 # Volcano scores only a sample of a large cluster, so there the first node with room is as good a guess as any.
 MOST_NODES_SCORED = 16

@@ -11,7 +11,7 @@ from ktop.model.job import Job
 from ktop.model.play import Play
 from ktop.systems.volcano import wording
 from ktop.systems.volcano.demand import Demand
-from ktop.systems.volcano.gang import Gang
+from ktop.systems.volcano.gang import Gang, Pods
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.node_groups import QueueNodes
 from ktop.systems.volcano.scheduler import VolcanoScheduler
@@ -35,6 +35,7 @@ class Outlook:
         self.nodes = QueueNodes(limits, demand.placement)
         self._limits = limits
         self._demand = demand
+        self._lack_room_now: dict[Pods, bool] = {}
         policy = limits.policy
         # Playing is the costly part, and only a waiting gang needs it.
         has_waiters = any(gang.pending.first for gang in demand.gangs)
@@ -84,6 +85,8 @@ class Outlook:
             return CannotRead(wording.CONFIGURATION)
         if rests_on_evictions and policy.unmodelled_voters:
             return NotModelled(wording.plugins(policy.unmodelled_voters))
+        if rests_on_evictions and any(shape.rules or shape.unmodelled for shape, _ in gang.pending.first):
+            return NotModelled(wording.POD_RULES_AFTER_EVICTION)
         return self._evictions_not_played() if is_stuck else None
 
     def _could_use_evictions(self, gang: Gang, fate: Fate) -> bool:
@@ -100,8 +103,10 @@ class Outlook:
     # Whether it is the nodes that keep a gang waiting
 
     def nodes_are_full_for(self, gang: Gang) -> bool:
-        placement = self._demand.placement
-        return self._plays_nodes and not may_fit(gang.pending.first, placement.eligible, placement.free)
+        placement, pods = self._demand.placement, gang.pending.first
+        if self._plays_nodes and pods not in self._lack_room_now:
+            self._lack_room_now[pods] = not may_fit(pods, placement.eligible, placement.free)
+        return self._lack_room_now.get(pods, False)
 
     def lacks_room_only_in_its_groups(self, gang: Gang, fate: Fate) -> bool:
         """If so, the nodes' own system sees nothing of it."""

@@ -11,11 +11,11 @@ from ktop.model.job import Job
 from ktop.model.queues import FairShare, Meter, Queue, QueueKey, count_jobs, uncounted
 from ktop.model.system import Context
 from ktop.systems.volcano.accounting import Accounting
-from ktop.systems.volcano.config import Policy
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.names import NAME, ROOT
 from ktop.systems.volcano.pod_group import POD_GROUPS
+from ktop.systems.volcano.policy import Policy
 from ktop.systems.volcano.queue import QUEUES, VolcanoQueue
 from ktop.systems.volcano.verdicts import PolicyJudge
 from ktop.systems.volcano.wording import queue_settings

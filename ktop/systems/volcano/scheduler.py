@@ -10,7 +10,6 @@ from ktop.model.packing import Binding
 from ktop.model.scheduler import Progress, Scheduler, Stays
 from ktop.model.system import UNSEEN
 from ktop.systems.volcano.accounting import Accounting
-from ktop.systems.volcano.config import EvictingAction
 from ktop.systems.volcano.demand import Demand
 from ktop.systems.volcano.evictions import Evictor
 from ktop.systems.volcano.gang import Gang, Pods
@@ -18,6 +17,7 @@ from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.lines import Lines
 from ktop.systems.volcano.node_groups import QueueNodes
 from ktop.systems.volcano.node_state import NodeState, Task
+from ktop.systems.volcano.policy import EvictingAction
 
 # Volcano ranks the gangs again after every pod. A gang with this many gets two at a turn, and so on.
 _PODS_FOR_A_LARGER_STEP = 32

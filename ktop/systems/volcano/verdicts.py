@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ktop.kube.quantity import larger_of
 from ktop.kube.shape import Shape, requests_of
+from ktop.model.doubts import NotModelled
 from ktop.model.findings import Finding, Verdict
 from ktop.model.holders import Holders, Holding, rank_holders
 from ktop.model.reasons import Behind, ExceedsQuota, NoNode, QueueInactive, QueueStopped, QuotaInUse, Shortage, Starting
@@ -89,8 +90,12 @@ class PolicyJudge:
         nodes = self.outlook.nodes
         if not nodes.is_ruled_out_by_groups(gang.queue, gang.pending.first):
             return None
-        groups = self._group_names(gang.queue)
-        return Finding("never", wording.OutsideNodeGroups(groups, nodes.count_allowed(gang.queue)), NAME, gang.queue)
+        usable = self._group_names(gang.queue)
+        finding = Finding("never", wording.OutsideNodeGroups(usable, nodes.count_allowed(gang.queue)), NAME, gang.queue)
+        # A queue that may use no node at all, and yet runs pods, shows that the rule does not hold here.
+        if not (usable.groups or usable.ungrouped) and any(self.present.allocated(gang.queue).values()):
+            return finding.doubted(NotModelled(wording.QUEUE_WITHOUT_NODE_GROUPS))
+        return finding
 
     def _group_names(self, queue: str) -> wording.UsableNodes:
         groups = self.outlook.nodes.groups[queue]

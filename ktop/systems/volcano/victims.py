@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from ktop.kube.quantity import Amounts, add_to
 from ktop.kube.shape import Shape
 from ktop.systems.volcano.accounting import TOLERANCE
-from ktop.systems.volcano.config import Tiers
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.node_state import Task
+from ktop.systems.volcano.policy import Tiers
 from ktop.systems.volcano.statement import Statement
 
 _CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")

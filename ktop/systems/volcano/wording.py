@@ -7,7 +7,7 @@ from ktop.kube.quantity import Amounts
 from ktop.model.queues import Setting
 from ktop.model.reasons import Cause, Preempting, SystemReason
 from ktop.model.wording import Phrase, Wording
-from ktop.systems.volcano.config import Policy
+from ktop.systems.volcano.policy import Policy
 from ktop.systems.volcano.queue import Affinity, NodeGroups, QueueSpec, QueueStatus, VolcanoQueue
 
 WORDING = Wording(title="Volcano", preemptions={"reclaim": "another queue took back its share"})
@@ -117,6 +117,8 @@ OTHER_NAMESPACES = Phrase("other namespaces")
 CONFIGURATION = Phrase("Volcano's configuration")
 EVICTION_OF_GANGS = Phrase("Volcano's eviction of whole gangs")
 SO_MANY_EVICTIONS = Phrase("evictions among this many pods")
+POD_RULES_AFTER_EVICTION = Phrase("whether its pods' rules allow the nodes that evictions free")
+QUEUE_WITHOUT_NODE_GROUPS = Phrase("how this Volcano treats a queue that allows no node group")
 NETWORK_TOPOLOGY = Phrase("network topology")
 SHARED_DEVICES = Phrase("shared devices")
 

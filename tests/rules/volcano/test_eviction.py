@@ -194,6 +194,13 @@ def test_a_plugin_that_may_protect_the_victims_makes_an_eviction_unknown():
     assert "the plugin pdb" in world.explanation("waiter")
 
 
+def test_a_pod_with_rules_of_its_own_may_not_suit_the_node_that_an_eviction_frees():
+    world = behind_a_service(config("capacity", actions=PREEMPT))
+    ports = [{"containerPort": 80, "hostPort": 80}]
+    change_pods(world, "Job", "urgent", lambda pod: pod["spec"]["containers"][0].update(ports=ports))
+    assert world.job("urgent")["verdict"] == "unknown"
+
+
 def test_without_the_nodes_nobody_can_tell_whether_there_are_victims():
     assert behind_a_service(config("capacity", actions=PREEMPT), hidden=["nodes"]).job("urgent")["verdict"] == "unknown"
 

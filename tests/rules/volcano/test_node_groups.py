@@ -72,3 +72,10 @@ def test_jobs_take_turns_on_their_groups_nodes():
     world.timed("first", "q", {"cpu": 3}, 10)
     world.timed("second", "q", {"cpu": 3}, 10)
     assert world.start_minutes()["second"] == 10
+
+
+def test_a_queue_that_allows_no_node_and_yet_runs_pods_proves_nothing():
+    world = grouped(queue("q"))
+    world.vcjob("running", "q", {"cpu": 1}, "Running")
+    world.vcjob("waiter", "q", {"cpu": 6})
+    assert world.job("waiter")["verdict"] == "unknown"
