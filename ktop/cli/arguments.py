@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -10,13 +11,14 @@ from ktop.cli import exit_status
 from ktop.cli.file_lists import with_a_flag_for_each_file
 
 SORT_KEYS = ("position", "name", "age", "outlook", "user", "size", "priority")
-COMMANDS = ("status", "why", "wait", "fit", "problems", "record", "usage", "doctor", "completion")
+COMMANDS = ("status", "why", "wait", "fit", "what-if", "problems", "record", "usage", "doctor", "completion")
 _EXAMPLES = """examples:
   ktop                           the live screen; ? lists the keys
   ktop --demo                    try it with no cluster
   ktop -n vision --mine          only my jobs in one namespace
   ktop why job/train-7           why it waits, and whether it will start
   ktop fit job.yaml              would it start, before submitting it
+  ktop what-if --stop ml/chat    who would start, or be evicted, after a change
   ktop wait job/train-7          block until it starts; fail at once if it never can
   ktop wait train-7 --for done   block until it ends; say why if it failed
   ktop problems                  what needs a person
@@ -28,6 +30,20 @@ _STATUSES = {
     "blocked or in trouble past --patience, 5 timed out, 6 deleted, or failed before starting, 7 ran and failed",
     "fit": "exit status: 0 starts now, 1 unreadable, 3 never fits, 4 stuck or blocked, 5 would wait, or unknown",
     "problems": "exit status: 0 no problems, 1 unreadable, 4 there are problems",
+}
+# The flag of each change that `what-if` can try, with the form of its value and its help.
+CHANGES = {
+    "--stop": ("NAME", "delete a job"),
+    "--submit": ("FILE", "submit manifests"),
+    "--priority": ("NAME=CLASS", "give a job another priority class"),
+    "--move": ("NAME=QUEUE", "send a job to another queue"),
+    "--pods": ("NAME=COUNT", "run a job with that many pods at once"),
+    "--quota": ("QUEUE[/FLAVOR]:RESOURCE=AMOUNT", "set a quota; a ResourceQuota's QUEUE is NAMESPACE/NAME"),
+    "--drain": ("NODE", "cordon a node and evict its pods"),
+    "--uncordon": ("NODE", "bring a cordoned node back"),
+    "--add-nodes": ("NODE=COUNT", "add nodes like that one"),
+    "--resume": ("QUEUE", "resume or open a queue, or resume a suspended job"),
+    "--patch": ("KIND/NAME=JSON", "as kubectl patch; a job counts as resubmitted"),
 }
 _DEFAULTS: dict[str, Any] = {
     "files": [],
@@ -72,6 +88,19 @@ def _time(text: str) -> float:
         return datetime.fromisoformat(text).timestamp()
     except (ValueError, OverflowError):
         raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 2026-03-02T14:02:11Z") from None
+
+
+def _change(flag: str) -> Callable[[str], tuple[str, str]]:
+    """All changes go into one list, since their order matters."""
+    form = CHANGES[flag][0]
+    pattern = re.sub("[A-Z]+", ".+", form.replace("[/FLAVOR]", ""))
+
+    def with_its_flag(value: str) -> tuple[str, str]:
+        if not re.fullmatch(pattern, value, re.DOTALL):
+            raise argparse.ArgumentTypeError(f"{value[:60]!r} is not of the form {form}")
+        return flag, value
+
+    return with_its_flag
 
 
 def _completes_paths(action: argparse.Action) -> None:
@@ -176,6 +205,12 @@ def build_parser() -> argparse.ArgumentParser:
         default="true",
         help="false: accept fields that ktop does not know, for a cluster that is newer than ktop",
     )
+    what_if = command("what-if", "who would start, or be evicted, after these changes?", "json", "yaml")
+    add = what_if.add_argument_group("changes, each of which may be repeated; nothing is written").add_argument
+    for flag, (form, summary) in CHANGES.items():
+        change = add(flag, dest="changes", action="append", type=_change(flag), metavar=form, help=summary)
+        if form == "FILE":
+            _completes_paths(change)
     command("problems", "what needs a person, by root cause", "json", "yaml")
     record = command("record", "save the stream, for later or for a colleague")
     _completes_paths(
@@ -246,6 +281,8 @@ def _misuse(args: argparse.Namespace) -> str:
         return "usage reads recordings: add -f FILE"
     if args.command == "wait" and not (args.names or args.selector):
         return "wait needs a job's name, or -l"
+    if args.command == "what-if" and not args.changes:
+        return "what-if needs a change, such as --stop NAME"
     if args.selector:
         from ktop.kube.selectors import parse_selector
 

@@ -71,7 +71,7 @@ def _run_command(arguments: list[str] | Namespace) -> int:
     command = args.command or ("screen" if sys.stdout.isatty() else "status")
     if command == "status" and args.record:
         raise KtopError("--record needs a terminal. Use `ktop record FILE` instead.")
-    module = importlib.import_module(f"ktop.cli.{command}")
+    module = importlib.import_module(f"ktop.cli.{command.replace('-', '_')}")
     return outcome.status_of(command, lambda: module.run(args))
 
 

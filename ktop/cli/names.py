@@ -1,5 +1,6 @@
 """Finds the jobs that the user named."""
 
+from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -33,6 +34,8 @@ def _unambiguous_name(job: Job) -> str:
 def matching(jobs: Iterable[Job], name: str, namespace: str) -> list[Job]:
     """`kind/name` as kubectl writes it, `namespace/name` as ktop does, or a pod's name for its job."""
     prefix, _, own = name.rpartition("/")
+    if "/" in prefix:  # `kind/namespace/name` tells apart all namesakes.
+        prefix, _, namespace = prefix.partition("/")
     prefix = prefix.lower()
     candidates = [job for job in jobs if namespace in ("", job.namespace)]
     named = [job for job in candidates if job.name == own and prefix in _prefixes(job)]
@@ -63,3 +66,9 @@ def the_job(jobs: Sequence[Job], name: str, namespace: str, picture: Picture) ->
         choices = sorted(_unambiguous_name(job) for job in found)
         raise KtopError(f"{name} names {len(found)} jobs. Say which: {units.listed(choices[:3], len(choices))}.")
     return found[0]
+
+
+def cluster_flags(args: Namespace) -> list[str]:
+    """For a kubectl line, which must reach the cluster that ktop was told to read and not the current one."""
+    flags = {"--kubeconfig": args.kubeconfig, "--context": args.context}
+    return [word for flag, value in flags.items() if value for word in (flag, value)]

@@ -13,6 +13,7 @@ from ktop.model.reasons import Backoff
 from ktop.model.scheduler import Scheduler
 from ktop.model.system import Judgement
 from ktop.monitor.durations import Durations, PastRuns
+from ktop.monitor.paired_durations import PairedDurations
 from ktop.monitor.picture import Basis, Estimate, JobView
 from ktop.monitor.timed_play import START_UP_SECONDS, Cast, Start, TimedPlay
 
@@ -41,26 +42,33 @@ class Estimator:
         self._by_scope: dict[Hashable, dict[str, Estimate]] = {}
         self._due: dict[Hashable, float] = {}
         self._rests_until: dict[Hashable, float] = {}
+        self._inherited: Mapping[Hashable, Judgement] = {}
+        """In a fork, the judgements that its original had."""
 
     def fork(self, jobs: Mapping[str, Job]) -> "Estimator":
         """It keeps the present estimates of any scope that is not judged again."""
         fork = Estimator(jobs, self._past_runs)
         fork.estimates = self.estimates
         fork._by_scope = dict(self._by_scope)
+        fork._inherited = {**self._inherited, **self._judgements}
         return fork
+
+    def durations(self, now: float) -> Durations:
+        return Durations(dict(self._past_runs.families), now)
 
     @property
     def next_due(self) -> float | None:
         return min(self._due.values(), default=None)
 
     def note(self, scope: Hashable, judgement: Judgement) -> None:
-        if judgement.new_scheduler or scope in self._judgements or scope in self._by_scope:
+        was_playable = scope in self._judgements or scope in self._by_scope or scope in self._inherited
+        if judgement.new_scheduler or was_playable:
             self._judgements[scope] = judgement
             self._due[scope] = self._rests_until.get(scope, 0)
 
     def refresh(self, views: Mapping[str, JobView], now: float, everything: bool) -> Iterator[None]:
         """It pauses after each play, and the scope may be judged again in the meantime."""
-        durations = Durations(dict(self._past_runs.families), now)
+        durations = self.durations(now)
         for scope in [scope for scope in self._judgements if everything or self._due.get(scope, math.inf) <= now]:
             self._due.pop(scope, None)
             judgement = self._judgements[scope]
@@ -79,6 +87,30 @@ class Estimator:
             elif estimates:
                 self._due[scope] = max(self._rests_until[scope], now + _LATEST_REFRESH)
             self._publish(scope, estimates)
+
+    def compare(
+        self, original: "Estimator", views: Mapping[str, JobView], original_views: Mapping[str, JobView], now: float
+    ) -> Iterator[None]:
+        """Estimates what has changed in a fork, there and in its original, with each job drawing the same in both."""
+        families = dict(self._past_runs.families)
+        for scope, judgement in self._judgements.items():
+            earlier = self._inherited.get(scope, Judgement())
+            if (earlier.findings, earlier.queues, earlier.nodes) == (
+                judgement.findings,
+                judgement.queues,
+                judgement.nodes,
+            ):
+                continue
+            plays = None
+            for side, side_views, judged in ((original, original_views, earlier), (self, views, judgement)):
+                if not judged.new_scheduler:
+                    side._publish(scope, {})
+                    continue
+                cast = _cast_of(judged, judged.new_scheduler, side_views, side._jobs)
+                forecast = _Forecast(judged.new_scheduler, cast, PairedDurations(families, now), now)
+                yield from forecast.play(plays)
+                plays = forecast.plays or None
+                side._publish(scope, forecast.estimates())
 
     def _publish(self, scope: Hashable, estimates: dict[str, Estimate]) -> None:
         if estimates:
@@ -115,6 +147,7 @@ def _cast_of(
 class _Forecast:
     def __init__(self, new_scheduler: NewScheduler, cast: Cast, durations: Durations, now: float) -> None:
         self.work = 0
+        self.plays = 0
         self._new_scheduler = new_scheduler
         self._cast = cast
         self._durations = durations
@@ -122,12 +155,13 @@ class _Forecast:
         self._bases = {uid: durations.basis(cast.jobs[uid]) for uid in cast.ending}
         self._starts: dict[str, list[Start]] = {}
 
-    def play(self) -> Iterator[None]:
+    def play(self, exactly: int | None = None) -> Iterator[None]:
         if not any(self._bases.values()):
             return
-        for number in range(1, _MOST_PLAYS + 1):
-            if number > _FEWEST_PLAYS and self.work >= _WORK:
+        for number in range(1, (exactly or _MOST_PLAYS) + 1):
+            if not exactly and number > _FEWEST_PLAYS and self.work >= _WORK:
                 break
+            self.plays = number
             # Steps of five spread the numbers evenly, however few plays there are.
             starts = self._play_once(seed=number, newcomers=number * 5 % (_MOST_NEWCOMERS + 1))
             for uid in self._cast.not_before:
@@ -136,6 +170,8 @@ class _Forecast:
 
     def _play_once(self, seed: int, newcomers: int, ending_at_once: AbstractSet[str] = frozenset()) -> dict[str, Start]:
         random = Random(seed)
+        if isinstance(self._durations, PairedDurations):
+            self._durations.begin_play(seed)
         play = TimedPlay(
             scheduler=self._new_scheduler(random),
             cast=self._cast,

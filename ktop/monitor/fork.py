@@ -1,4 +1,4 @@
-"""A copy of the monitor in which to try things out: `fit` submits its drafts to one."""
+"""A copy of the monitor in which to try things out: `fit` submits its drafts to one, and a what-if changes one."""
 
 from typing import Any, Literal
 
@@ -27,6 +27,7 @@ class Fork(Monitor):
         self.graph = original.graph.fork()
         self.jobs = dict(original.jobs)
         self.views = dict(original.views)
+        self.bodies = dict(original.bodies)
         self.is_complete = original.is_complete
         self._estimator = original._estimator.fork(self.jobs)
         self._builder = JobBuilder(self.store, self.graph, self.systems, self.setup.users)
@@ -41,14 +42,17 @@ class Fork(Monitor):
         self.assemble(self._now)
         self._follows_use = True
 
-    def put(self, kind: Kind[Any], record: Stored) -> None:
-        self.apply([Put(kind, record)])
+    def put(self, kind: Kind[Any], record: Stored, body: bytes = b"") -> None:
+        self.apply([Put(kind, record, body=body)])
 
     def remove(self, kind: Kind[Any], record: Stored) -> None:
         self.apply([Delete(kind, record.meta.namespace, record.meta.name)])
 
     def remove_job(self, uid: str) -> None:
         """With all that it owns, as the garbage collector would."""
+        for launched in self.graph.launched_by(uid):
+            if launched.meta.uid in self.jobs:
+                self.remove_job(launched.meta.uid)
         members = self.jobs[uid].members
         for pod in members.pods:
             self.remove(PODS, pod)

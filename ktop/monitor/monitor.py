@@ -15,7 +15,7 @@ from ktop.model.job_builder import JobBuilder
 from ktop.model.node_changes import has_autoscaler
 from ktop.model.owners import OwnerGraph
 from ktop.model.queues import Queue, QueueJobs, QueueKey
-from ktop.model.store import Store
+from ktop.model.store import Edit, Store
 from ktop.model.system import System
 from ktop.monitor.durations import PastRuns
 from ktop.monitor.estimates import Estimator
@@ -43,6 +43,8 @@ class Monitor:
         self.graph = OwnerGraph([system.adopt for system in setup.systems], setup.launchers)
         self.jobs: dict[str, Job] = {}
         self.views: dict[str, JobView] = {}
+        self.bodies: dict[str, bytes] = {}
+        """By uid, the JSON of the objects that a what-if may patch."""
         self.is_dirty = True
         self.is_complete = False
         """Whether it has settled with every kind loaded."""
@@ -77,7 +79,9 @@ class Monitor:
             self._rejudge_everything()
         if isinstance(change, Delete) and kind.role == "part" and self._has_jobs:
             self._see_the_end_of(self.store.get(kind, change.name, change.namespace))
-        if not (edit := self.store.replace(kind, key, change.record if isinstance(change, Put) else None)):
+        edit = self.store.replace(kind, key, change.record if isinstance(change, Put) else None)
+        self._keep_body(change, edit)
+        if not edit:
             return
         self.is_dirty = True
         for subscriber in self.subscribers:
@@ -90,6 +94,15 @@ class Monitor:
                 self.graph.touch_namespace(edit.record.meta.namespace or None)
         if self._has_jobs or kind.role != "part":
             self._gates.note_edit(edit)
+
+    def _keep_body(self, change: Put | Delete, edit: Edit | None) -> None:
+        if edit and edit.old:
+            # The entry is made anew, so that its key is the string that the new record has and not a second copy.
+            body = self.bodies.pop(edit.old.meta.uid, b"")
+            if body and edit.new and edit.new.meta.uid == edit.old.meta.uid:
+                self.bodies[edit.new.meta.uid] = body
+        if isinstance(change, Put) and change.body:
+            self.bodies[change.record.meta.uid] = change.body
 
     def _see_the_end_of(self, record: Stored | None) -> None:
         """A job may end and be cleaned up between two pictures, so it is built once more before its objects go."""
@@ -244,7 +257,8 @@ class Monitor:
     def next_estimate(self) -> float | None:
         return None if self.loading else self._estimator.next_due
 
-    def _queues(self) -> Mapping[QueueKey, Queue]:
+    @property
+    def queues(self) -> Mapping[QueueKey, Queue]:
         if self._has_jobs:
             return self._gates.queues
         # Their bars can be shown long before their jobs can be counted.
@@ -258,7 +272,7 @@ class Monitor:
             revision=self._revision,
             has_jobs=self._has_jobs,
             jobs=dict(self.views),
-            queues=self._queues(),
+            queues=self.queues,
             estimates=self.estimates,
             nodes=self._gates.nodes,
             pools={name: pool for system in self.systems for name, pool in system.pools(store).items()},

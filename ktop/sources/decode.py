@@ -12,6 +12,7 @@ from ktop.kube.errors import KtopError
 from ktop.kube.event import EVENTS, KUBERNETES_EVENTS, Event, EventFilter
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Object, Wire, read_meta
+from ktop.sources.bodies import body_of
 from ktop.sources.stream import Delete, Put
 
 T = TypeVar("T")
@@ -161,4 +162,4 @@ class Decoder:
             return Delete(kind, str(named.namespace), str(named.name), malformed=str(error))
         if isinstance(record, Event) and not self._events.keeps(record):
             record = None
-        return Put(kind, record, wire) if record else Delete(kind, meta.namespace, meta.name)
+        return Put(kind, record, wire, body_of(kind, wire)) if record else Delete(kind, meta.namespace, meta.name)

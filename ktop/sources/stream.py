@@ -16,6 +16,8 @@ class Put(NamedTuple):
     record: Stored
     wire: Object | None = None
     """The trimmed object that the record was read from, for the recorder."""
+    body: bytes = b""
+    """What is kept of that object for a what-if to patch. If empty, whatever was kept before still holds."""
 
 
 class Delete(NamedTuple):

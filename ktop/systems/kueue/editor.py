@@ -1,7 +1,138 @@
 """What a what-if can change in Kueue."""
 
-from ktop.model.editor import Editor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+from typing import Any
+
+from msgspec.structs import replace
+
+from ktop.kube.errors import KtopError
+from ktop.kube.kind import Kind
+from ktop.kube.kubectl import written_quantity
+from ktop.kube.meta import Stored
+from ktop.kube.patches import Document, Path
+from ktop.kube.quantity import parse_quantity
+from ktop.model.editor import Editor, Entrant, QuotaLine
+from ktop.model.job import Job
+from ktop.model.store import Store
+from ktop.model.system import Judgement, KindAndRecord
+from ktop.systems.kueue import resubmission
+from ktop.systems.kueue.entrants import admitted
+from ktop.systems.kueue.names import NAME, PRIORITY_CLASS, QUEUE_NAME
+from ktop.systems.kueue.objects import (
+    CLUSTER_QUEUES,
+    COHORTS,
+    FLAVORS,
+    LOCAL_QUEUES,
+    WORKLOAD_PRIORITY_CLASSES,
+    ClusterQueue,
+    Cohort,
+    LocalQueue,
+)
+from ktop.systems.kueue.workload import WORKLOADS, Workload, current_workloads
+
+_LABELS = {("metadata", "labels", QUEUE_NAME), ("metadata", "labels", PRIORITY_CLASS)}
 
 
 class KueueEditor(Editor):
-    pass
+    short_names = {"cq": CLUSTER_QUEUES, "lq": LOCAL_QUEUES, "rf": FLAVORS, "flavor": FLAVORS, "wl": WORKLOADS}
+
+    # Changing a job
+
+    def queues_for(self, store: Store, job: Job) -> Sequence[str] | None:
+        if not store.knows(LOCAL_QUEUES, job.namespace):
+            return None
+        return [local.meta.name for local in store.find(LOCAL_QUEUES, "namespace", job.namespace)]
+
+    def set_queue(self, job: Job, document: Document, queue: str) -> None:
+        document["metadata"]["labels"][QUEUE_NAME] = queue
+
+    def priority_classes(self, job: Job) -> Kind[Any] | None:
+        return WORKLOAD_PRIORITY_CLASSES if job.admission(NAME) else None
+
+    def set_priority_class(self, document: Document, name: str) -> None:
+        document["metadata"]["labels"][PRIORITY_CLASS] = name
+
+    def mutable_fields(self, job: Job, fields: AbstractSet[Path]) -> AbstractSet[Path]:
+        """Kueue's webhooks let its labels change only while they hold the job back. Kueue owns `suspend`."""
+        if not job.admission(NAME):
+            return fields
+        if job.ref.kind == "Deployment":
+            return fields | _LABELS
+        if not job.suspended:
+            return set()
+        return (fields | _LABELS) - {("spec", "suspend")}
+
+    # Playing the part of its controllers
+
+    def withdrawn(self, store: Store, job: Job) -> Iterable[KindAndRecord]:
+        return resubmission.positions_without(store, job)
+
+    def resubmitted(self, store: Store, before: Job, job: Job) -> Iterable[KindAndRecord]:
+        return resubmission.objects_for(store, before, job)
+
+    def joined(self, store: Store, job: Job) -> Iterable[KindAndRecord]:
+        return resubmission.forgotten_positions(store, job)
+
+    def patched_in_place(self, old: Stored, new: Stored) -> Stored | None:
+        """A Workload keeps its quota, or its place in line, when only its priority changes."""
+        if not (isinstance(old, Workload) and isinstance(new, Workload)):
+            return None
+        sizes = [[(pods.shape, pods.count) for pods in each.pod_sets] for each in (old, new)]
+        is_switched = (old.stage == "deactivated") != (new.stage == "deactivated")
+        if is_switched or old.local_queue != new.local_queue or sizes[0] != sizes[1]:
+            return None
+        return replace(old, priority=new.priority, time_left=new.time_left)
+
+    def evicted_by(self, record: Stored, jobs: Iterable[Job]) -> Iterator[Job]:
+        if not isinstance(record, ClusterQueue | LocalQueue) or record.stop_policy != "HoldAndDrain":
+            return
+        drained = record.meta.namespace, record.meta.name
+        for job in jobs:
+            holding = [workload for workload in current_workloads(job) if workload.holds_quota]
+            if any(drained in (("", each.admitted_by), (job.namespace, each.local_queue)) for each in holding):
+                yield job
+
+    def let_through(
+        self,
+        store: Store,
+        entrants: Sequence[Entrant],
+        judgements: Mapping[str, Judgement],
+        jobs: Mapping[str, Job],
+        now: float,
+    ) -> Iterator[Entrant]:
+        return admitted(store, entrants, judgements, jobs, now)
+
+    # Changing a quota
+
+    def quota_lines(self, store: Store) -> Iterator[QuotaLine]:
+        for kind in (CLUSTER_QUEUES, COHORTS):
+            queues: Iterable[ClusterQueue | Cohort] = store.all(kind)
+            for queue in queues:
+                for key, quota in queue.quotas.items():
+                    yield QuotaLine(kind, "", queue.meta.name, key.flavor, key.resource, quota.nominal)
+
+    def quota_patch(self, store: Store, line: QuotaLine, document: Document) -> list[Document]:
+        """The tests make the patch fail, and not hit another quota, if the lists have been reordered since."""
+        path, flavor_path, quota = next(_entries_of(document, line))
+        amount = line.amount or 0
+        if parse_quantity(quota.get("lendingLimit", 0)) > amount:
+            raise KtopError(
+                f"Kueue refuses a quota of {line.resource} in {line.queue} that is below its lendingLimit, "
+                f"{quota['lendingLimit']}. Lower that first, with --patch."
+            )
+        return [
+            {"op": "test", "path": f"{flavor_path}/name", "value": line.flavor},
+            {"op": "test", "path": f"{path}/name", "value": line.resource},
+            {"op": "replace", "path": f"{path}/nominalQuota", "value": written_quantity(line.resource, amount)},
+        ]
+
+
+def _entries_of(document: Document, line: QuotaLine) -> Iterator[tuple[str, str, Document]]:
+    """The line's entry in the queue's JSON, after its own path and that of its flavor."""
+    for group_index, group in enumerate(document["spec"]["resourceGroups"]):
+        for flavor_index, flavor in enumerate(group["flavors"]):
+            flavor_path = f"/spec/resourceGroups/{group_index}/flavors/{flavor_index}"
+            for index, quota in enumerate(flavor["resources"]):
+                if (flavor["name"], quota["name"]) == (line.flavor, line.resource):
+                    yield f"{flavor_path}/resources/{index}", flavor_path, quota

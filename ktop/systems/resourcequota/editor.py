@@ -1,7 +1,40 @@
-"""What a what-if can change in ResourceQuota."""
+"""What a what-if can change in a ResourceQuota."""
 
-from ktop.model.editor import Editor
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ktop.kube.kind import Kind
+from ktop.kube.kubectl import written_quantity
+from ktop.kube.patches import Document
+from ktop.model.editor import Editor, Entrant, QuotaLine
+from ktop.model.job import Job
+from ktop.model.store import Store
+from ktop.model.system import Judgement
+from ktop.systems.resourcequota.entrants import with_their_chances
+from ktop.systems.resourcequota.objects import QUOTAS
 
 
 class ResourceQuotaEditor(Editor):
-    pass
+    short_names = {"quota": QUOTAS}
+
+    def settle_status(self, kind: Kind[Any], document: Document) -> None:
+        if kind is QUOTAS:
+            document["status"]["hard"] = document.get("spec", {}).get("hard", {})
+
+    def let_through(
+        self,
+        store: Store,
+        entrants: Sequence[Entrant],
+        judgements: Mapping[str, Judgement],
+        jobs: Mapping[str, Job],
+        now: float,
+    ) -> Iterator[Entrant]:
+        return with_their_chances(store, entrants)
+
+    def quota_lines(self, store: Store) -> Iterator[QuotaLine]:
+        for quota in store.all(QUOTAS):
+            for key, amount in {**quota.hard, **quota.announced}.items():
+                yield QuotaLine(QUOTAS, quota.meta.namespace, quota.meta.name, "", key, amount)
+
+    def quota_patch(self, store: Store, line: QuotaLine, document: Document) -> Document:
+        return {"spec": {"hard": {line.resource: written_quantity(line.resource, line.amount or 0)}}}

@@ -1,0 +1,169 @@
+"""Reads the flags of `ktop what-if` into changes, finding what each one names."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from ktop.cli.names import matching, the_job
+from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES
+from ktop.kube.errors import KtopError
+from ktop.kube.kind import Kind
+from ktop.kube.node import NAMESPACES, NODES
+from ktop.kube.patches import takes_strategic_merge
+from ktop.kube.pod import PODS
+from ktop.kube.quantity import parse_quantity
+from ktop.monitor.monitor import Monitor
+from ktop.monitor.picture import Picture
+from ktop.monitor.what_if import changes
+from ktop.monitor.what_if.changes import Change, JobName, Submit
+from ktop.monitor.what_if.mistakes import no_such
+from ktop.monitor.what_if.nodes import MOST_ADDED_NODES
+from ktop.monitor.what_if.queues import queues_named, quota_change, quota_named, write_to_resume
+from ktop.sources.decode import shallow
+
+_SHORT_NAMES: Mapping[str, Kind[Any]] = {
+    "no": NODES,
+    "ns": NAMESPACES,
+    "po": PODS,
+    "pc": PRIORITY_CLASSES,
+    "limits": LIMIT_RANGES,
+}
+_MOST_PODS = 100_000
+_LONGEST_PATCH = 100_000
+
+
+class ChangeReader:
+    def __init__(self, monitor: Monitor, picture: Picture, namespace: str, submissions: Mapping[str, Submit]) -> None:
+        """`namespace` is that of `-n`, and `submissions` are the files of `--submit`, already read."""
+        self._monitor = monitor
+        self._picture = picture
+        self._namespace = namespace
+        self._submissions = submissions
+        self._jobs = [view.job for view in picture.jobs.values()]
+
+    def read(self, flag: str, value: str) -> Change:
+        """The value is known to have the flag's form."""
+        name, _, setting = value.partition("=")
+        match flag:
+            case "--stop":
+                return changes.Stop(self._job(value))
+            case "--submit":
+                return self._submissions[value]
+            case "--priority":
+                return changes.SetPriority(self._job(name), setting)
+            case "--move":
+                return changes.Move(self._job(name), setting)
+            case "--pods":
+                return changes.SetPods(self._job(name), _count(flag, setting, most=_MOST_PODS))
+            case "--quota":
+                return self._quota(name, setting)
+            case "--drain":
+                return changes.Drain(_node(value))
+            case "--uncordon":
+                return changes.Uncordon(_node(value))
+            case "--add-nodes":
+                return changes.AddNodes(_node(name), _count(flag, setting, most=MOST_ADDED_NODES))
+            case "--resume":
+                return self._resume(value)
+        return self._patch(name, setting)
+
+    def _job(self, name: str) -> JobName:
+        # A name that has its namespace means the same whatever -n says.
+        is_elsewhere = "/" in name and not matching(self._jobs, name, self._namespace)
+        namespace = "" if is_elsewhere and name.partition("/")[0] in self._namespaces() else self._namespace
+        return changes.job_name(the_job(self._jobs, name, namespace, self._picture), self._jobs)
+
+    def _namespaces(self) -> set[str]:
+        return {job.namespace for job in self._jobs}
+
+    def _quota(self, name: str, written: str) -> Change:
+        queue, _, resource = name.rpartition(":")
+        line = quota_named(self._monitor, queue, resource)
+        try:
+            if not any(character.isdecimal() for character in written):
+                raise ValueError(f"{written[:40]!r} is not a quantity such as 500m, 4 or 16Gi")
+            return quota_change(self._monitor, line, parse_quantity(written))
+        except ValueError as error:
+            raise KtopError(f"--quota {name}: {error}.") from None
+
+    def _resume(self, name: str) -> Change:
+        queues = self._picture.queues
+        stopped = [queue for queue in queues.values() if write_to_resume(self._monitor, queue)]
+        named = queues_named(queues, name, self._namespace)
+        found = [queue for queue in named if queue in stopped]
+        if len(found) > 1:
+            choices = " or ".join(f"{queue.key.kind.lower()}/{queue.key.title}" for queue in found[:3])
+            raise KtopError(f"{name} names {len(found)} stopped queues. Say which: {choices}.")
+        if found:
+            return changes.ResumeQueue(found[0].key)
+        if matching(self._jobs, name, ""):
+            return changes.ResumeJob(self._job(name))
+        if named and not stopped:
+            return changes.ResumeQueue(named[0].key)
+        what = f"stopped queue {name}" if stopped else f"queue {name}"
+        raise no_such(what, name, (queue.key.title for queue in stopped or queues.values()))
+
+    def _patch(self, target: str, text: str) -> Change:
+        kind_name, _, name = target.partition("/")
+        namespace, _, name = name.rpartition("/")
+        kinds, store = self._kinds_called(kind_name), self._monitor.store
+        namespace = namespace or self._namespace
+        there = [
+            (k, each.meta)
+            for k in kinds
+            for each in store.all(k)
+            if each.meta.namespace in ("", namespace or each.meta.namespace)
+        ]
+        found = [(kind, meta) for kind, meta in there if meta.name == name]
+        found = [(kind, meta) for kind, meta in found if meta.namespace == self._picture.origin.namespace] or found
+        # As for kubectl, `job` is Kubernetes' own before it is Volcano's.
+        found = [(kind, meta) for kind, meta in found if takes_strategic_merge(kind)] or found
+        if not found:
+            if not any(store.knows(kind, namespace or None) for kind in kinds) and not there:
+                raise KtopError(
+                    f"ktop cannot read {kinds[0].resource}, so it cannot patch one. `ktop doctor` says why."
+                )
+            raise no_such(f"{kinds[0].name} {name}", name, (meta.name for _, meta in there))
+        if len(found) > 1:
+            choices = " or ".join(f"{kind.resource}/{meta.namespace}/{meta.name}" for kind, meta in found[:3])
+            raise KtopError(f"{target} names {len(found)} objects. Say which: {choices}.")
+        kind, meta = found[0]
+        return changes.patch_of(kind, meta.namespace, meta.name, _patch_in(target, text))
+
+    def _kinds_called(self, name: str) -> Sequence[Kind[Any]]:
+        kinds = [kind for kind in self._monitor.store.kinds if kind.access == "watch"]
+        short_names = dict(_SHORT_NAMES)
+        for system in self._monitor.systems:
+            short_names |= system.editor.short_names
+        lower = name.lower()
+        if found := [kind for kind in kinds if lower in _names_of(kind) or short_names.get(lower) is kind]:
+            return found
+        raise no_such(f"kind {name} that ktop reads", lower, (kind.name.lower() for kind in kinds))
+
+
+def _names_of(kind: Kind[Any]) -> set[str]:
+    names = {kind.name.lower(), kind.plural, *kind.short_names}
+    return names | {f"{name}.{kind.group}" for name in names}
+
+
+def _node(name: str) -> str:
+    return name.removeprefix("node/").removeprefix("nodes/")
+
+
+def _count(flag: str, text: str, most: int) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 10 and 0 < int(text) <= most):
+        raise KtopError(f"{flag} needs a whole number from 1 to {most:,}, and {text[:40]!r} is none.")
+    return int(text)
+
+
+def _patch_in(target: str, text: str) -> Any:
+    if len(text) > _LONGEST_PATCH or shallow(text.encode(errors="replace")) != text.encode(errors="replace"):
+        raise KtopError(f"The patch for {target} is too large or too deeply nested. Give only the fields to change.")
+    try:
+        patch = msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise KtopError(f"The patch for {target} is not JSON ({error}). Put it in single quotes.") from None
+    if not isinstance(patch, dict | list):
+        raise KtopError(f"The patch for {target} must be a JSON object, or an array of JSON Patch operations.")
+    return patch
