@@ -12,6 +12,7 @@ _RULES = {
     SchedulingRule.RESOURCE_CLAIMS: re.compile(r"allocate all claims"),
 }
 _OUT_OF_REACH = re.compile(r"volume node affinity|PersistentVolume's node affinity|volume zone|volumes to bind")
+_VOLUME_LIMITS = re.compile(r"max volume count|enough free storage|no available disk")
 _COUNT_OF_NODES = re.compile(r"nodes are (?:un)?available")
 
 
@@ -19,14 +20,17 @@ def rules_named_in(message: str) -> list[SchedulingRule]:
     return [rule for rule, pattern in _RULES.items() if pattern.search(message)]
 
 
-def is_about_volume_limits(message: str) -> bool:
-    """How many volumes a node can attach, and how much storage it has left, are in objects that ktop does not read."""
-    return any(phrase in message for phrase in ("max volume count", "enough free storage", "no available disk"))
-
-
 def is_about_volume_nodes(message: str) -> bool:
-    """Whether some node was out of a volume's reach."""
-    return bool(_OUT_OF_REACH.search(message))
+    """Whether some node was out of a volume's reach, and none was refused for the volumes that it already has."""
+    return bool(_OUT_OF_REACH.search(message)) and not _VOLUME_LIMITS.search(message)
+
+
+def is_about_claim_in_use(message: str) -> bool:
+    return "ReadWriteOncePod" in message
+
+
+def waits_for_own_claim(message: str) -> bool:
+    return "waiting for ephemeral volume controller" in message
 
 
 def is_about_nodes(message: str) -> bool:

@@ -3,7 +3,7 @@
 A job that nothing ties is left as it is. Jobs that are tied alike share their new shapes, as they did the old.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -106,13 +106,13 @@ class TiedJobs:
 
     def _tied_replicas(self, job: Job, newcomers: Sequence[Newcomer]) -> Iterator[ReplicaStatus]:
         are_alike = len({each.shape for each in job.replicas}) == 1 and _are_alike(newcomers)
-        shapes: defaultdict[int, Counter[Shape]] = defaultdict(Counter)
+        parts: defaultdict[int, dict[Shape, list[Newcomer]]] = defaultdict(dict)
         for newcomer in newcomers:
             shape = job.replicas[newcomer.replicas_index].shape
-            ties = self._ties_of(job.uid, newcomer, shape, are_alike)
-            shapes[newcomer.replicas_index][self._tied_shape(shape, newcomer, ties)] += 1
+            tied = self._tied_shape(shape, newcomer, self._ties_of(job.uid, newcomer, shape, are_alike))
+            parts[newcomer.replicas_index].setdefault(tied, []).append(newcomer)
         for index, replicas in enumerate(job.replicas):
-            yield from _split(replicas, shapes[index], job.together)
+            yield from _split(replicas, parts[index], job.together)
 
     def _tied_shape(self, shape: Shape, newcomer: Newcomer, ties: Ties) -> Shape:
         key = shape, ties, newcomer.volumes.nodes, newcomer.unmodelled
@@ -210,28 +210,31 @@ def _counts_for(check: Check, shape: Shape, node: Node) -> bool:
     return not (rule.honours_affinity and node_mismatch(replace(node, taints=()), NodeConstraints(selector, terms)))
 
 
-def _split(replicas: ReplicaStatus, shapes: Counter[Shape], is_gang: bool) -> Iterator[ReplicaStatus]:
+def _split(replicas: ReplicaStatus, parts: Mapping[Shape, Sequence[Newcomer]], is_gang: bool) -> list[ReplicaStatus]:
     """Pods of one template may be tied differently, as those of a StatefulSet are by their volumes."""
-    if len(shapes) <= 1:
-        yield replace(replicas, shape=next(iter(shapes), replicas.shape))
-        return
+    newcomers = [newcomer for part in parts.values() for newcomer in part]
+    has_own_volumes = any(each.volumes.nodes is not None and not each.pod.speaks_for_its_siblings for each in newcomers)
+    # A gang is also judged with the pods that it has placed, and one pod's volumes say nothing of theirs.
+    is_gang_with_own_volumes = is_gang and has_own_volumes and len(newcomers) < replicas.count
+    if len(parts) <= 1 and not is_gang_with_own_volumes:
+        return [replace(replicas, shape=next(iter(parts), replicas.shape))]
     if is_gang and replicas.minimum < replicas.count:
         # Any of its pods may make up the gang, and ktop does not try each choice.
-        is_by_volumes = len({shape.constraints for shape in shapes}) > 1
-        rule = SchedulingRule.VOLUMES if is_by_volumes else SchedulingRule.POD_AFFINITY
-        yield replace(replicas, shape=replicas.shape.changed(unmodelled=(*replicas.shape.unmodelled, rule)))
-        return
-    (first, _), *others = shapes.items()
-    moved = sum(pods for _, pods in others)
-    yield replace(
-        replicas,
-        shape=first,
-        count=replicas.count - moved,
-        minimum=max(0, replicas.minimum - moved) if is_gang else replicas.minimum,
-        created=replicas.created - moved,
-        gated=max(0, replicas.gated - moved),
-    )
-    all_gated = replicas.gated == replicas.created - replicas.placed
-    for shape, pods in others:
-        minimum = pods if is_gang else 0
-        yield ReplicaStatus(replicas.name, shape, pods, minimum, created=pods, gated=pods if all_gated else 0)
+        rule = SchedulingRule.VOLUMES if has_own_volumes else SchedulingRule.POD_AFFINITY
+        return [replace(replicas, shape=replicas.shape.changed(unmodelled=(*replicas.shape.unmodelled, rule)))]
+    split = []
+    rest = replicas
+    for shape, part in parts.items():
+        created = sum(newcomer.pod.exists for newcomer in part)
+        minimum, gated = min(len(part), rest.minimum), min(created, rest.gated)
+        split.append(
+            ReplicaStatus(replicas.name, shape, count=len(part), minimum=minimum, created=created, gated=gated)
+        )
+        rest = replace(
+            rest,
+            count=rest.count - len(part),
+            minimum=rest.minimum - minimum,
+            created=rest.created - created,
+            gated=rest.gated - gated,
+        )
+    return [*split, rest] if rest.count else split

@@ -24,6 +24,8 @@ class PodVolumes(NamedTuple):
     """The claims that only one pod may use at a time."""
     is_unread: bool = False
     """Some claim, volume or class is out of sight, and may tie it further."""
+    may_move: bool = False
+    """Its nodes rest on a claim that is not bound yet, and that may get a volume elsewhere."""
 
 
 def storage_class_of(store: Store, storage: Storage) -> str | None:
@@ -60,6 +62,7 @@ class Volumes:
             unbound=next((one.unbound for one in each if one.unbound), ""),
             exclusive=tuple(name for one in each for name in one.exclusive),
             is_unread=any(one.is_unread for one in each),
+            may_move=any(one.may_move for one in each),
         )
 
     def _of_claim(self, namespace: str, needed: NeededClaim, pod_exists: bool) -> PodVolumes:
@@ -74,7 +77,7 @@ class Volumes:
             volume = self._store.get(VOLUMES, claim.volume)
             return found._replace(nodes=self._within(volume.reach)) if volume else found._replace(is_unread=True)
         if claim and claim.selected_node:
-            return found._replace(nodes=frozenset({claim.selected_node}))
+            return found._replace(nodes=frozenset({claim.selected_node}), may_move=True)
         class_name = storage_class_of(self._store, storage)
         if class_name != "" and not self._store.has_seen(STORAGE_CLASSES):
             return found._replace(is_unread=True)
@@ -105,7 +108,7 @@ class Volumes:
         nodes = self._free[key]
         if nodes is not None and not nodes:
             return found._replace(unbound=found.tied_by)
-        return found._replace(nodes=nodes)
+        return found._replace(nodes=nodes, may_move=nodes is not None and not storage_class.makes_volumes)
 
     @cached_property
     def _reserved(self) -> dict[tuple[str, str], Reach]:

@@ -39,6 +39,11 @@ class WaitingPod(NamedTuple):
     exists: bool
     """False for one that is known only from its template."""
 
+    @property
+    def speaks_for_its_siblings(self) -> bool:
+        """Whether they have the same claims, or claims that are all alike."""
+        return not self.exists and not any(claim.name and claim.storage for claim in self.claims)
+
 
 def uses_claims(job: Job) -> bool:
     return (
@@ -105,7 +110,7 @@ def _claims_in_template(job: Job, pod_set: PodSet) -> list[NeededClaim]:
 def _labels_in_template(job: Job, pod_set: PodSet | None) -> Labels:
     owner, kind = job.members.owner, job.members.kind
     labels = dict(pod_set.labels) if pod_set else {}
-    if not labels and owner:
+    if not labels and owner and len(job.pod_sets) == 1:
         # A pod from a manifest is drafted as a job that has the pod's labels and no template.
         labels = dict(owner.tags or (job.labels if job.draft else {}))
     group_and_kind = job.ref.group, job.ref.kind

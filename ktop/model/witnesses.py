@@ -7,7 +7,6 @@ from functools import cached_property
 from ktop.kube.node import NODES
 from ktop.kube.owner import PodSet
 from ktop.kube.shape import Shape
-from ktop.kube.volumes import VOLUME_CLAIMS
 from ktop.model.findings import Witness
 from ktop.model.job import Job
 from ktop.model.placement import unlisted_on
@@ -74,7 +73,9 @@ def _is_twin(running: Job, waiter: Job, pods_needed: int) -> bool:
 
 def _has_been_through(running: PodSet, waiting: PodSet, waiter: Job) -> bool:
     """Whether the running pods passed every check that the waiting ones face. Admission may have narrowed them."""
-    if _asks(running.shape) != _asks(waiting.shape) or not _has_the_volumes_of(running, waiting):
+    if _asks(running.shape) != _asks(waiting.shape):
+        return False
+    if waiting.shape.rules not in (None, running.shape.rules):
         return False
     theirs, ours = running.shape.constraints, waiting.shape.constraints
     yet_to_be_added = {toleration for admission in waiter.admissions for toleration in admission.tolerations}
@@ -85,21 +86,7 @@ def _has_been_through(running: PodSet, waiting: PodSet, waiter: Job) -> bool:
     )
 
 
-def _has_the_volumes_of(running: PodSet, waiting: PodSet) -> bool:
-    """Another job's volumes may be on other nodes."""
-    claims = {reference for reference in waiting.references if reference.kind is VOLUME_CLAIMS}
-    return claims <= set(running.references) and not waiting.claim_templates
-
-
 def _asks(shape: Shape) -> tuple[object, ...]:
     sizes = [(container.requests, container.limits) for container in shape.containers]
     quota_scopes = shape.priority_class, shape.deadline is None
-    return (
-        sizes,
-        shape.whole_pod,
-        shape.scheduler,
-        shape.runtime_class,
-        quota_scopes,
-        shape.rules,
-        shape.ephemeral_claims,
-    )
+    return sizes, shape.whole_pod, shape.scheduler, shape.runtime_class, quota_scopes

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ktop.kube.shape import PodBatch, SchedulingRule, Shape
+from ktop.kube.shape import PodBatch, SchedulingRule
 from ktop.kube.ties import Tie, TieKind, Ties
 from ktop.model import tie_reasons
 from ktop.model.findings import Finding
@@ -76,21 +76,6 @@ def limit_among_its_own(batch: PodBatch, nodes: Sequence[str], room: Room) -> Ti
     allowed = {tie: neighbours.most_allowed(only, places) for tie, only in alone if tie.counts_itself}
     tightest = min(allowed, key=allowed.__getitem__, default=None)
     return tightest if tightest and allowed[tightest] < min(batch.pods, sum(places.values())) else None
-
-
-def rules_in_the_way(placement: Placement, shape: Shape) -> set[SchedulingRule]:
-    """Those that the scheduler could name now."""
-    constraints, ties = shape.constraints, shape.ties
-    rules = set() if constraints.volume_nodes is None else {SchedulingRule.VOLUMES}
-    if ties:
-        neighbours = Neighbours(placement.free)
-        for node in placement.eligible(constraints):
-            rules.update(RULE_OF[tie.kind] for tie in neighbours.objections(node, ties))
-        # The scheduler names these for a node that lacks the label too.
-        ruled_out = placement.match(constraints).ruled_out
-        lacking = {getattr(mismatch.what, "key", "") for mismatch in ruled_out if mismatch.rule == "selector"}
-        rules.update(RULE_OF[tie.kind] for tie in ties.beside + ties.spread if tie.topology.key in lacking)
-    return rules
 
 
 def on_empty_nodes(pods: NextPods) -> tuple[PodBatch, ...]:

@@ -8,9 +8,8 @@ from msgspec.structs import replace
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.node import NODES
 from ktop.kube.selectors import Taint, Toleration
-from ktop.kube.shape import PodBatch, SchedulingRule, Shape
-from ktop.kube.unschedulable import is_about_nodes, is_about_volume_limits, is_about_volume_nodes, rules_named_in
-from ktop.kube.volumes import VOLUMES
+from ktop.kube.shape import PodBatch, Shape
+from ktop.kube.unschedulable import is_about_nodes, rules_named_in
 from ktop.model.as_created import tolerating
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import Finding, worst
@@ -21,7 +20,6 @@ from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.play import schedule
 from ktop.model.reasons import Behind, NodeFacts, NoNode, Preempting, Starting, Unreadable
 from ktop.model.system import UNSEEN, Context
-from ktop.model.tie_reasons import ByVolume, KeptOff
 from ktop.model.volumes import PodVolumes
 from ktop.systems.nodes import wording
 from ktop.systems.nodes.capacity import gang_facts, never_fits, node_facts, waits_for_repair
@@ -29,8 +27,15 @@ from ktop.systems.nodes.growth import Growth, node_on_its_way
 from ktop.systems.nodes.lasting import LastingPods
 from ktop.systems.nodes.node_holders import NodeHolders
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
-from ktop.systems.nodes.tie_findings import RULE_OF, TieBlame, keeping, reason_for, rules_in_the_way
-from ktop.systems.nodes.waiting_services import WaitingServices, waiting_pods_of
+from ktop.systems.nodes.tie_doubts import TieDoubts
+from ktop.systems.nodes.tie_findings import TieBlame, reason_for
+from ktop.systems.nodes.volume_findings import (
+    naming_volumes,
+    waits_for_a_volume,
+    with_its_own_volumes,
+    without_seeing_the_volumes,
+)
+from ktop.systems.nodes.waiting_services import WaitingServices
 
 _HIGHEST_PRIORITY = 2**31 - 1
 
@@ -40,13 +45,12 @@ class NodeJudge:
         self, jobs: Sequence[Job], placement: Placement, context: Context, volumes: Mapping[str, Sequence[PodVolumes]]
     ) -> None:
         self._volumes = volumes
-        self._is_placeable: dict[NextPods, bool] = {}
         self._jobs = jobs
         self._placement = placement
         self._context = context
         self._obstacles: dict[object, Finding | None] = {}
         self._obstacles_to_pods: dict[object, Finding | None] = {}
-        self._rules_in_the_way: dict[Shape, set[SchedulingRule]] = {}
+        self._tie_doubts = TieDoubts(placement)
 
     def findings(self) -> dict[str, Finding]:
         findings = {}
@@ -63,16 +67,11 @@ class NodeJudge:
         if is_with_scheduler and (scaling := node_on_its_way(self._context, job)):
             return scaling
         obstacle = self._obstacle(job) if self._placement.sees_nodes else None
-        if obstacle and isinstance(obstacle.reason, ByVolume):
-            obstacle = replace(obstacle, reason=self._with_its_claim(job, obstacle.reason))
+        if obstacle and job.uid in self._volumes:
+            obstacle = with_its_own_volumes(obstacle, self._volumes[job.uid])
         if obstacle and obstacle.verdict != "starts":
             return self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
         return self._short_wait(job, obstacle) if is_with_scheduler else None
-
-    def _with_its_claim(self, job: Job, reason: ByVolume) -> ByVolume:
-        """Jobs whose volumes are on the same nodes share one finding, which therefore names no claim."""
-        claims = (volumes.tied_by for volumes in self._volumes[job.uid] if volumes.nodes == reason.reached_from)
-        return replace(reason, subject=next(claims, ""))
 
     def _obstacle(self, job: Job) -> Finding | None:
         is_stranded = job.together and job.state == "partial" and job.uid in self._lasting.stranded_gangs
@@ -87,17 +86,18 @@ class NodeJudge:
 
     def _obstacle_for(self, job: Job, pods: NextPods, is_stranded: bool) -> Finding | None:
         if pods not in self._obstacles_to_pods:
-            self._obstacles_to_pods[pods] = self._naming_volumes(self._obstacle_to(pods), pods)
+            obstacle = self._obstacle_to(pods)
+            self._obstacles_to_pods[pods] = obstacle and naming_volumes(obstacle, pods, self._placement)
         finding = self._obstacles_to_pods[pods]
         if not finding or not _is_about_room_in_use(finding):
             return finding
         if finding.verdict == "stuck":
-            doubt = self._unknown_preemption(job, pods) or self._other_pods_may_help(pods)
+            doubt = self._unknown_preemption(job, pods) or self._tie_doubts.about_being_stuck(pods, self._lasting.end)
             return finding.doubted(doubt) if doubt else finding
-        if rule := self._unproven_rule(pods):
-            return finding.doubted(NotModelled(rule))
         if is_stranded:
             return replace(finding, verdict="stuck")
+        if doubt := self._tie_doubts.about_starting(pods, self._lasting.end):
+            return finding.doubted(doubt)
         return self._after_waiting_services(job, pods, finding)
 
     def _obstacle_to(self, pods: NextPods) -> Finding | None:
@@ -130,36 +130,6 @@ class NodeJudge:
     def _facts_of_full_nodes(self, batch: PodBatch, nodes: Sequence[str]) -> NodeFacts:
         facts = node_facts(self._placement, "full", batch, nodes, self._placement.free)
         return replace(facts, problem="fragmented") if facts.total >= facts.need * batch.pods else facts
-
-    def _naming_volumes(self, finding: Finding | None, pods: NextPods) -> Finding | None:
-        """Its figures are about the nodes that its volumes leave it, which the reason must then say."""
-        reaches = {batch.shape.constraints.volume_nodes for batch in pods.needed}
-        if not finding or isinstance(finding.reason, KeptOff) or len(reaches) > 1 or (nodes := reaches.pop()) is None:
-            return finding
-        existing = [name for name in nodes if name in self._placement.nodes]
-        tied_to = existing[0] if len(existing) == 1 else ""
-        reason = ByVolume(facts=finding.node_facts, reached_from=nodes, domains=len(existing), tied_to=tied_to)
-        return replace(finding, reason=reason)
-
-    def _other_pods_may_help(self, pods: NextPods) -> Doubt | None:
-        """Affinity or spread may be met for a while, by pods that will end or that have yet to be placed."""
-        if all(tie.is_settled for batch in pods.needed if batch.shape.ties for tie in batch.shape.ties.all):
-            return None
-        at_best = PendingPods(UNSEEN, keeping(merged(pods.needed), lambda tie: tie.is_settled))
-        return NotModelled(wording.OTHER_PODS_MOVING) if self._lasting.end.fits_alone(at_best) else None
-
-    def _unproven_rule(self, pods: NextPods) -> SchedulingRule | None:
-        """For a gang, that each rule leaves room for it does not show that all of them together do."""
-        ties = [tie for batch in pods.needed if batch.shape.ties for tie in batch.shape.ties.all]
-        if not ties or sum(batch.pods for batch in pods.needed) == 1:
-            return None
-        if pods not in self._is_placeable:
-            end = self._lasting.end
-            rooms = (end.room_for(batch.shape) for batch in pods.needed)
-            self._is_placeable[pods] = end.fits(PendingPods(UNSEEN, pods.needed)) or any(
-                pack_gang(pods.needed, self._placement.eligible, room) is not None for room in rooms
-            )
-        return None if self._is_placeable[pods] else RULE_OF[ties[0].kind]
 
     @cached_property
     def _holders(self) -> NodeHolders:
@@ -202,7 +172,7 @@ class NodeJudge:
 
     def _after_waiting_services(self, job: Job, pods: NextPods, finding: Finding) -> Finding:
         """The room that it waits for may go to a service that waits too, and that never gives it back."""
-        race = self._waiting_services.race(merged(pods.needed), own=waiting_pods_of(job))
+        race = self._waiting_services.race(merged(pods.needed), job)
         if not race:
             return finding
         if race.is_lost:
@@ -220,7 +190,7 @@ class NodeJudge:
         times = [node.tainted for node in self._placement.nodes.values() if taints.intersection(node.taints)]
         if job.unschedulable and all(taint.key in job.unschedulable.text for taint in taints):
             times.append(job.unschedulable.time)
-        return replace(finding, holds_since=max(times))
+        return replace(finding, holds_since=max([finding.holds_since, *times]))
 
     @cached_property
     def _added_tolerations(self) -> tuple[Toleration, ...]:
@@ -250,13 +220,12 @@ class NodeJudge:
             return Finding("starts", Preempting(), NODES_SYSTEM)
         if not obstacle and (unanswered := _unanswered(job)):
             return unanswered
-        if unbound := next((each.unbound for each in self._volumes.get(job.uid, ()) if each.unbound), ""):
-            return Finding(
-                "unknown", wording.ClaimHasNoVolume(unbound), NODES_SYSTEM, doubt=NotModelled(wording.VOLUME_BINDING)
-            )
+        volumes = self._volumes.get(job.uid, ())
+        if unbound := waits_for_a_volume(volumes):
+            return unbound
         if not self._placement.sees_use:
             return self._without_seeing_the_nodes(job)
-        if reported := self._without_seeing_its_volumes(job):
+        if reported := without_seeing_the_volumes(self._context.store, job, volumes):
             return reported
         finding = obstacle or Finding("starts", Starting(self._last_movement), NODES_SYSTEM)
         # A pod that nothing has refused yet is simply about to be placed.
@@ -272,34 +241,13 @@ class NodeJudge:
             return Finding("unknown", reason, NODES_SYSTEM, evidence="reported", doubt=doubt)
         return None if job.draft else Finding("unknown", Unreadable(), NODES_SYSTEM, doubt=doubt)
 
-    def _without_seeing_its_volumes(self, job: Job) -> Finding | None:
-        if not (job.unschedulable and any(volumes.is_unread for volumes in self._volumes.get(job.uid, ()))):
-            return None
-        text = job.unschedulable.text
-        if self._context.store.has_seen(VOLUMES) or not is_about_volume_nodes(text):
-            return None
-        reason = wording.RefusedByRules((SchedulingRule.VOLUMES,))
-        return Finding("unknown", reason, NODES_SYSTEM, evidence="reported", doubt=CannotRead(VOLUMES))
-
-    def _unreproduced_rules(self, job: Job, shapes: Sequence[Shape], message: str) -> list[SchedulingRule]:
-        """Those that the scheduler names, and that ktop does not find in the way on any node."""
-        if not (named := rules_named_in(message)):
-            return []
-        reproduced: set[SchedulingRule] = set()
-        for shape in shapes:
-            if shape not in self._rules_in_the_way:
-                self._rules_in_the_way[shape] = rules_in_the_way(self._placement, shape)
-            reproduced |= self._rules_in_the_way[shape]
-        if is_about_volume_limits(message) or any(volumes.is_unread for volumes in self._volumes.get(job.uid, ())):
-            reproduced.discard(SchedulingRule.VOLUMES)
-        return [rule for rule in named if rule not in reproduced]
-
     def _unmodelled_rules(self, job: Job) -> Iterator[NotModelled]:
         shapes = [replicas.shape for replicas in job.replicas if replicas.placed < replicas.count]
         for shape in shapes:
             yield from map(NotModelled, shape.unmodelled)
         if job.unschedulable:
-            yield from map(NotModelled, self._unreproduced_rules(job, shapes, job.unschedulable.text))
+            volumes = self._volumes.get(job.uid, ())
+            yield from map(NotModelled, self._tie_doubts.unreproduced_in(job.unschedulable.text, shapes, volumes))
         for shape in shapes:
             if _has_unmodelled_scheduler(job, shape):
                 yield NotModelled(wording.other_scheduler(shape.scheduler))

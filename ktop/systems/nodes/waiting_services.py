@@ -22,6 +22,7 @@ from ktop.systems.nodes.scheduler import preempts, priority_of
 
 # With more shapes of service than this in a job's way, only the quick count is made.
 _MOST_RIVALS_COMPARED = 12
+_Pods = frozenset[tuple[Shape, int]]
 
 
 class Race(NamedTuple):
@@ -30,7 +31,7 @@ class Race(NamedTuple):
     """False if it could go either way."""
 
 
-def waiting_pods_of(job: Job) -> Counter[Shape]:
+def _waiting_pods_of(job: Job) -> Counter[Shape]:
     """The pods that are with the scheduler, if the job would keep the room that they get."""
     waiting = Counter[Shape]()
     if job.waits and job.stays() and not job.queued:
@@ -50,13 +51,17 @@ class WaitingServices:
         self._waiting = Counter[Shape]()
         self._services: defaultdict[Shape, list[Job]] = defaultdict(list)
         self._nodes: dict[Shape, frozenset[str]] = {}
+        self._own: dict[str, _Pods] = {}
+        self._others: dict[_Pods, Counter[Shape]] = {}
         self._races: dict[object, Race | None] = {}
         for job in jobs:
             if job.waits and job.stays():
                 self._add(job)
 
     def _add(self, service: Job) -> None:
-        for shape, pods in waiting_pods_of(service).items():
+        waiting = _waiting_pods_of(service)
+        self._own[service.uid] = frozenset(waiting.items())
+        for shape, pods in waiting.items():
             nodes = self._placement.eligible(shape.constraints)
             # One that is refused although there is room lacks something that no freed node gives it.
             if service.unschedulable and count_fitting(PodBatch(shape, 1), nodes, self._placement.free):
@@ -64,14 +69,17 @@ class WaitingServices:
             self._waiting[shape] += pods
             self._services[shape].append(service)
 
-    def race(self, needed: tuple[PodBatch, ...], own: Counter[Shape]) -> Race | None:
-        """None if the job gets its room wherever the services go. `own` are the job's pods, if it is one of them."""
+    def race(self, needed: tuple[PodBatch, ...], job: Job) -> Race | None:
+        """None if the job gets its room wherever the services go. It may be one of them."""
         # Other schedulers keep an order of their own.
         if not self._waiting or any(batch.shape.scheduler for batch in needed):
             return None
-        key = needed, frozenset(own.items())
+        own = self._own.get(job.uid, frozenset())
+        if own not in self._others:
+            self._others[own] = self._waiting - Counter(dict(own))
+        key = needed, own
         if key not in self._races:
-            others = self._waiting - own if own else self._waiting
+            others = self._others[own]
             races = [race for batch in needed if (race := self._race_of(batch, others, is_service=bool(own)))]
             self._races[key] = max(races, key=lambda race: race.is_lost, default=None)
         return self._races[key]

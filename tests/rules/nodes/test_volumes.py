@@ -67,6 +67,26 @@ def test_each_pod_of_a_stateful_set_has_its_own_volume():
     assert "Its volume data-waiter-1 is on node b1" in world.explanation("waiter")
 
 
+def test_the_volume_of_a_gangs_last_pod_does_not_tie_the_others():
+    world = Zones()
+    bound(world, "data", "b1")
+    gang = world.pytorch_job("waiter", FULL, ["a1", "a2"], pods=3)
+    template = m.template("waiter", FULL, **m.mounting("data"))
+    world.pod(gang, "waiter-2", template, labels={"training.kubeflow.org/replica-type": "worker"})
+    assert world.answer() == STARTS_NOW
+    world.service("web", CPU, ["b1"])
+    assert world.answer() == STUCK
+
+
+def test_a_free_volume_on_the_wrong_node_proves_no_never():
+    world = Zones()
+    world.add(m.storage_class("local", provisioner="kubernetes.io/no-provisioner"))
+    world.add(m.volume("pv", {"zone": "a"}, storageClassName="local"), m.claim("team", "data", storage_class="local"))
+    world.batch_job("in-a", CPU, [None], **m.mounting("data"))
+    world.batch_job("waiter", CPU, [None], nodeSelector={"zone": "b"}, **m.mounting("data"))
+    assert (world.answer("in-a"), world.answer()) == (STARTS_NOW, ("unknown", "nodes", "volume"))
+
+
 @pytest.mark.parametrize(
     ("mode", "answer"), [("ReadWriteOncePod", ("stuck", "nodes", "volume-in-use")), ("ReadWriteOnce", STARTS_NOW)]
 )

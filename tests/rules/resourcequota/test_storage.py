@@ -48,7 +48,9 @@ def test_a_pods_claim_is_held_until_its_job_is_cleaned_up(spec, verdict):
     world.limit({STORAGE: "10Gi"}, {STORAGE: "8Gi"})
     [pod] = world.children(world.batch_job("holder", CPU, ["big"], spec=spec, **scratch("8Gi")))
     world.add(m.claim("team", "holder-0-d", owner=pod, size="8Gi"))
-    world.batch_job("waiter", CPU, [None], **scratch("4Gi"))
+    [waiting] = world.children(world.batch_job("waiter", CPU, [None], **scratch("4Gi")))
+    said = 'waiting for ephemeral volume controller to create the persistentvolumeclaim "waiter-0-d"'
+    world.unschedulable(waiting, f"0/1 nodes are available: {said}.")
     assert (world.verdict("waiter"), world.holders("waiter")) == ((verdict, "quota"), ["holder"])
     assert world.shortfall("waiter") == {STORAGE: 2 * 2**30}
 
