@@ -57,6 +57,8 @@ class FlavorAssigner:
         self._ledger = ledger
         self._usage = ledger.usage
         self._nodes = nodes
+        self._shared_attempts: dict[tuple[Demand, int, float], list[Assignment]] = {}
+        self._revision = ledger.usage.revision
         self._preemptor = preemptor
 
     def assign(self, waiter: WorkloadInfo) -> Assignment | None:
@@ -119,7 +121,17 @@ class FlavorAssigner:
             waiting_for_room = waiting_for_room or short
         return waiting_for_room
 
-    def _attempts(self, waiter: WorkloadInfo, shrink: float) -> Iterator[Assignment]:
+    def _attempts(self, waiter: WorkloadInfo, shrink: float) -> list[Assignment]:
+        """Waiters that differ only in their topology share them, until the use of quota changes."""
+        if self._revision != self._usage.revision:
+            self._shared_attempts.clear()
+        key = waiter.demand.for_quota, waiter.priority, shrink
+        if key not in self._shared_attempts:
+            self._shared_attempts[key] = list(self._new_attempts(waiter, shrink))
+            self._revision = self._usage.revision
+        return self._shared_attempts[key]
+
+    def _new_attempts(self, waiter: WorkloadInfo, shrink: float) -> Iterator[Assignment]:
         preferred = self._preferred(waiter, shrink)
         if preferred:
             yield preferred

@@ -1,6 +1,6 @@
 """What the holders of one tree take of its quota and of the nodes, and the one test of whether a waiter fits."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ktop.systems.kueue.objects import FlavorAmounts
@@ -28,12 +28,11 @@ class Ledger:
             self.nodes.set(holder.key, ())
 
     @contextmanager
-    def without(self, holders: Iterable[WorkloadInfo]) -> Iterator[None]:
-        removed = list(holders)
-        for holder in removed:
+    def without(self, holders: Sequence[WorkloadInfo]) -> Iterator[None]:
+        for holder in holders:
             self.remove(holder)
         yield
-        for holder in removed:
+        for holder in holders:
             self.add(holder)
 
     def fits(self, queue: ResourceNode, amounts: FlavorAmounts, gangs: Gangs, may_borrow: bool = True) -> bool:
@@ -42,6 +41,14 @@ class Ledger:
         if not may_borrow and any(self.usage.borrows(queue, key, amount) for key, amount in amounts.items()):
             return False
         return self.has_nodes_for(gangs)
+
+    def fits_without(
+        self, victims: Sequence[WorkloadInfo], queue: ResourceNode, amounts: FlavorAmounts, gangs: Gangs
+    ) -> bool:
+        if not victims:
+            return self.fits(queue, amounts, gangs)
+        with self.without(victims):
+            return self.fits(queue, amounts, gangs)
 
     def has_nodes_for(self, gangs: Gangs) -> bool:
         return not gangs or self.nodes is None or self.nodes.fits(gangs)

@@ -33,9 +33,10 @@ class NeverFits:
 
     def finding(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
         """None if it could be admitted."""
-        if info.demand not in self._by_demand:
-            self._by_demand[info.demand] = self._computed(info.cluster_queue, info.demand)
-        finding = self._by_demand[info.demand]
+        finding = self._shared_finding(info.cluster_queue, info.demand.for_quota)
+        if finding and info.demand.loosened:
+            # How many fewer pods would fit depends on its topology too.
+            finding = self._shared_finding(info.cluster_queue, info.demand)
         if finding is None:
             return self._reported(info, workload)
         if info.growth:
@@ -46,6 +47,11 @@ class NeverFits:
         if self._depends_on_configuration(finding, info.demand):
             return finding.doubted(CannotRead(wording.CONFIGURATION))
         return finding
+
+    def _shared_finding(self, cluster_queue: str, demand: Demand) -> Finding | None:
+        if demand not in self._by_demand:
+            self._by_demand[demand] = self._computed(cluster_queue, demand)
+        return self._by_demand[demand]
 
     def _computed(self, cluster_queue: str, demand: Demand) -> Finding | None:
         if demand.is_namespace_excluded:

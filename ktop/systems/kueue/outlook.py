@@ -64,6 +64,7 @@ class Outlook:
         self._last_change = self._find_last_change(jobs)
         self._future_stayers = self._find_future_stayers()
         self._findings: dict[_Outcome, Finding] = {}
+        self._shortfalls: dict[Demand, tuple[Shortage, ...]] = {}
 
     def _find_last_change(self, jobs: Iterable[Job]) -> float:
         """The latest moment at which the room in the tree may have changed."""
@@ -152,13 +153,12 @@ class Outlook:
             reason=Preempting(),
             system=NAME,
             queue=waiter.cluster_queue,
-            shortfall=shortages(waiter.need, self._usage.room_in(waiter.cluster_queue)),
+            shortfall=self._shortfall(waiter),
             blockers=victims,
         )
 
     def _not_admitted_now(self, waiter: WorkloadInfo, outcome: _Outcome) -> Finding:
-        room = self._usage.room_in(waiter.cluster_queue)
-        shortfall = shortages(waiter.need, room)
+        shortfall = self._shortfall(waiter)
         holders = self._holder_finder.holders(waiter.cluster_queue, shortfall) if shortfall else Holders()
         behind = Finding(
             verdict=outcome.verdict,
@@ -179,6 +179,12 @@ class Outlook:
         if not holders.exist:
             return replace(behind, blockers=blockers)
         return replace(behind, reason=QuotaInUse(), blockers=blockers, fewer_pods=self._fewer_pods(waiter))
+
+    def _shortfall(self, waiter: WorkloadInfo) -> tuple[Shortage, ...]:
+        demand = waiter.need.for_quota
+        if demand not in self._shortfalls:
+            self._shortfalls[demand] = shortages(demand, self._usage.room_in(waiter.cluster_queue))
+        return self._shortfalls[demand]
 
     def _misfit_in_topology(
         self, waiter: WorkloadInfo, verdict: Verdict, shortfall: tuple[Shortage, ...]

@@ -190,8 +190,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         # Earlier heads of this cycle may have taken the victims, or the room.
         if any(victim not in self._holders_by_queue[self._node_of(victim)] for victim in assignment.victims):
             return False
-        with self._ledger.without(assignment.victims):
-            return self._ledger.fits(self._node_of(waiter), assignment.usage, assignment.gangs)
+        return self._ledger.fits_without(assignment.victims, self._node_of(waiter), assignment.usage, assignment.gangs)
 
     def victims(self, waiter: WorkloadInfo) -> Sequence[WorkloadInfo]:
         assignment = self.assignment(waiter)

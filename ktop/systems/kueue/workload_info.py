@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from ktop.model.job import Job
 from ktop.model.system import Context
 from ktop.systems.kueue.config import Config
-from ktop.systems.kueue.demand import Demand, DemandBuilder, growth_of
+from ktop.systems.kueue.demand import Demand, growth_of
+from ktop.systems.kueue.demand_builder import DemandBuilder
 from ktop.systems.kueue.departures import Departure, departure_of
 from ktop.systems.kueue.names import SLICE_REPLACEMENT_FOR
 from ktop.systems.kueue.objects import ClusterQueue, FlavorResource

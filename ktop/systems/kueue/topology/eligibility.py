@@ -32,6 +32,7 @@ class QueueTopology:
         """The flavors in which Kueue needs nodes before it gives quota, and ktop can look for them."""
         self.unreadable = at_admission - self.placed
         """Those in which ktop cannot."""
+        self._loosened: dict[TopologyRequest, TopologyRequest | None] = {}
         self.doubt = CannotRead(NODES if all(self._levels[name] for name in self.unreadable) else TOPOLOGIES)
 
     def request_of(self, stated: TopologyRequest | None) -> TopologyRequest | None:
@@ -39,6 +40,17 @@ class QueueTopology:
         if self._has_no_other_flavor:
             return stated or TopologyRequest()
         return None if stated and stated.is_unrecorded and not self.flavors else stated
+
+    def loosened(self, stated: TopologyRequest | None) -> TopologyRequest | None:
+        """The simplest request that has the same flavors to choose from."""
+        if stated is None or stated.is_unrecorded:
+            return stated
+        if stated not in self._loosened:
+            rules_out_none = not any(self._refusal_by_levels(stated, flavor) for flavor in self.flavors)
+            is_implied = self._has_no_other_flavor and not stated.group
+            simplest = None if is_implied else TopologyRequest(group=stated.group)
+            self._loosened[stated] = simplest if rules_out_none else stated
+        return self._loosened[stated]
 
     def refusal(
         self, request: TopologyRequest | None, flavor: str, group: ResourceGroup, resources: Collection[str]
@@ -51,6 +63,9 @@ class QueueTopology:
         if flavor not in self.flavors:
             gives_only_quota = not any(resource in resources for resource in group.resources)
             return None if gives_only_quota else FlavorRefusal(flavor, "no-topology")
+        return self._refusal_by_levels(request, flavor)
+
+    def _refusal_by_levels(self, request: TopologyRequest, flavor: str) -> FlavorRefusal | None:
         levels = self._levels[flavor]
         if not levels:
             return None

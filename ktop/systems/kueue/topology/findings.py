@@ -1,7 +1,9 @@
 """What the nodes of a topology mean for a waiting Workload: why it finds no room, and whether it ever could."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -11,7 +13,7 @@ from ktop.model.findings import FewerPods, Finding, Verdict, Witness
 from ktop.model.holders import Holders
 from ktop.model.node_changes import may_add_nodes
 from ktop.model.reasons import Shortage
-from ktop.systems.kueue.demand import MINIMUM_SIZE, Demand
+from ktop.systems.kueue.demand import MINIMUM_SIZE, Demand, Flavors
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.shortages import Room, fewer_pods, flavor_choices, shortages
 from ktop.systems.kueue.snapshot import Snapshot
@@ -35,6 +37,7 @@ class TopologyFindings:
         self._occupancy = nodes.occupancy
         self.last_change = nodes.occupancy.last_change
         self._misfits: dict[tuple[Gangs, When], tuple[NoDomain, Holders]] = {}
+        self._present_choices: dict[Demand, list[Flavors]] = {}
         self._never: dict[Demand, Finding | None] = {}
 
     def never(self, waiter: WorkloadInfo) -> Finding | None:
@@ -52,7 +55,7 @@ class TopologyFindings:
     def _never_of(self, waiter: WorkloadInfo) -> Finding | None:
         demand, queue = waiter.demand, waiter.cluster_queue
         ceiling = self._snapshot.tree.nodes[queue].ceiling
-        finding = self._finding("never", queue, demand, ceiling, "empty")
+        finding = self._finding("never", queue, demand, _choices(demand, ceiling), "empty")
         if not finding:
             return None
         # The usual search for a twin knows nothing of topology, so it is turned off and done here instead.
@@ -71,16 +74,19 @@ class TopologyFindings:
     def lasting_misfit(self, waiter: WorkloadInfo, quota: Room) -> Finding | None:
         """For a waiter that is stuck, with the quota that is available in the end."""
         demand, queue = waiter.need, waiter.cluster_queue
-        outage = self._finding("stuck", queue, demand, quota, "in-service")
-        finding = outage or self._finding("stuck", queue, demand, quota, "lasting")
+        choices = _choices(demand, quota)
+        outage = self._finding("stuck", queue, demand, choices, "in-service")
+        finding = outage or self._finding("stuck", queue, demand, choices, "lasting")
         if finding and any(map(self._occupancy.nodes.has_starting_nodes, demand.placed_flavors)):
             return finding.doubted(NodesStarting())
         return finding
 
     def present_misfit(self, waiter: WorkloadInfo, verdict: Verdict) -> Finding | None:
         """None if no flavors have the quota for it, or if some of those have the nodes too."""
-        quota = self._usage.room_in(waiter.cluster_queue)
-        return self._finding(verdict, waiter.cluster_queue, waiter.need, quota, "now")
+        queue, demand = waiter.cluster_queue, waiter.need
+        if demand.for_quota not in self._present_choices:
+            self._present_choices[demand.for_quota] = _choices(demand, self._usage.room_in(queue))
+        return self._finding(verdict, queue, demand, self._present_choices[demand.for_quota], "now")
 
     def fewer_pods(self, demand: Demand, quota: Room, when: When) -> FewerPods | None:
         return fewer_pods(demand, quota, placeable=partial(self._placeable, demand, when))
@@ -99,13 +105,12 @@ class TopologyFindings:
             return self._occupancy.nodes.empty
         return self._occupancy.rooms.lasting if when == "lasting" else self._occupancy.rooms.present
 
-    def _finding(self, verdict: Verdict, queue: str, demand: Demand, quota: Room, when: When) -> Finding | None:
+    def _finding(
+        self, verdict: Verdict, queue: str, demand: Demand, choices: Sequence[Flavors], when: When
+    ) -> Finding | None:
         """It tells of the flavors that come closest."""
         misfits: list[tuple[NoDomain, Holders]] = []
-        for flavors in flavor_choices(demand, quota):
-            # A search that gives up has not proved anything.
-            if flavors is None or len(misfits) == _MAX_CHOICES:
-                return None
+        for flavors in choices:
             gangs = self._nodes.gangs(demand, flavors, MINIMUM_SIZE, when_healthy=when == "empty")
             if fits(self._room(when), gangs):
                 return None
@@ -124,6 +129,13 @@ class TopologyFindings:
                 holders = self._occupancy.holders(facts.best_leaves, facts.resource, only_staying=when == "lasting")
             self._misfits[gangs, when] = NoDomain(facts), holders
         return self._misfits[gangs, when]
+
+
+def _choices(demand: Demand, quota: Room) -> list[Flavors]:
+    """The flavors that have the quota. Empty if there are too many to try, since some of them would prove nothing."""
+    choices = list(islice(flavor_choices(demand, quota), _MAX_CHOICES))
+    is_complete = len(choices) < _MAX_CHOICES and None not in choices
+    return [each for each in choices if each is not None] if is_complete else []
 
 
 def _what_is_placed(info: WorkloadInfo) -> object:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ktop.systems.kueue.topology import placing
 from ktop.systems.kueue.topology.domains import Charges, DomainRoom
-from ktop.systems.kueue.topology.gang import Gangs
+from ktop.systems.kueue.topology.gang import GangRules, Gangs
 from ktop.systems.kueue.topology.tree_nodes import TreeNodes
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
@@ -23,6 +23,8 @@ class NodeLedger:
     def _start_from(self, room: DomainRoom, charges: Mapping[str, Charges]) -> None:
         self._room = room.copy()
         self._at_start = charges
+        self._most_slices: dict[GangRules, int] = {}
+        """Upper bounds, which hold until room is given back."""
         self._applied: dict[str, Charges] = {}
         self._pending = dict(self._wanted)
 
@@ -45,14 +47,22 @@ class NodeLedger:
         for key, charges in self._pending.items():
             before = self._applied.get(key, self._at_start.get(key, ()))
             if before != charges:
-                self._room.give_back(before)
+                if before:
+                    self._room.give_back(before)
+                    self._most_slices.clear()
                 self._room.take(charges)
                 self._applied[key] = charges
         self._pending.clear()
         return self._room
 
     def fits(self, gangs: Gangs) -> bool:
-        return placing.fits(self._current_room(), gangs)
+        room = self._current_room()
+        if len(gangs) > 1:
+            return placing.fits(room, gangs)
+        [gang] = gangs
+        if self._most_slices.get(gang.rules, gang.slices) >= gang.slices:
+            self._most_slices[gang.rules] = placing.most_slices(room, gang.rules, gang.rules.binding_height)
+        return self._most_slices[gang.rules] >= gang.slices
 
     def place(self, gangs: Gangs) -> Charges:
         return placing.place(self._current_room(), gangs)

@@ -71,7 +71,8 @@ def most_slices(room: DomainRoom, rules: GangRules, height: int) -> int:
         return -1
     answers, question = rows[-1][0].answers, (rules.counter, height)
     if question not in answers:
-        capacities = [rules.counter.capacity(domain, height) for domain in set(rows[height])]
+        counter = rules.counter
+        capacities = [each.answers.get(counter) or counter.capacity(each, height) for each in set(rows[height])]
         answers[question] = max((each.slices_with_leader for each in capacities if each.takes_leader), default=-1)
     most: int = answers[question]
     return most

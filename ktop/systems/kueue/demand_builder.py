@@ -1,0 +1,175 @@
+"""Works out the Demand of a Workload's pod sets."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+
+from msgspec import structs
+
+from ktop.kube.admission import LIMIT_RANGES
+from ktop.kube.node import NAMESPACES
+from ktop.kube.quantity import ONE, Amounts, add_to
+from ktop.kube.selectors import matches_all
+from ktop.kube.shape import Shape
+from ktop.model.doubts import CannotRead
+from ktop.model.store import Store
+from ktop.systems.kueue import wording
+from ktop.systems.kueue.config import Config
+from ktop.systems.kueue.demand import Demand, GroupRequest
+from ktop.systems.kueue.eligible_flavors import eligible_flavors
+from ktop.systems.kueue.objects import ClusterQueue, FlavorResource, ResourceGroup
+from ktop.systems.kueue.precedents import Precedents
+from ktop.systems.kueue.published import rounded
+from ktop.systems.kueue.requests import adjusted, charged, outputs_for, rejections
+from ktop.systems.kueue.topology.eligibility import QueueTopology
+from ktop.systems.kueue.topology.pods import TopologyPods, pod_size, with_leaders
+from ktop.systems.kueue.topology.request import TopologyRequest
+from ktop.systems.kueue.topology.wording import UNRECORDED_REQUEST, NoSingleTopology
+from ktop.systems.kueue.workload import WorkloadPodSet
+
+
+class DemandBuilder:
+    """Gives the Workloads that ask the same of a queue the same Demand."""
+
+    def __init__(self, store: Store, config: Config, precedents: Precedents) -> None:
+        self._store = store
+        self._config = config
+        self._precedents = precedents
+        self._demands: dict[tuple[str, str, tuple[WorkloadPodSet, ...]], Demand] = {}
+        self._topologies: dict[str, QueueTopology] = {}
+
+    def demand(self, queue: ClusterQueue, namespace: str, pod_sets: tuple[WorkloadPodSet, ...]) -> Demand:
+        key = queue.meta.name, namespace, pod_sets
+        demand = self._demands.get(key)
+        if demand is None:
+            demand = self._demands[key] = self._new_demand(queue, namespace, pod_sets)
+        return demand
+
+    def _new_demand(self, queue: ClusterQueue, namespace: str, pod_sets: tuple[WorkloadPodSet, ...]) -> Demand:
+        if queue.meta.name not in self._topologies:
+            self._topologies[queue.meta.name] = QueueTopology(self._store, queue)
+        topology = self._topologies[queue.meta.name]
+        if stated := {each.name: each.topology for each in pod_sets if each.topology}:
+            loosened = tuple(structs.replace(each, topology=topology.loosened(each.topology)) for each in pod_sets)
+            if loosened != pod_sets:
+                return _tightened(self.demand(queue, namespace, loosened), stated)
+        demand = Demand(namespace_matches=_namespace_matches(self._store, queue, namespace))
+        self._add_pod_sets(demand, queue, namespace, [pod_set for pod_set in pod_sets if pod_set.count])
+        return demand
+
+    def _add_pod_sets(
+        self, demand: Demand, queue: ClusterQueue, namespace: str, pod_sets: Sequence[WorkloadPodSet]
+    ) -> None:
+        topology = self._topologies[queue.meta.name]
+        to_place = []
+        for pod_set in pod_sets:
+            shape = adjusted(self._store, namespace, pod_set.shape)
+            per_pod = self._charged_per_pod(demand, queue, namespace, pod_set, shape)
+            request = topology.request_of(pod_set.topology)
+            for group in queue.resource_groups:
+                if amounts := {resource: per_pod[resource] for resource in group.resources if resource in per_pod}:
+                    flavors = eligible_flavors(self._store, topology, group, shape, request)
+                    demand.no_flavor = demand.no_flavor or flavors.why_none
+                    shares_flavor = (request.group, group) if request and request.group else None
+                    demand.requests.append(_group_request(pod_set, amounts, flavors.names, shares_flavor))
+            if request:
+                to_place.append(
+                    (TopologyPods(pod_set.name, request, pod_size(shape), shape.constraints), pod_set.count)
+                )
+        if to_place:
+            demand.topology_pods = with_leaders(to_place)
+            _note_topology(demand, topology)
+            if isinstance(demand.no_flavor, NoSingleTopology) and not self._store.knows(LIMIT_RANGES, namespace):
+                demand.depends_on_limit_ranges = True
+
+    def _charged_per_pod(
+        self, demand: Demand, queue: ClusterQueue, namespace: str, pod_set: WorkloadPodSet, shape: Shape
+    ) -> Amounts:
+        """It also notes in `demand` whatever is wrong with the pod set's requests."""
+        store = self._store
+        limit_ranges = store.find(LIMIT_RANGES, "namespace", namespace)
+        demand.violation = demand.violation or next(rejections(shape, limit_ranges), None)
+        is_estimated = pod_set.reported_requests is None
+        if is_estimated and shape is not pod_set.shape and not store.knows(LIMIT_RANGES, namespace):
+            demand.depends_on_limit_ranges = True
+        if shape.uses_dra:
+            demand.unmodelled = wording.DYNAMIC_RESOURCES
+
+        per_pod = charged(shape, self._config) if is_estimated else dict(pod_set.reported_requests or ())
+        covered = {resource for group in queue.resource_groups for resource in group.resources}
+        if "pods" in covered:
+            per_pod["pods"] = ONE
+        if not self._config.ignores_undeclared:
+            self._follow_precedents(demand, per_pod, _uncovered(per_pod, covered), is_estimated)
+            demand.uncovered_resource = demand.uncovered_resource or next(iter(_uncovered(per_pod, covered)), "")
+        return per_pod
+
+    def _follow_precedents(
+        self, demand: Demand, per_pod: dict[str, int], uncovered: Iterable[str], is_estimated: bool
+    ) -> None:
+        """Changes `per_pod` as Kueue changed the requests of other Workloads."""
+        for resource in uncovered:
+            precedent = self._precedents.leaving_out(resource)
+            if not precedent:
+                continue
+            amount = per_pod.pop(resource)
+            # The figures that Kueue published, or that its configuration gave, already have the outputs.
+            if is_estimated and self._config.is_assumed:
+                add_to(per_pod, rounded(outputs_for(amount, precedent.outputs)))
+            if not demand.precedent or precedent.outputs or not precedent.is_clear:
+                demand.precedent = precedent
+
+
+def _tightened(loosened: Demand, stated: Mapping[str, TopologyRequest]) -> Demand:
+    pods = [structs.replace(each, request=stated.get(each.pod_set, each.request)) for each in loosened.topology_pods]
+    demand = copy(loosened)
+    demand.topology_pods, demand.loosened = tuple(pods), loosened
+    return demand
+
+
+def _uncovered(per_pod: Amounts, covered: set[str]) -> list[str]:
+    return [resource for resource, amount in per_pod.items() if amount and resource not in covered]
+
+
+def _group_request(
+    pod_set: WorkloadPodSet, amounts: Amounts, flavors: Iterable[str], shares_flavor: tuple[str, ResourceGroup] | None
+) -> GroupRequest:
+    return GroupRequest(
+        pod_set=pod_set.name,
+        resources=tuple(amounts),
+        per_pod={
+            flavor: {FlavorResource(flavor, resource): amount for resource, amount in amounts.items()}
+            for flavor in flavors
+        },
+        count=pod_set.count,
+        min_count=pod_set.min_count,
+        shares_flavor=shares_flavor,
+    )
+
+
+def _note_topology(demand: Demand, topology: QueueTopology) -> None:
+    for pods in demand.topology_pods:
+        requests = [request for request in demand.requests if request.pod_set == pods.pod_set]
+        flavors = {flavor for request in requests for flavor in request.per_pod}
+        if pods.request.is_unrecorded:
+            demand.topology_doubt = CannotRead(UNRECORDED_REQUEST)
+            continue
+        demand.placed_flavors |= topology.placed & flavors
+        if topology.unreadable & flavors:
+            demand.topology_doubt = topology.doubt
+        # Kueue places a pod set in exactly one topology, and gives up if its flavors have none or several.
+        with_topology = sum(1 for request in requests if request.per_pod.keys() <= topology.flavors)
+        if with_topology > 1 or not (flavors & topology.flavors or pods.leader):
+            demand.no_flavor = demand.no_flavor or NoSingleTopology(pods.pod_set, has_several=with_topology > 1)
+
+
+def _namespace_matches(store: Store, queue: ClusterQueue, name: str) -> bool | None:
+    selector = queue.namespace_selector
+    if selector is None:
+        return False
+    # Every namespace has this label, so a selector that uses no other needs no right to read namespaces.
+    labels = {"kubernetes.io/metadata.name": name}
+    if namespace := store.get(NAMESPACES, name):
+        labels.update(namespace.meta.labels)
+    elif any(requirement.key not in labels for requirement in selector):
+        return None
+    return matches_all(selector, labels)
