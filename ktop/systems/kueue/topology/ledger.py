@@ -60,9 +60,12 @@ class NodeLedger:
         if len(gangs) > 1:
             return placing.fits(room, gangs)
         [gang] = gangs
-        if self._most_slices.get(gang.rules, gang.slices) >= gang.slices:
-            self._most_slices[gang.rules] = placing.most_slices(room, gang.rules, gang.rules.binding_height)
-        return self._most_slices[gang.rules] >= gang.slices
+        if self._most_slices.get(gang.rules, gang.slices) < gang.slices:
+            return False
+        if placing.fits(room, gangs):
+            return True
+        self._most_slices[gang.rules] = placing.most_slices(room, gang.rules, gang.rules.binding_height)
+        return False
 
     def place(self, gangs: Gangs) -> Charges:
         return placing.place(self._current_room(), gangs)

@@ -79,7 +79,17 @@ def most_slices(room: DomainRoom, rules: GangRules, height: int) -> int:
 
 
 def _fits_alone(room: DomainRoom, gang: Gang) -> bool:
-    return most_slices(room, gang.rules, gang.rules.binding_height) >= gang.slices
+    rules, slices = gang.rules, gang.slices
+    counter, height = rules.counter, rules.binding_height
+    rows = room.rows(rules.layout)
+    if rules.layout.leaves and (counter, height) not in rows[-1][0].answers:
+        # One domain that takes the gang settles it, and spares counting all the others.
+        tried = min(height, len(rules.layout.levels) - 1)
+        for domain in dict.fromkeys(rows[tried]):
+            capacity = domain.answers.get(counter) or counter.capacity(domain, tried)
+            if capacity.takes_leader and capacity.slices_with_leader >= slices:
+                return True
+    return most_slices(room, rules, height) >= slices
 
 
 def _place_alone(room: DomainRoom, gang: Gang) -> Charges:
@@ -103,8 +113,7 @@ def _widest_shares(rows: Rows, gang: Gang) -> tuple[int, list[_Share]]:
         row = rows[height]
         # Of equal domains, only the first can be chosen.
         firsts = dict(zip(reversed(row), range(len(row) - 1, -1, -1), strict=True))
-        candidates = _candidates(rows, rules, height, firsts.values())
-        if fitting := [each for each in candidates if _takes_all(each, gang.slices)]:
+        if fitting := _candidates_for_all(rows, gang, height, firsts.values()):
             return height, [whole._replace(position=min(fitting, key=_fullest_with_leader).position)]
     candidates = _candidates(rows, rules, last, range(len(rows[last])))
     if whole.has_leader:
@@ -136,6 +145,16 @@ def _candidates(rows: Rows, rules: GangRules, height: int, positions: Iterable[i
     for position in positions:
         capacity = row[position].answers.get(counter) or counter.capacity(row[position], height)
         if capacity.slices or (counter.leader and capacity.takes_leader):
+            candidates.append(_Candidate(position, capacity))
+    return candidates
+
+
+def _candidates_for_all(rows: Rows, gang: Gang, height: int, positions: Iterable[int]) -> list[_Candidate]:
+    row, counter, slices = rows[height], gang.rules.counter, gang.slices
+    candidates = []
+    for position in positions:
+        capacity = row[position].answers.get(counter) or counter.capacity(row[position], height)
+        if capacity.takes_leader and capacity.slices_with_leader >= slices:
             candidates.append(_Candidate(position, capacity))
     return candidates
 
