@@ -1,19 +1,23 @@
 """The parts of Kueue's configuration that change its arithmetic."""
 
-import re
-
-from msgspec import field
+from msgspec import UNSET, UnsetType, field
 
 from ktop.kube.kind import Kind, Whereabouts
 from ktop.kube.meta import Meta, Object, Record, Wire
 from ktop.kube.quantity import Amounts, Written, parse_amounts
 from ktop.model.store import Store
 from ktop.systems.config_map import parse_config, trimmed_config
+from ktop.systems.kueue.durations import seconds_in
+from ktop.systems.kueue.fair_sharing.settings import (
+    AdmissionFairSharingSection,
+    FairSharingRules,
+    FairSharingSection,
+    read_rules,
+    rules_in_old_recording,
+)
 from ktop.systems.kueue.names import GROUP, NAME
 
 _CONFIG_GROUP = f"config.{GROUP}"
-_DURATION_PART = re.compile(r"(\d+(?:\.\d*)?|\.\d+)(h|ms|m|s)")
-_SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 class Transformation(Wire):
@@ -27,10 +31,6 @@ class ResourceRules(Wire):
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
     quota_check_strategy: str = ""
-
-
-class Switch(Wire):
-    enable: bool = True
 
 
 class Requeuing(Wire):
@@ -53,7 +53,8 @@ class Configuration(Wire):
     api_version: str = ""
     feature_gates: FeatureGates | None = None
     resources: ResourceRules = field(default_factory=ResourceRules)
-    fair_sharing: Switch | None = None
+    fair_sharing: FairSharingSection | None = None
+    admission_fair_sharing: AdmissionFairSharingSection | UnsetType | None = UNSET
     wait_for_pods_ready: WaitForPodsReady = field(default_factory=WaitForPodsReady)
 
 
@@ -94,7 +95,7 @@ class Config(Record):
     transformations: tuple[ResourceTransformation, ...] = ()
     ignores_undeclared: bool = False
     """A Workload may ask for resources that its ClusterQueue does not cover."""
-    fair_sharing: bool = False
+    fair_sharing: FairSharingRules = FairSharingRules()
     requeues_by_creation: bool = False
     """A Workload whose pods were not ready in time keeps its old place in line."""
 
@@ -105,13 +106,6 @@ _DEFAULT_CONFIG = Config(Meta(namespace="", name="", uid=""), is_assumed=True)
 def config_in(store: Store) -> Config:
     """An upgrade may leave an older ConfigMap behind, so the newest one counts."""
     return max(store.all(CONFIGS), key=lambda config: (config.meta.created, config.meta.name), default=_DEFAULT_CONFIG)
-
-
-def _seconds(duration: str | int | None) -> float | None:
-    """Reads a duration as Go writes it, such as 1h30m."""
-    if duration is None:
-        return None
-    return sum(float(number) * _SECONDS_IN[unit] for number, unit in _DURATION_PART.findall(str(duration)))
 
 
 def _read_pods_ready(config: Configuration) -> PodsReadyRules:
@@ -127,10 +121,19 @@ def _read_pods_ready(config: Configuration) -> PodsReadyRules:
     blocks_admission = wire.enable if wire.block_admission is None else wire.block_admission
     return PodsReadyRules(
         is_enabled=is_enabled,
-        timeout=_seconds(wire.timeout) or None,
-        recovery_timeout=_seconds(wire.recovery_timeout),
+        timeout=seconds_in(wire.timeout) or None,
+        recovery_timeout=seconds_in(wire.recovery_timeout),
         blocks_admission=bool(is_enabled and blocks_admission),
     )
+
+
+def _read_fair_sharing(config: Configuration, text: str) -> FairSharingRules:
+    if config.admission_fair_sharing is UNSET:
+        if text == trimmed_config(config):
+            return rules_in_old_recording(config.fair_sharing)
+        # It is recorded as null, which tells a section that is absent from one that an old recording left out.
+        config.admission_fair_sharing = None
+    return read_rules(config.api_version, config.fair_sharing, config.admission_fair_sharing)
 
 
 def _read_transformation(wire: Transformation) -> ResourceTransformation:
@@ -150,6 +153,7 @@ def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
     config = parse_config(wire.data.text, Configuration)
     if config.api_version and not config.api_version.startswith(_CONFIG_GROUP):
         return None
+    fair_sharing = _read_fair_sharing(config, wire.data.text)
     # The wire object is what gets recorded, and a recording should hold only the settings that ktop reads.
     wire.data.text = trimmed_config(config)
     return Config(
@@ -158,7 +162,7 @@ def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
         excluded_prefixes=config.resources.exclude_resource_prefixes,
         transformations=tuple(_read_transformation(each) for each in config.resources.transformations),
         ignores_undeclared=config.resources.quota_check_strategy == "IgnoreUndeclared",
-        fair_sharing=bool(config.fair_sharing and config.fair_sharing.enable),
+        fair_sharing=fair_sharing,
         requeues_by_creation=config.wait_for_pods_ready.requeuing_strategy.timestamp == "Creation",
     )
 

@@ -235,7 +235,7 @@ class Outlook:
 
     def _fair_sharing_may_help(self, waiter: WorkloadInfo, finding: Finding) -> bool:
         queue = self._snapshot.tree.queues[waiter.cluster_queue]
-        is_enabled = self._snapshot.config.fair_sharing
+        is_enabled = bool(self._snapshot.config.fair_sharing.strategies)
         may_reorder = isinstance(finding.reason, Behind) and (is_enabled or queue.orders_by_usage)
         may_preempt = is_enabled and queue.preemption.reclaim_within_cohort != "Never"
         return may_reorder or may_preempt
