@@ -1,7 +1,8 @@
 """Clusters to look at."""
 
 from tests.lab import manifests as m
-from tests.lab.world import World
+from tests.lab.gpu_use import gpu_source, pod_gpus
+from tests.lab.world import START, World
 
 USERS = ["ana", "bo", "cy", "dee", "eli", "fay", "gus", "hal", "ida", "jo", "kim", "lou", "max", "nia", "oz", "pia"]
 
@@ -65,4 +66,54 @@ def small():
     world.submit(m.job("vision", "resnet", {"cpu": 4, "gpu": 2}, 4, {"user": "ana"}), said=said)
     world.now += 240
     world.submit(m.job("vision", "llava", {"cpu": 4, "gpu": 8}, 8, {"user": "wei"}))
+    return world
+
+
+def measured():
+    """GPUs with figures: a forgotten notebook, a hung rank, a shared card, and a pod that bypasses the queues."""
+    world = World(gpu_source(), now=START - 15 * 3600)
+    for flavor, product, nodes in (("a100", "NVIDIA-A100-SXM4-80GB", 4), ("t4", "", 1)):
+        labels = {"gpu": flavor} | ({"nvidia.com/gpu.product": product} if product else {})
+        world.add(m.flavor(flavor, nodeLabels={"gpu": flavor}))
+        world.add(*(m.node(f"{flavor}-{n}", {"cpu": 64, "gpu": 8}, labels) for n in range(nodes)))
+    world.add(m.cluster_queue("vision", {"a100": {"cpu": 128, "gpu": 24}}), m.local_queue("vision", "vision"))
+    speech = {"a100": {"cpu": 64, "gpu": 8}, "t4": {"cpu": 64, "gpu": 8}}
+    world.add(m.cluster_queue("speech", speech), m.local_queue("speech", "speech"))
+
+    def measure(pod, *devices):
+        world.add(pod_gpus(world.find("Pod", pod), *devices))
+
+    def job(namespace, name, user, gpus, pods=1):
+        return m.job(namespace, name, {"cpu": 4, "gpu": gpus}, pods, {"user": user})
+
+    world.admit(
+        m.service("vision", "notebook", {"cpu": 4, "gpu": 8}, labels={"user": "wei"}), "vision", "a100", "a100-0"
+    )
+    measure("notebook-0", *[{"busy": 0, "memory": 0.02, "idleSince": START - 14 * 3600}] * 8)
+    world.now = START - 3 * 3600
+    world.admit(job("vision", "vit-large", "bo", 8, pods=2), "vision", "a100", "a100-1")
+    second = world.find("Pod", "vit-large-1")
+    second["spec"] = second["spec"] | {"nodeName": "a100-2"}
+    world.add(second)
+    working = [{"busy": 0.9 + n / 100, "memory": 0.71} for n in range(8)]
+    measure("vit-large-0", *working)
+    measure("vit-large-1", *working[:5], {"busy": 0, "memory": 0.71, "idleSince": START - 2400}, *working[6:])
+    world.admit(job("speech", "asr", "cy", 4), "speech", "t4", "t4-0")
+    measure("asr-0", *[{"busy": 0.55, "memory": 0.4}] * 4)
+    world.admit(job("speech", "tts", "cy", 2), "speech", "t4", "t4-0")
+    world.admit(job("speech", "demo", "wei", 1), "speech", "t4", "t4-0")
+    measure("demo-0", {"busy": 0, "memory": 0.9, "shared": True})
+    world.run(m.job("scratch", "quick-test", {"cpu": 1, "gpu": 6}), "a100-3")
+    measure("quick-test-0", *[1] * 6)
+    world.finish(world.admit(job("vision", "clip", "ana", 1), "vision", "a100", "a100-3"), "Failed", "OOMKilled")
+    world.now = START - 1500
+    world.submit(job("vision", "resnet", "ana", 8))
+    world.admit(
+        m.job("speech", "whisper", {"gpu": 4}, labels={"user": "dee"}, nodeSelector={"gpu": "a100"}),
+        "speech",
+        "a100",
+        None,
+    )
+    world.now = START
+    world.add(m.obj("v1", "Namespace", "scratch"))
     return world

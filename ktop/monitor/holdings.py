@@ -1,0 +1,53 @@
+"""Which accelerators a job holds: their resource, their flavor and their nodes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ktop.kube.accelerators import is_accelerator
+from ktop.kube.pod import Pod
+from ktop.kube.quantity import Amounts
+from ktop.model.job import Job
+
+
+class Charge(NamedTuple):
+    """What a queue counts accelerators under."""
+
+    resource: str
+    flavor: str | None
+
+
+def accelerators_in(amounts: Amounts) -> dict[str, int]:
+    return {resource: amount for resource, amount in amounts.items() if amount and is_accelerator(resource)}
+
+
+def placed_pods(job: Job) -> Iterator[Pod]:
+    return (pod for pod in job.members.pods if pod.node and pod.live)
+
+
+def charges_of(job: Job) -> dict[Charge, int]:
+    """The accelerators that a system with flavors has reserved for it. Such a system's objects have a `usage`."""
+    charges: dict[Charge, int] = {}
+    for record in job.system_objects:
+        if getattr(record, "holds_quota", False):
+            for key, amount in record.usage:
+                if is_accelerator(key.resource):
+                    charge = Charge(key.resource, key.flavor)
+                    charges[charge] = charges.get(charge, 0) + amount
+    return charges
+
+
+def flavor_of(job: Job, resource: str) -> str | None:
+    """None if it has no flavor of that resource, or several."""
+    flavors = [charge.flavor for charge in charges_of(job) if charge.resource == resource]
+    return flavors[0] if len(flavors) == 1 else None
+
+
+def accelerator_resources(job: Job) -> list[str]:
+    """Devices that are claimed through DRA have a resource's name only in their queue."""
+    return sorted(accelerators_in(job.requests) or {charge.resource for charge in charges_of(job)})
+
+
+def sole_charge(job: Job) -> Charge | None:
+    """None if it has accelerators of several resources, since its figures do not say which of them is idle."""
+    resources = accelerator_resources(job)
+    return Charge(resources[0], flavor_of(job, resources[0])) if len(resources) == 1 else None

@@ -1,0 +1,133 @@
+"""What each user holds, leaves idle and waits for."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ktop.kube.quantity import ONE, add_to, total
+from ktop.kube.topology import accelerator_model
+from ktop.model.gpu_use import GpuUse
+from ktop.model.job import Job
+from ktop.monitor.holdings import Charge, accelerators_in, charges_of, flavor_of, placed_pods
+from ktop.monitor.picture import JobView, Picture
+
+
+class Who(NamedTuple):
+    """A user, or else the namespace of jobs that name none."""
+
+    user: str
+    namespace: str = ""
+
+
+class Accelerator(NamedTuple):
+    resource: str | None
+    """None for a device that is claimed through DRA."""
+    model: str | None
+    """From its node, or else its flavor. None if neither tells."""
+
+
+@dataclass
+class Person:
+    who: Who
+    held: Counter[Accelerator] = field(default_factory=Counter)
+    """On nodes, or reserved for it by a queue."""
+    has_uncounted_claims: bool = False
+    """Its pods claim devices through DRA, and nothing says how many of those are accelerators."""
+    cpu: int = 0
+    seen_idle: int = 0
+    """In GPUs, as is `judged`."""
+    judged: int = 0
+    """Those of which it is known whether they are idle."""
+    running: int = 0
+    waiting: int = 0
+    awaited: int = 0
+    """The accelerators that its waiting jobs ask for."""
+    waiting_since: float | None = None
+    failed: int = 0
+
+    @property
+    def accelerators(self) -> int:
+        return self.held.total()
+
+    @property
+    def is_wholly_judged(self) -> bool:
+        return self.judged * ONE >= self.accelerators and not self.has_uncounted_claims
+
+    @property
+    def idle(self) -> int | None:
+        """At least this many GPUs are idle. None if none is seen to be, and some may be."""
+        return self.seen_idle if self.seen_idle or self.is_wholly_judged else None
+
+
+def who_of(job: Job) -> Who:
+    return Who(job.user) if job.user else Who("", job.namespace)
+
+
+def find_people(picture: Picture, views: Iterable[JobView]) -> list[Person]:
+    """Those who hold the most come first."""
+    models = {room.node.meta.name: accelerator_model(room.node) for room in picture.nodes}
+    people: dict[Who, Person] = {}
+    for job in (view.job for view in views):
+        who = who_of(job)
+        if who not in people:
+            people[who] = Person(who)
+        _count(people[who], job)
+        _add_its_pods(people[who], job, picture.gpu_use.get(job.uid), models)
+        if job.state != "finished":
+            _add_what_no_pod_shows(people[who], job)
+    return sorted(people.values(), key=lambda person: (-person.accelerators, -person.awaited, -person.cpu, person.who))
+
+
+def _count(person: Person, job: Job) -> None:
+    if job.state == "waiting":
+        person.waiting += 1
+        person.awaited += sum(accelerators_in(job.requests).values())
+        person.waiting_since = min(job.since, person.waiting_since or job.since)
+    elif job.state != "finished":
+        person.running += 1
+    elif job.outcome == "failed":
+        person.failed += 1
+
+
+def _add_its_pods(person: Person, job: Job, use: GpuUse | None, models: Mapping[str, str]) -> None:
+    for pod in placed_pods(job):
+        person.cpu += pod.shape.requests.get("cpu", 0)
+        asked, model = accelerators_in(pod.shape.requests), models.get(pod.node)
+        for resource, amount in asked.items():
+            person.held[Accelerator(resource, model or flavor_of(job, resource))] += amount
+        if pod.shape.uses_dra and not asked:
+            devices = use.pods.get(pod.meta.name, ()) if use else ()
+            person.has_uncounted_claims |= not devices
+            for device in devices:
+                person.held[Accelerator(None, model or device.model or None)] += ONE
+    if use and use.idle_gpus is not None:
+        person.seen_idle += use.idle_gpus
+        person.judged += use.measured
+
+
+def _add_what_no_pod_shows(person: Person, job: Job) -> None:
+    if _runs_unseen(job):
+        person.cpu += job.requests.get("cpu", 0)
+    if not (reserved := _reserved(job)):
+        return
+    on_nodes = total((pod.shape.requests, 1) for pod in placed_pods(job))
+    for charge, amount in reserved.items():
+        shown = min(amount, on_nodes.get(charge.resource, 0))
+        add_to(on_nodes, {charge.resource: -shown})
+        if amount > shown:
+            person.held[Accelerator(charge.resource, charge.flavor)] += amount - shown
+
+
+def _runs_unseen(job: Job) -> bool:
+    """Whether it is known to run although its pods cannot be read."""
+    return job.state == "running" and not job.members.pods and not job.runs_elsewhere
+
+
+def _reserved(job: Job) -> Mapping[Charge, int]:
+    """What a queue has set aside for it, or else what it must hold since it runs."""
+    asked = accelerators_in(job.requests)
+    # A queue may also charge a currency of its own, which no pod asks for.
+    if charges := {charge: amount for charge, amount in charges_of(job).items() if charge.resource in asked}:
+        return charges
+    return {Charge(resource, None): amount for resource, amount in asked.items()} if _runs_unseen(job) else {}
