@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
+from ktop.kube.quantity import ONE
+from ktop.model.gpu_use import GpuTotals
 from ktop.model.queues import Meter
 from ktop.monitor.picture import Sample
 from ktop.report import units
@@ -13,10 +15,12 @@ from ktop.report.text import Line, Role, cell
 _IN_USE = "█"
 _BORROWED = "▓"
 _IDLE = "▚"
+_NOT_BUSY = "▄"
 _FREE = "░"
 _UNKNOWN = "▒"
 LEGEND = (
     (_IN_USE, "in use"),
+    (_NOT_BUSY, "GPUs reserved and not busy"),
     (_BORROWED, "borrowed"),
     (_IDLE, "held by jobs that run nothing"),
     (_FREE, "free"),
@@ -55,8 +59,8 @@ def _load_role(meter: Meter) -> Role:
     return "busy" if fullness >= _BUSY_FROM else "good"
 
 
-def bar(meter: Meter, width: int) -> Line:
-    """From the left it shows what is idle, what is in use, what is borrowed, and the rest."""
+def bar(meter: Meter, width: int, gpus: GpuTotals | None = None) -> Line:
+    """From the left: what runs nothing, what is measured and not busy, what is in use, what is borrowed, the rest."""
     if meter.used is None or meter.scale is None:
         glyph = _FREE if meter.unlimited else _UNKNOWN
         return cell(glyph * width, "track")
@@ -69,18 +73,38 @@ def bar(meter: Meter, width: int) -> Line:
         return max(1, round(width * amount / whole)) if amount > 0 else 0
 
     used_eighths = max(1, width * 8 * meter.used // whole) if meter.used > 0 else 0
-    idle = min(cells_for(min(meter.idle, meter.used)), math.ceil(used_eighths / 8))
-    borrowed = min(cells_for(borrowing(meter)), width - idle)
-    full_cells, eighths = divmod(max(0, used_eighths - 8 * (idle + borrowed)), 8)
+    used_cells = math.ceil(used_eighths / 8)
+    idle = min(cells_for(min(meter.idle, meter.used)), used_cells)
+    not_busy = min(_cells_not_busy(gpus, width * ONE / whole, used_cells), used_cells - idle) if gpus else 0
+    borrowed = min(cells_for(borrowing(meter)), width - idle - not_busy)
+    full_cells, eighths = divmod(max(0, used_eighths - 8 * (idle + not_busy + borrowed)), 8)
     in_use = _IN_USE * full_cells + _EIGHTHS_ACROSS[eighths]
     # Beneath a ceiling that others share, what it does not use need not be free.
     rest = _UNKNOWN if meter.quota is None and meter.available is None else _FREE
     return [
         (_IDLE * idle, "bad"),
+        (_NOT_BUSY * not_busy, "warn" if gpus and gpus.idle else _load_role(meter)),
         (in_use, _load_role(meter)),
         (_BORROWED * borrowed, "borrowed"),
-        (rest * (width - idle - len(in_use) - borrowed), "track"),
+        (rest * (width - idle - not_busy - len(in_use) - borrowed), "track"),
     ]
+
+
+def _cells_not_busy(gpus: GpuTotals, cells_per_gpu: float, used_cells: int) -> int:
+    """An idle GPU always shows, and so does one that works or is not measured."""
+    not_busy = gpus.measured - gpus.busy
+    if gpus.idle >= gpus.reserved:
+        return used_cells
+    cells = max(round(not_busy * cells_per_gpu), 1 if gpus.idle else 0)
+    return min(cells, used_cells - 1) if used_cells else 0
+
+
+def fraction_bar(fraction: float | None, width: int) -> Line:
+    if fraction is None:
+        return cell(_UNKNOWN * width, "track")
+    full_cells, eighths = divmod(round(fraction * width * 8), 8)
+    filled = _IN_USE * full_cells + _EIGHTHS_ACROSS[eighths]
+    return [(filled, "good"), (_FREE * (width - len(filled)), "track")]
 
 
 def figures(meter: Meter) -> Line:

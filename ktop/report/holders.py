@@ -1,10 +1,16 @@
 """The jobs that hold what a waiting job needs, and whether they will give it back."""
 
+from collections.abc import Sequence
+
+from ktop.kube.shape import requests_of
 from ktop.model.holders import Holding
 from ktop.model.job import Job
 from ktop.model.reasons import NoNode, QuotaInUse, Reason
+from ktop.monitor.advice import IdleHolder, idle_holders_for
+from ktop.monitor.holdings import accelerator_resources, charges_of
 from ktop.monitor.picture import Picture
 from ktop.report import units
+from ktop.report.gpu_use import idle_age, waiting_for_idle_gpus
 from ktop.report.reasons.words import Wait
 
 UNSEEN_WORK = "work that you cannot see"
@@ -18,6 +24,9 @@ def holding_in_words(picture: Picture, holding: Holding, now: float) -> str:
         if view.job.user:
             notes.append(view.job.user)
         notes.append(_state_of_holder(view.job, holding, now))
+        use = picture.gpu_use.get(holding.uid)
+        if use and use.idle_gpus:
+            notes.append(f"{use.idle_gpus} idle for {idle_age(use, now)}")
     return ", ".join(notes)
 
 
@@ -35,11 +44,31 @@ def _state_of_holder(job: Job, holding: Holding, now: float) -> str:
     return f"{units.age(now - job.since)} so far"
 
 
+def idle_first(wait: Wait, idle: Sequence[IdleHolder]) -> list[Holding]:
+    """The finding's holders, led by these. A small holder is not among the finding's, and may still be idle."""
+    named = {holding.uid: holding for holding in wait.finding.holders.largest}
+    jobs = [holder.view.job for holder in idle]
+    first = [named.pop(job.uid) if job.uid in named else _holding_of(job) for job in jobs]
+    return [*first, *named.values()]
+
+
+def _holding_of(job: Job) -> Holding:
+    resource = accelerator_resources(job)[0]
+    charged = sum(amount for charge, amount in charges_of(job).items() if charge.resource == resource)
+    return Holding(job.uid, resource, amount=requests_of(job.live).get(resource) or charged, stays=job.stays())
+
+
 def held_by(wait: Wait) -> str:
+    """A report has this for every job, so it looks for idle GPUs only among the holders that the finding names."""
+    idle = idle_holders_for(wait.picture, wait.view, among=(holding.uid for holding in wait.finding.holders.largest))
+    return units.sentences(waiting_for_idle_gpus(wait.view.job, idle, wait.now), _held_by(wait, idle_first(wait, idle)))
+
+
+def _held_by(wait: Wait, holdings: Sequence[Holding]) -> str:
     holders = wait.finding.holders
     described = [
         f"{wait.name_of(holding.uid)} ({holding_in_words(wait.picture, holding, wait.now)})"
-        for holding in holders.largest[:_MOST_NAMED]
+        for holding in holdings[:_MOST_NAMED]
     ]
     if described:
         names = units.listed(described, holders.count)

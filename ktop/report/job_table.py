@@ -7,9 +7,11 @@ from typing import NamedTuple
 from ktop.model.job import Family
 from ktop.model.priority import priority_of
 from ktop.model.queues import QueueKey
+from ktop.monitor.people import Who, who_of
 from ktop.monitor.picture import JobView
 from ktop.report import units
 from ktop.report.filters import filters_in_words
+from ktop.report.gpu_use import busy_cell, idle_note
 from ktop.report.lens import Fold, Lens, Selection
 from ktop.report.outlook import asks, outlook, why
 from ktop.report.real_use import pods_of, real_use
@@ -36,6 +38,7 @@ class _Format(NamedTuple):
     shows_kind: bool
     shows_queue: bool
     has_metrics: bool
+    has_gpu_use: bool
     has_marks: bool
     sorts_by_priority: bool
     on_screen: bool
@@ -57,13 +60,23 @@ class _Table:
 
 
 @lru_cache(maxsize=2)
-def _table(selection: Selection, key: QueueKey | None) -> _Table:
+def _table(selection: Selection, key: QueueKey | Who | None) -> _Table:
+    if isinstance(key, Who):
+        # A page cannot unfold a family, so each job has a row.
+        return _Table([*selection.ordered(view for view in selection.in_scope if who_of(view.job) == key)])
     return _Table(selection.job_rows(key))
 
 
-def job_table(scene: Scene, key: QueueKey | None, wide: bool = False, on_screen: bool = True) -> Sheet:
-    title = f"Jobs in {key.title}" if key else "All jobs"
-    filters = filters_in_words(scene.selection)
+def _title(key: QueueKey | Who | None) -> str:
+    if isinstance(key, Who):
+        return key.user or f"no user in {key.namespace}"
+    return f"Jobs in {key.title}" if key else "All jobs"
+
+
+def job_table(scene: Scene, key: QueueKey | Who | None, wide: bool = False, on_screen: bool = True) -> Sheet:
+    """The jobs of a queue or of a person, or all of them."""
+    title = _title(key)
+    filters = "" if isinstance(key, Who) else filters_in_words(scene.selection)
     table = _table(scene.selection, key)
     if not table.rows:
         return notice(title, f"No jobs here match: {filters}." if filters else "No jobs here.", scene.width)
@@ -72,6 +85,7 @@ def job_table(scene: Scene, key: QueueKey | None, wide: bool = False, on_screen:
         shows_kind=wide,
         shows_queue=wide and key is None,
         has_metrics=bool(scene.picture.using),
+        has_gpu_use=bool(scene.picture.gpu_use),
         has_marks=bool(scene.lens.followed) or any(isinstance(each, Family) for each in scene.lens.toggled),
         sorts_by_priority=scene.lens.sort == "priority",
         on_screen=on_screen,
@@ -122,6 +136,8 @@ def _columns(rows: Sequence[Row], form: _Format) -> Iterator[Column]:
         yield sized("PRI", priorities, most=6, right=True)
     if width >= 70:
         yield Column("ASKS", 14 if is_roomy else 10, right=True)
+    if width >= 70 and form.has_gpu_use:
+        yield Column("BUSY", 4, right=True)
     if width >= 130 and form.has_metrics:
         yield Column("USING", 22, right=True)
     yield Column("FOR", 4, right=True)
@@ -150,6 +166,8 @@ def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
     if isinstance(row, Fold):
         view, members = row.lead, row.views
         prospect, notes = _fold_outlook(scene, row, view), fold_counts(row)
+        if idle := idle_note(picture, members, scene.now):
+            notes += [(" · ", "dim"), idle]
     else:
         view = picture.jobs.get(row.job.uid, row)  # The rows outlive pictures that differ only in pods.
         members = [view]
@@ -166,6 +184,7 @@ def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
         "USER": cell(job.user, "accent" if is_mine else ""),
         "PRI": cell(_priority(view), "" if job.waits else "dim"),
         "ASKS": cell(asks(job), "dim" if job.outcome else ""),
+        "BUSY": busy_cell(picture, members) if "BUSY" in widths else [],
         "USING": cell(units.amounts(used), "dim"),
         "FOR": cell(units.age(scene.now - job.since), "" if job.waits else "dim"),
         "OUTLOOK": [prospect],

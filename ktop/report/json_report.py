@@ -6,6 +6,7 @@ from typing import Any
 from ktop.kube.meta import rfc3339
 from ktop.kube.quantity import Amounts, as_number
 from ktop.model.findings import Finding
+from ktop.model.gpu_use import GpuUse
 from ktop.model.holders import MAX_HOLDERS
 from ktop.model.job import Job
 from ktop.model.priority import priority_of
@@ -104,6 +105,12 @@ def _failure(job: Job) -> Json | None:
     }
 
 
+def _gpu_use(use: GpuUse | None) -> Json | None:
+    if not use or (use.busy is None and use.memory is None):
+        return None
+    return {"busy": use.busy, "memory": use.memory, "idle_gpus": use.idle_gpus, "idle_since": stamp(use.idle_since)}
+
+
 def _shortfall(finding: Finding) -> list[Json] | None:
     """An empty list says that nothing is lacking, and None that ktop could not work it out."""
     is_computed = finding.evidence == "computed" and not isinstance(finding.reason, Unreadable | Loading)
@@ -141,6 +148,7 @@ def job_entry(picture: Picture, view: JobView) -> Json:
         "failure": failure,
         "ends": job.ends,
         "idle": view.idle,
+        "gpu_use": _gpu_use(picture.gpu_use.get(job.uid)),
         "requests": numbers(job.requests),
         "verdict": finding.verdict if finding else None,
         "cause": finding.cause if finding else None,

@@ -7,6 +7,7 @@ from ktop.model.job import Job
 from ktop.model.reasons import Loading, NoNode, QuotaInUse, Starting
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
+from ktop.report.gpu_use import idle_note
 from ktop.report.mishaps import trouble_in_brief
 from ktop.report.reasons.catalogue import words_for
 from ktop.report.reasons.words import Wait
@@ -69,6 +70,8 @@ def why(picture: Picture, view: JobView, now: float) -> list[Span]:
     notes: list[Span] = []
     if job.trouble:
         notes.append((trouble_in_brief(job.trouble), "bad"))
+    if idle := idle_note(picture, [view], now):
+        notes.append(idle)
     if job.state == "partial":
         notes.append((f"{pods_placed(job)}/{pods_wanted(job)} pods", "good"))
     if view.finding:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ktop.model.queues import Meter, Queue
+from ktop.model.queues import Meter, Queue, QueueKey
 from ktop.report import charts, units
 from ktop.report.fair_share import share_of
+from ktop.report.gpu_use import measured_under
 from ktop.report.lens import Selection
 from ktop.report.queue_tree import QueueRow
 from ktop.report.sheet import Link, Scene, Sheet
@@ -113,7 +114,7 @@ class _Table:
             cells += _share_and_weight(queue)
         for resource in self._resources:
             meters = [meter for meter in queue.meters if units.column_of(meter.resource) == resource]
-            cells.append(_gauge(meters, self._gauge_width))
+            cells.append(_gauge(scene, row.key, meters, self._gauge_width))
         if self._has_trends:
             cells += _trends(scene, queue)
         return table_row(self._columns, cells, self._gap)
@@ -151,20 +152,21 @@ def _share_and_weight(queue: Queue) -> list[Line]:
     return [cell(share_of(fair), "" if fair.share else "dim"), cell(units.short(fair.weight), "dim")]
 
 
-def _gauge(meters: Sequence[Meter], width: int) -> Line:
+def _gauge(scene: Scene, key: QueueKey, meters: Sequence[Meter], width: int) -> Line:
     """The bar and the figures of the tightest meter, with as many remarks as fit."""
     meter = charts.tightest(meters)
     if not meter:
         return []
     text = charts.figures(meter)
     text_width = _text_width(width)
-    for remark in _remarks(meter, meters):
+    gpus = measured_under(scene, key, meter)
+    for remark in _remarks(meter, meters, idle_gpus=gpus.idle if gpus else 0):
         if width_of([*text, remark]) <= text_width:
             text.append(remark)
     bar_width = width - max(text_width, width_of(text)) - 1
     if bar_width < _NARROWEST_BAR:
         return text
-    return [*charts.bar(meter, bar_width), (" ", ""), *text]
+    return [*charts.bar(meter, bar_width, gpus), (" ", ""), *text]
 
 
 def _text_width(gauge_width: int) -> int:
@@ -173,7 +175,7 @@ def _text_width(gauge_width: int) -> int:
     return 10 if gauge_width >= 18 else 8
 
 
-def _remarks(meter: Meter, among: Sequence[Meter]) -> Line:
+def _remarks(meter: Meter, among: Sequence[Meter], idle_gpus: int) -> Line:
     remarks: Line = []
     if borrowed := charts.borrowing(meter):
         remarks.append((f" +{units.number(meter.resource, borrowed)}", "borrowed"))
@@ -181,6 +183,8 @@ def _remarks(meter: Meter, among: Sequence[Meter]) -> Line:
     needs_a_name = is_one_of_several or units.label(meter.resource) not in _LABELS_THAT_THE_TITLE_GIVES
     if needs_a_name and (name := _name_within_column(meter)):
         remarks.append((f" {name}", "dim"))
+    if idle_gpus:
+        remarks.append((f" {idle_gpus} idle", "warn"))
     return remarks
 
 

@@ -13,7 +13,7 @@ from ktop.ui.input_queue import REQUESTS
 from ktop.ui.navigator import Navigator
 from ktop.ui.state import State
 
-_CLUSTER_VIEWS = ("problems", "nodes", "activity", "access")
+_CLUSTER_VIEWS = ("problems", "nodes", "users", "activity", "access")
 
 
 class Pickers:

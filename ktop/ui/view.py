@@ -43,6 +43,7 @@ class View(Screen[None]):
         Binding("f", "follow", "follow", tooltip="follow: ring on news"),
         Binding("p", "app.open_view('problems')", "problems"),
         Binding("o", "app.open_view('nodes')", "nodes"),
+        Binding("u", "app.open_view('users')", "users: who holds what", show=False),
         Binding("a", "app.open_view('activity')", "activity"),
         Binding("i", "app.open_view('access')", "what ktop can see", show=False),
         Binding("n", "app.pick('namespace')", "namespace"),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ktop.kube.kind import KindState
 from ktop.monitor.picture import Picture
 from ktop.report import health, units
+from ktop.report.gpu_source import gpu_source_in_words
 from ktop.report.health import Gap
 from ktop.report.sheet import Page, Scene, Sheet
 from ktop.report.text import Line, Span
@@ -26,6 +27,10 @@ def access_page(scene: Scene, advise: bool = True) -> Sheet:
             page.say(f"For a full dump: {health.dump_command(picture)}", "dim")
     else:
         page.heading("ktop can read all that it needs")
+    if paragraphs := gpu_source_in_words(picture, scene.now):
+        page.heading("GPU use")
+        for text, role in paragraphs:
+            page.say(text, role)
     if picture.malformed:
         page.heading("Skipped as malformed")
         for fault in picture.malformed[:_MOST_MALFORMED]:

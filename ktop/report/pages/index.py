@@ -16,6 +16,7 @@ from ktop.report.pages.node import node_page
 from ktop.report.pages.nodes import nodes_page
 from ktop.report.pages.pod import find_pod, main_container, most_telling_first, pod_page
 from ktop.report.pages.queue import queue_page, queue_summary
+from ktop.report.pages.users import user_page, users_page
 from ktop.report.problems import problems_page
 from ktop.report.sheet import Link, Scene, Sheet, notice
 
@@ -30,6 +31,8 @@ _PAGES: Mapping[str, Maker] = {
     "node": node_page,
     "nodes": lambda scene, _: nodes_page(scene),
     "problems": lambda scene, _: problems_page(scene),
+    "users": lambda scene, _: users_page(scene),
+    "user": user_page,
     "activity": lambda scene, _: activity_page(scene),
     "access": lambda scene, _: access_page(scene),
 }

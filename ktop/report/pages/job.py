@@ -10,12 +10,14 @@ from ktop.model.holders import MAX_HOLDERS
 from ktop.model.job import Family, Job
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
+from ktop.report.gpu_use import totals_in_words
 from ktop.report.job_table import fold_counts
 from ktop.report.lens import Fold
 from ktop.report.mishaps import trouble_in_brief
 from ktop.report.names import job_title
 from ktop.report.outlook import outlook, pods_placed
 from ktop.report.pages.activity import happening
+from ktop.report.pages.gpus import add_gpus_by_pod
 from ktop.report.pages.pod import add_events, most_telling_first, pod_columns, pod_row
 from ktop.report.pages.position import add_place_in_line, place_in_brief
 from ktop.report.pages.why import explain as explain
@@ -52,6 +54,8 @@ def family_summary(scene: Scene, family: Family) -> Sheet | None:
     fold = Fold(family, views)
     page = Page(scene.width)
     page.row(fold_counts(fold))
+    if gpu_use := totals_in_words(scene.picture, views):
+        page.paragraph(gpu_use)
     if fold.worst.needs_a_person:
         _add_member(page, scene, "Worst: ", fold.worst)
     elif fold.lead.finding or fold.lead.job.trouble:
@@ -93,13 +97,15 @@ def job_page(scene: Scene, uid: str) -> Sheet | None:
     page.paragraph(headline(scene, view))
     explain(page, scene, view, holders_shown=_FEW_HOLDERS if pods else MAX_HOLDERS)
     add_place_in_line(page, scene, view)
+    idle_pod = add_gpus_by_pod(page, scene, job)
     _add_pods(page, scene, job, pods)
     _add_pod_sets(page, job)
     _add_timeline(page, scene, job)
     _add_conditions(page, job)
     add_events(page, job.members.events, scene.now)
     _add_other_objects(page, job)
-    return page.sheet(job.name, start=_pod_link(job, pods[0]) if pods else None)
+    first_pod = _pod_link(job, pods[0]) if pods else None
+    return page.sheet(job.name, start=first_pod if job.trouble else idle_pod or first_pod)
 
 
 def _pod_link(job: Job, pod: Pod) -> Link:

@@ -8,6 +8,7 @@ from ktop.kube.shape import Container
 from ktop.monitor.picture import Picture
 from ktop.report import units
 from ktop.report.mishaps import trouble_in_words
+from ktop.report.pages.gpus import add_gpus_of_pod
 from ktop.report.real_use import real_use, reserved_and_used
 from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Column, Line, Role, Span, cell, joined, shortened, table_row
@@ -102,6 +103,7 @@ def pod_page(scene: Scene, uids: tuple[str, str]) -> Sheet | None:
     _add_obstacles(page, pod, scene.now)
     page.say(reserved_and_used(scene.picture, [pod]))
     _add_containers(page, pod, job_uid)
+    add_gpus_of_pod(page, scene, job_uid, pod)
     if pod.node:
         page.heading("Node")
         page.row(cell(pod.node), Link("node", pod.node))

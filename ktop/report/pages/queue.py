@@ -7,6 +7,7 @@ from ktop.model.queues import Meter, Queue, QueueKey, Setting
 from ktop.monitor.picture import Picture
 from ktop.report import charts, units
 from ktop.report.fair_share import standing
+from ktop.report.gpu_use import measured_under, totals_in_words
 from ktop.report.lens import jobs_in
 from ktop.report.names import queue_title
 from ktop.report.pages.activity import waits_in_words
@@ -28,6 +29,8 @@ def overview(scene: Scene) -> Sheet:
             page.say(f"{units.counted(count, 'job')} {verb} a person: p says why.", "warn")
         else:
             page.say("No job needs a person.", "good")
+    if gpu_use := totals_in_words(scene.picture, views):
+        page.paragraph([*gpu_use, (". u shows them by user.", "dim")])
     add_shares_in_brief(page, views)
     return page.sheet("Overview")
 
@@ -39,9 +42,12 @@ def queue_summary(scene: Scene, key: QueueKey | None) -> Sheet | None:
     if not queue:
         return None
     page = Page(scene.width)
-    add_shares_in_brief(page, jobs_in(scene.picture, queue))
+    views = jobs_in(scene.picture, queue)
+    add_shares_in_brief(page, views)
+    if gpu_use := totals_in_words(scene.picture, views):
+        page.paragraph(gpu_use)
     page.say(standing(scene.picture, queue))
-    _add_use(page, scene.picture, queue)
+    _add_use(page, scene, queue)
     page.say(waits_in_words(scene.picture, key), "dim")
     return page.sheet(queue_title(key) + units.aside(queue.state))
 
@@ -58,7 +64,9 @@ def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
     page.paragraph(_headline(queue))
     page.say(waits_in_words(picture, key), "dim")
     page.say(standing(picture, queue))
-    _add_use(page, picture, queue)
+    if gpu_use := totals_in_words(picture, views):
+        page.paragraph(gpu_use)
+    _add_use(page, scene, queue)
     add_biggest_holders(page, scene, views)
     add_share_tables(page, views)
     _add_lending(page, picture, queue)
@@ -84,15 +92,15 @@ def _meter_order(meter: Meter) -> tuple[tuple[int, str], str]:
     return units.prominence(meter.resource), meter.flavor or ""
 
 
-def _add_use(page: Page, picture: Picture, queue: Queue) -> None:
-    page.say(reserved_and_used(picture, pods_of(jobs_in(picture, queue))))
+def _add_use(page: Page, scene: Scene, queue: Queue) -> None:
+    page.say(reserved_and_used(scene.picture, pods_of(jobs_in(scene.picture, queue))))
     bar_width = max(4, min(30, page.width - 66))
-    rows = [_meter_row(queue, meter, bar_width) for meter in sorted(queue.meters, key=_meter_order)]
+    rows = [_meter_row(scene, queue, meter, bar_width) for meter in sorted(queue.meters, key=_meter_order)]
     if rows:
         page.table(["RESOURCE", "", ">USED", ">QUOTA", ">CEILING", ">AVAILABLE", ""], rows)
 
 
-def _meter_row(queue: Queue, meter: Meter, bar_width: int) -> list[Line]:
+def _meter_row(scene: Scene, queue: Queue, meter: Meter, bar_width: int) -> list[Line]:
     name = cell(units.label(meter.resource), "warn" if meter.resource in queue.refusing else "")
     if meter.flavor:
         name.append((f" {meter.flavor}", "dim"))
@@ -102,7 +110,8 @@ def _meter_row(queue: Queue, meter: Meter, bar_width: int) -> list[Line]:
         notes.append((f"{units.number(meter.resource, borrowed)} borrowed", "warn"))
     if meter.idle:
         notes.append((f"{units.number(meter.resource, meter.idle)} idle", "warn"))
-    return [name, charts.bar(meter, bar_width), *figures, joined(notes)]
+    gpus = measured_under(scene, queue.key, meter)
+    return [name, charts.bar(meter, bar_width, gpus), *figures, joined(notes)]
 
 
 def _figure(meter: Meter, amount: int | None) -> Line:

@@ -8,10 +8,11 @@ from ktop.kube.shape import requests_of
 from ktop.model.job import Job
 from ktop.monitor.picture import JobView
 from ktop.report import units
+from ktop.report.gpu_use import idle_note
 from ktop.report.names import name_of
 from ktop.report.outlook import outlook
 from ktop.report.sheet import Link, Page, Scene
-from ktop.report.text import Line, cell
+from ktop.report.text import Line, Span, cell
 
 _GROUPINGS: Mapping[str, Callable[[Job], str]] = {"user": lambda job: job.user, "namespace": lambda job: job.namespace}
 _MOST_HOLDERS = 10
@@ -103,10 +104,11 @@ def add_biggest_holders(page: Page, scene: Scene, views: Sequence[JobView]) -> N
 def _holder_row(scene: Scene, view: JobView) -> list[Line]:
     job = view.job
     is_healthy_service = job.ends is False and not view.needs_a_person
+    state: Span = ("service", "dim") if is_healthy_service else outlook(scene.picture, view, scene.now)
     return [
         cell(name_of(scene.picture, job.uid)),
         cell(job.user),
         cell(units.amounts(_held_by(view), most=2)),
         cell(units.age(scene.now - job.since), "dim"),
-        cell("service", "dim") if is_healthy_service else [outlook(scene.picture, view, scene.now)],
+        [idle_note(scene.picture, [view], scene.now) or state],
     ]

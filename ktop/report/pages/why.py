@@ -7,10 +7,12 @@ from ktop.model.holders import MAX_HOLDERS, Holding
 from ktop.model.job import Job
 from ktop.model.reasons import Preempting
 from ktop.model.wording import preemption_reason
+from ktop.monitor.advice import idle_holders_for
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.explanation import evidence_of, remedy, situation
-from ktop.report.holders import UNSEEN_WORK, holding_in_words
+from ktop.report.gpu_use import job_use_in_words, waiting_for_idle_gpus
+from ktop.report.holders import UNSEEN_WORK, holding_in_words, idle_first
 from ktop.report.mishaps import preemption_in_words
 from ktop.report.names import name_of
 from ktop.report.real_use import reserved_and_used
@@ -32,7 +34,11 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
             page.say(paragraph)
     else:
         page.say(units.sentences(*paragraphs))
+    idle = idle_holders_for(picture, view, among=picture.gpu_use) if view.finding else []
+    page.say(waiting_for_idle_gpus(job, idle, now), "warn")
     page.say(units.sentences(timing(picture, view, now), remedy(view)), "accent")
+    if gpu_use := job_use_in_words(picture, job, now):
+        page.paragraph(gpu_use)
     page.say(reserved_and_used(picture, job.members.pods))
     if not job.draft:
         for message in evidence_of(picture, view):
@@ -40,7 +46,7 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
             page.paragraph([(author, "dim"), (message.text[:_LONGEST_MESSAGE], "dim")])
     if view.finding:
         wait = Wait(picture, view, view.finding, now)
-        holdings = view.finding.holders.largest[:holders_shown]
+        holdings = idle_first(wait, idle)[:holders_shown]
         _add_blockers(page, wait, holdings)
         _add_holders(page, wait, holdings)
         if view.unchecked:
