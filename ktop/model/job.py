@@ -50,6 +50,8 @@ class AdmissionStatus(Record):
     """Those that admission may yet add to its pods."""
     provisions_nodes: bool = False
     """The system has nodes made for the job before it lets it through."""
+    worker_cluster: str = ""
+    """The other cluster that took the job, if the system sends jobs to others."""
     conditions: tuple[Condition, ...] = ()
     alias: Ref | None = None
     references: tuple[Reference, ...] = ()

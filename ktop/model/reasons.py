@@ -92,6 +92,8 @@ class QuotaInUse(Reason):
     cause: ClassVar[Cause] = "quota"
     resources: tuple[str, ...] = ()
     """Those that a message names without figures. Where there are figures, they are the finding's shortfall."""
+    note: Phrase | None = None
+    """A sentence on the rule that decides it."""
 
 
 class Behind(Reason):
@@ -99,6 +101,8 @@ class Behind(Reason):
 
     cause: ClassVar[Cause] = "behind"
     waits_for: Phrase | None = None
+    note: Phrase | None = None
+    """A sentence on the rule that decides it."""
 
 
 class BehindOwnPods(Reason):
@@ -203,15 +207,39 @@ class QueueInactive(Reason):
     """The controller's own words, or else a Phrase."""
 
 
+class CheckFacts(Record, kw_only=True):
+    """About one of the controllers that must agree before a job starts."""
+
+    name: str
+    purpose: Phrase | None
+    """What it does, to follow the word "which". None if that is not known."""
+    message: str
+    """Its last words about the job."""
+    time: float
+    """When it said them. 0 if they are about an earlier attempt."""
+    retries: int
+    """How many attempts it has turned down."""
+    fault: str | None
+    """Why it is not at work at all, in its own words. None while it is."""
+
+
 class Deactivated(Reason):
     cause: ClassVar[Cause] = "deactivated"
     message: str = ""
     """The controller's own words."""
+    checks: tuple[CheckFacts, ...] = ()
+    """Those that rejected it."""
 
 
 class AdmissionCheck(Reason):
     cause: ClassVar[Cause] = "admission-check"
     checks: tuple[str, ...] = ()
+    """Those of which only the name is known, and which the job must pass before it gets any quota."""
+    pending: tuple[CheckFacts, ...] = ()
+    """Those that it waits for while it holds its quota."""
+    offered_to: tuple[str, ...] = ()
+    """The other clusters that may take the job."""
+    taken_by: str = ""
 
 
 class Backoff(Reason):
@@ -220,16 +248,20 @@ class Backoff(Reason):
     cause: ClassVar[Cause] = "backoff"
     until: float = 0
     why: Phrase | None = None
+    checks: tuple[CheckFacts, ...] = ()
+    """Those that asked for another attempt."""
 
 
 class RetryingFailedPod(Reason):
     cause: ClassVar[Cause] = "backoff"
 
 
-class Preempting(Reason):
+class Preempting(Reason, kw_only=True):
     """Its victims are the finding's blockers."""
 
     cause: ClassVar[Cause] = "preempting"
+    note: Phrase | None = None
+    """A sentence on the rule that decides it."""
 
 
 class Scaling(Reason):

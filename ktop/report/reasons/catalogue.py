@@ -6,7 +6,7 @@ from ktop.kube.quantity import ONE
 from ktop.model import reasons
 from ktop.model.doubts import Unexplained
 from ktop.report import units
-from ktop.report.reasons import nodes, quota
+from ktop.report.reasons import checks, nodes, quota
 from ktop.report.reasons.doubts import doubt_in_words
 from ktop.report.reasons.self_check import unexplained
 from ktop.report.reasons.words import Wait, WaitTerms, Words
@@ -18,7 +18,7 @@ def words_for(reason: reasons.Reason, wait: Wait) -> Words:
 
 
 # These have figures to explain, and so take modules of their own.
-words_for.register(quota.quota_in_use)
+words_for.register(checks.admission_check)
 words_for.register(quota.exceeds_quota)
 words_for.register(nodes.no_node)
 words_for.register(nodes.no_flavor)
@@ -36,8 +36,14 @@ def _reason_with_figures(reason: reasons.ReasonWithFigures, wait: Wait) -> Words
 
 
 @words_for.register
+def _quota_in_use(reason: reasons.QuotaInUse, wait: Wait) -> Words:
+    return quota.quota_in_use(reason, wait).followed_by(reason.note)
+
+
+@words_for.register
 def _behind(reason: reasons.Behind, wait: Wait) -> Words:
     words = _waits_for(reason.waits_for) if reason.waits_for else Words("waits its turn", _who_goes_first(wait))
+    words = words.followed_by(reason.note)
     if blockers := wait.finding.blockers:
         return Words(f"behind {wait.name_of(blockers[0])}", words.full)
     return words
@@ -144,22 +150,20 @@ def _queue_inactive(reason: reasons.QueueInactive, wait: Wait) -> Words:
 
 @words_for.register
 def _deactivated(reason: reasons.Deactivated, wait: Wait) -> Words:
+    if reason.checks:
+        return checks.rejected(reason.checks, wait)
     return Words("suspended", f"{reason.message or 'It is suspended'}, and waits until someone resumes it.")
 
 
 @words_for.register
-def _admission_check(reason: reasons.AdmissionCheck, wait: Wait) -> Words:
-    if checks := ", ".join(reason.checks):
-        return Words(f"waits on {checks}", f"It waits on another controller: {checks}.")
-    return Words("waits on a check", "It waits on another controller.")
-
-
-@words_for.register
 def _backoff(reason: reasons.Backoff, wait: Wait) -> Words:
-    full = f"It is backing off: {reason.why or 'it was evicted'}."
+    if reason.checks:
+        words = checks.told_to_retry(reason.checks, wait)
+    else:
+        words = Words(reason.why or "backing off", f"It is backing off: {reason.why or 'it was evicted'}.")
     if reason.until > wait.now:
-        full += f" It may try again in {units.duration(reason.until - wait.now)}."
-    return Words(reason.why or "backing off", full)
+        return words.followed_by(f"It may try again in {units.duration(reason.until - wait.now)}.")
+    return words
 
 
 @words_for.register
@@ -171,7 +175,8 @@ def _retrying_failed_pod(reason: reasons.RetryingFailedPod, wait: Wait) -> Words
 @words_for.register
 def _preempting(reason: reasons.Preempting, wait: Wait) -> Words:
     victims = wait.names_of(wait.finding.blockers) or "other jobs"
-    return Words("preempting others", f"It takes the room of {victims}, and starts once that is free.")
+    words = Words("preempting others", f"It takes the room of {victims}, and starts once that is free.")
+    return words.followed_by(reason.note)
 
 
 @words_for.register

@@ -16,6 +16,9 @@ class Words(NamedTuple):
     full: str
     """Whole sentences, or none if the finding's doubt says it all."""
 
+    def followed_by(self, sentence: str | None) -> "Words":
+        return Words(self.brief, units.sentences(self.full, sentence or ""))
+
 
 class Wait(NamedTuple):
     """A waiting job, with the finding that is to be put into words."""

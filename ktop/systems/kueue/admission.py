@@ -10,9 +10,10 @@ from ktop.model.job import DRAFT, AdmissionStatus
 from ktop.model.store import Store
 from ktop.model.system import JobObjects
 from ktop.systems.kueue import wording
+from ktop.systems.kueue.checks import any_provisions_nodes, checks_ahead
 from ktop.systems.kueue.drafts import default_queue
 from ktop.systems.kueue.names import GROUP, IS_GROUP_WORKLOAD, NAME, PRIORITY_CLASS, QUEUE_NAME
-from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, WORKLOAD_PRIORITY_CLASSES
+from ktop.systems.kueue.objects import FLAVORS, WORKLOAD_PRIORITY_CLASSES
 from ktop.systems.kueue.tree import cluster_queue_behind, cluster_queue_of
 from ktop.systems.kueue.workload import WORKLOADS, Workload, workloads_among
 
@@ -45,7 +46,8 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
         deadline=workload.time_left,
         pod_sets=_pod_sets_unknown_to_owner(objects, workload),
         tolerations=_flavor_tolerations(store) if waiting else (),
-        provisions_nodes=bool(workload.admission_checks) or _has_checks(store, cluster_queue_of(store, workload)),
+        provisions_nodes=any_provisions_nodes(store, _checks_of(store, workload)),
+        worker_cluster=workload.worker_cluster,
         conditions=workload.conditions + _checks_as_conditions(workload),
         priority=workload.priority,
         priority_class=workload.priority_class,
@@ -70,20 +72,25 @@ def _from_labels(store: Store, objects: JobObjects) -> AdmissionStatus | None:
     # Kueue creates no Workload while the class is missing. One that already exists no longer needs the class.
     priority_class = meta.labels.get(PRIORITY_CLASS)
     lacks_workload = is_draft or store.knows(WORKLOADS, meta.namespace)
+    shapes = (pod_set.shape for pod_set in objects.owner.pod_sets) if objects.owner else ()
+    checks = checks_ahead(store, cluster_queue_behind(store, meta.namespace, queue), shapes)
     return AdmissionStatus(
         system=NAME,
         queue=queue,
         queued=True,
         tolerations=_flavor_tolerations(store),
-        provisions_nodes=_has_checks(store, cluster_queue_behind(store, meta.namespace, queue)),
+        provisions_nodes=any_provisions_nodes(store, checks),
         references=(Reference(WORKLOAD_PRIORITY_CLASSES, priority_class),) if priority_class and lacks_workload else (),
     )
 
 
-def _has_checks(store: Store, cluster_queue: str) -> bool:
-    """ktop does not read which controller is behind an admission check, so any may be a ProvisioningRequest."""
-    queue = store.get(CLUSTER_QUEUES, cluster_queue)
-    return queue is not None and bool(queue.admission_checks)
+def _checks_of(store: Store, workload: Workload) -> list[str]:
+    """Until a Workload has its flavors, its status lists only the checks that apply to all of them."""
+    names = [check.name for check in workload.admission_checks]
+    if workload.holds_quota:
+        return names
+    shapes = (pod_set.shape for pod_set in workload.pod_sets)
+    return names + checks_ahead(store, cluster_queue_of(store, workload), shapes)
 
 
 def _pod_sets_unknown_to_owner(objects: JobObjects, workload: Workload) -> tuple[PodSet, ...]:

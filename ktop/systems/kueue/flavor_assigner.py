@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ktop.systems.kueue.demand import FULL_SIZE, MINIMUM_SIZE, Demand, Flavors
 from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.objects import ClusterQueue, FlavorAmounts, FlavorResource
-from ktop.systems.kueue.preemption import Preemptor
+from ktop.systems.kueue.preemptor import Preemptor
 from ktop.systems.kueue.quota import ResourceNode
 from ktop.systems.kueue.topology.gang import Gangs
 from ktop.systems.kueue.topology.tree_nodes import TreeNodes
@@ -94,16 +94,16 @@ class FlavorAssigner:
         preferred = self._preferred(waiter, shrink)
         if not preferred or preferred.fits or not self._preemptor.is_enabled:
             return preferred
-        if victims := self._preemptor.victims(waiter, preferred.usage):
-            return preferred._replace(victims=victims)
+        if preempting := self._with_victims(waiter, preferred):
+            return preempting
         if all(len(request.per_pod) == 1 for request in requests):
             return preferred
         # Nobody can be preempted in the preferred flavors, but somebody may be in others.
         for other in islice(self._combinations(waiter.demand, shrink, _NOTHING_ASSIGNED), _MAX_COMBINATIONS):
             if other.fits or other.usage == preferred.usage:
                 continue
-            if victims := self._preemptor.victims(waiter, other.usage):
-                return other._replace(victims=victims)
+            if preempting := self._with_victims(waiter, other):
+                return preempting
         return preferred
 
     def _assign_with_nodes(self, waiter: WorkloadInfo, shrink: float) -> Assignment | None:
@@ -116,8 +116,8 @@ class FlavorAssigner:
             if self._ledger.nodes and not self._ledger.nodes.fits_without_workloads(gangs):
                 continue
             short = option._replace(gangs=gangs, fits=False)
-            if self._preemptor.is_enabled and (victims := self._preemptor.victims(waiter, option.usage, gangs)):
-                return short._replace(victims=victims)
+            if self._preemptor.is_enabled and (preempting := self._with_victims(waiter, short)):
+                return preempting
             waiting_for_room = waiting_for_room or short
         return waiting_for_room
 
@@ -160,7 +160,7 @@ class FlavorAssigner:
             return None
         viable = []
         for option in options:
-            candidate = option if option.fits else self._after_preempting(waiter, option)
+            candidate = option if option.fits else self._with_victims(waiter, option)
             if not candidate:
                 continue
             if (candidate.fits or stops_to_preempt) and (not candidate.borrowing or stops_to_borrow):
@@ -170,12 +170,14 @@ class FlavorAssigner:
             return min(viable, key=lambda option: (option.borrowing, not option.fits), default=None)
         return min(viable, key=lambda option: (not option.fits, option.borrowing), default=None)
 
-    def _after_preempting(self, waiter: WorkloadInfo, option: Assignment) -> Assignment | None:
+    def _with_victims(self, waiter: WorkloadInfo, option: Assignment) -> Assignment | None:
         """The option with what it would borrow once its victims are gone, or None if it finds no victims."""
-        victims = self._preemptor.victims(waiter, option.usage)
+        victims = self._preemptor.victims(waiter, option.usage, option.gangs)
+        if not victims:
+            return None
         with self._ledger.without(victims):
-            afterwards = self._assess(option.flavors[0], option.usage) if victims else None
-        return option._replace(borrowing=afterwards.borrowing) if afterwards else None
+            lenders = [self._usage.lender(self._node, key, amount) for key, amount in option.usage.items()]
+        return option._replace(borrowing=max(map(self._height_of, lenders), default=0), victims=victims)
 
     def _combinations(self, demand: Demand, shrink: float, so_far: Assignment) -> Iterator[Assignment]:
         if len(so_far.flavors) == len(demand.requests):
@@ -204,16 +206,18 @@ class FlavorAssigner:
                     return None
                 fits = False
             if lender is not self._node:
-                borrowing = max(borrowing, (lender or self._node.root).height)
+                borrowing = max(borrowing, self._height_of(lender))
         return Assignment(usage, fits, borrowing, flavors=(flavor,))
+
+    def _height_of(self, lender: ResourceNode | None) -> int:
+        return (lender or self._node.root).height
 
     def _may_preempt_for(self, key: FlavorResource, amount: int, lender: ResourceNode | None) -> bool:
         if amount > self._node.ceiling(key):
             return False
         is_within_nominal_quota = amount <= self._node.subtree_quota.get(key, 0)
         may_reclaim_for_subtree = lender is not None and lender.parent is not None
-        may_preempt_to_borrow = self._queue.preemption.borrow_within_cohort.policy != "Never"
-        return is_within_nominal_quota or may_reclaim_for_subtree or may_preempt_to_borrow
+        return is_within_nominal_quota or may_reclaim_for_subtree or self._preemptor.may_preempt_to_borrow
 
     @property
     def sets_room_aside(self) -> bool:

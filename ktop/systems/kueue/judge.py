@@ -1,7 +1,7 @@
 """Judges one cohort tree: takes a snapshot, plays it forward, and gathers the findings, positions and queues."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 
 from msgspec.structs import replace
@@ -14,10 +14,13 @@ from ktop.model.queues import QueuePosition
 from ktop.model.reasons import Behind, QueueInactive, QuotaInUse
 from ktop.model.system import Context, Judgement
 from ktop.systems.kueue import wording
+from ktop.systems.kueue.check_findings import with_check_facts
+from ktop.systems.kueue.fair_sharing.fairness import Fairness
+from ktop.systems.kueue.fair_sharing.settings import OTHER_STRATEGIES
 from ktop.systems.kueue.flavor_nodes import FlavorNodes
 from ktop.systems.kueue.never_fits import NeverFits
 from ktop.systems.kueue.outlook import Outlook
-from ktop.systems.kueue.positions import choose_positions
+from ktop.systems.kueue.positions import choose_positions, order_keys
 from ktop.systems.kueue.precedents import Precedent
 from ktop.systems.kueue.queues import QueueRows, cluster_queue_key
 from ktop.systems.kueue.reported import ReportedFindings
@@ -58,7 +61,7 @@ def _judge(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
         # The positions are read first, since playing the scheduler forward empties its lines.
         workload_positions = choose_positions(snapshot, positions_in(scheduler))
         if is_playable:
-            outlook = Outlook(snapshot, usage, scheduler, topology, jobs)
+            outlook = Outlook(snapshot, usage, scheduler, topology, jobs, new_scheduler.with_other_strategies())
 
     findings = _Findings(snapshot, usage, outlook, topology)
     positions = _job_positions(snapshot, findings.deciding_workloads, workload_positions)
@@ -89,10 +92,20 @@ class _SchedulerFactory:
         self._holders = usage.holders
         self._waiters = snapshot.waiters
         self._never_tried = snapshot.never_tried
+        self._fairness = snapshot.fairness
         self._inactive_queues = {name for name, obstacle in snapshot.queue_obstacles.items() if obstacle}
 
     def __call__(self, random: Random | None = None) -> KueueScheduler:
         """Kueue leaves nothing to chance, so `random` goes unused."""
+        return self._new(self._fairness)
+
+    def with_other_strategies(self) -> Iterator[KueueScheduler]:
+        """One for each other way in which fair sharing may be set to preempt, if the configuration was not read."""
+        if self._fairness.are_strategies_assumed:
+            for strategies in OTHER_STRATEGIES:
+                yield self._new(self._fairness._replace(strategies=strategies))
+
+    def _new(self, fairness: Fairness) -> KueueScheduler:
         return KueueScheduler(
             tree=self._tree,
             holders=self._holders,
@@ -100,6 +113,7 @@ class _SchedulerFactory:
             never_tried=self._never_tried,
             inactive_queues=self._inactive_queues,
             nodes=self._nodes,
+            fairness=fairness,
         )
 
 
@@ -118,10 +132,11 @@ class _Findings:
         self._reported = ReportedFindings(snapshot)
         self._outlook = outlook
         self._flavor_nodes = FlavorNodes(snapshot, outlook) if outlook else None
+        self._store = snapshot.store
         self._all_jobs = snapshot.context.all_jobs
         self.by_job = dict(snapshot.findings_without_workload)
-        self.deciding_workloads: dict[str, str] = {}
-        """The Workload's uid, by that of its job."""
+        self.deciding_workloads: dict[str, Unadmitted] = {}
+        """By the uid of the job."""
         self.short_resources = defaultdict[str, set[str]](set)
         """By ClusterQueue."""
         for unadmitted in sorted(snapshot.unadmitted, key=_rank):
@@ -133,7 +148,7 @@ class _Findings:
 
     def _add(self, unadmitted: Unadmitted) -> None:
         job = unadmitted.job
-        finding = self._finding(unadmitted)
+        finding = with_check_facts(self._store, self._finding(unadmitted), unadmitted.workload)
         if finding.holders.count and any(workload.holds_quota for workload in current_workloads(job)):
             finding = finding.apart_from(job.uid)
         if doubt := self._doubt_about_head(finding):
@@ -144,7 +159,7 @@ class _Findings:
         if precedent and precedent.job != job.uid and not unadmitted.obstacle:
             finding = self._with_witness(finding, precedent)
         self.by_job[job.uid] = finding
-        self.deciding_workloads[job.uid] = unadmitted.workload.meta.uid
+        self.deciding_workloads[job.uid] = unadmitted
         if not isinstance(finding.reason, NoDomain):
             self.short_resources[unadmitted.cluster_queue].update(shortage.resource for shortage in finding.shortfall)
 
@@ -204,7 +219,7 @@ def _rank(unadmitted: Unadmitted) -> tuple[int, float, str]:
 
 
 def _job_positions(
-    snapshot: Snapshot, deciding_workloads: dict[str, str], workload_positions: dict[str, int]
+    snapshot: Snapshot, deciding_workloads: dict[str, Unadmitted], workload_positions: dict[str, int]
 ) -> dict[str, QueuePosition]:
     # The jobs of a queue that have no position share one record.
     unnumbered = {
@@ -212,9 +227,10 @@ def _job_positions(
         for name in set(snapshot.cluster_queue_by_job.values())
     }
     positions = {job: unnumbered[name] for job, name in snapshot.cluster_queue_by_job.items()}
-    for job, workload in deciding_workloads.items():
-        if workload in workload_positions:
-            positions[job] = QueuePosition(positions[job].queue, workload_positions[workload])
+    past_use = snapshot.fairness.past_use()
+    for job, pending in deciding_workloads.items():
+        if position := workload_positions.get(pending.workload.meta.uid):
+            positions[job] = QueuePosition(positions[job].queue, position, order_keys(snapshot, pending, past_use))
     return positions
 
 

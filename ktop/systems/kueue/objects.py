@@ -1,17 +1,27 @@
 """Kueue's Cohorts, ClusterQueues, LocalQueues, ResourceFlavors and priority classes, as ktop keeps them."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ktop.kube.admission import PriorityClassObject, read_priority_class
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Meta, Record
-from ktop.kube.quantity import Written, parse_quantity
+from ktop.kube.quantity import ONE, Amounts, Written, parse_amounts, parse_quantity
 from ktop.kube.selectors import Requirement
 from ktop.model.placement import NodePool
 from ktop.systems.kueue.names import GROUP, VERSIONS
-from ktop.systems.kueue.queue_wire import FlavorObject, Fungibility, Preemption, QueueObject, QueueSpec
+from ktop.systems.kueue.queue_wire import CheckRule, FlavorObject, Fungibility, Preemption, QueueObject, QueueSpec
 from ktop.systems.kueue.topology.kind import TOPOLOGIES
+
+WHOLE_SHARE = 1000
+"""Kueue counts a share in thousandths."""
+_INFINITE_SHARE = 2**63 - 1
+
+
+class LocalQueueName(NamedTuple):
+    namespace: str
+    name: str
 
 
 class FlavorResource(NamedTuple):
@@ -48,20 +58,22 @@ class ReportedStatus(Record):
     """The Active condition, if that is false."""
     changed: float
     """When the queue was last written."""
+    share: float | None = None
+    """The part of its cohort's quota that it borrows, divided by its weight."""
 
 
 class Cohort(Record):
     meta: Meta
     parent: str
     quotas: Mapping[FlavorResource, Quota]
-    weight: str = ""
+    weight: float = 1
 
 
 class ClusterQueue(Record):
     meta: Meta
     cohort: str
     quotas: Mapping[FlavorResource, Quota]
-    weight: str
+    weight: float
     resource_groups: tuple[ResourceGroup, ...]
     is_strict_fifo: bool
     namespace_selector: tuple[Requirement, ...] | None
@@ -69,11 +81,9 @@ class ClusterQueue(Record):
     preemption: Preemption
     fungibility: Fungibility
     stop_policy: str
-    admission_checks: tuple[str, ...]
-    checked_flavors: frozenset[str]
-    """Those that some admission check applies to."""
+    admission_checks: tuple[CheckRule, ...]
     orders_by_usage: bool
-    """Admission fair sharing is on, so the LocalQueues that have used less go first."""
+    """It asks for admission fair sharing, under which the LocalQueues that have used less go first."""
     status: ReportedStatus
 
 
@@ -81,8 +91,10 @@ class LocalQueue(Record):
     meta: Meta
     cluster_queue: str
     stop_policy: str
-    weight: str
+    weight: float
     status: ReportedStatus
+    consumed: Amounts | None = None
+    """A moving average of what it has used. None unless Kueue is configured for admission fair sharing."""
 
 
 class ResourceFlavor(Record):
@@ -130,27 +142,35 @@ def _reported_status(wire: QueueObject) -> ReportedStatus:
         admitted=status.admitted_workloads,
         inactive=next(inactive, None),
         changed=wire.metadata.changed,
+        share=_reported_share(wire),
     )
 
 
-def _weight(spec: QueueSpec) -> str:
-    return "" if spec.fair_sharing.weight is None else str(spec.fair_sharing.weight)
+def _reported_share(wire: QueueObject) -> float | None:
+    status = wire.status.fair_sharing
+    if status is None:
+        return None
+    return math.inf if status.weighted_share >= _INFINITE_SHARE else status.weighted_share / WHOLE_SHARE
+
+
+def _consumed(wire: QueueObject) -> Amounts | None:
+    status = wire.status.fair_sharing
+    if status is None or status.admission_fair_sharing_status is None:
+        return None
+    return parse_amounts(status.admission_fair_sharing_status.consumed_resources)
+
+
+def _weight(spec: QueueSpec) -> float:
+    return 1 if spec.fair_sharing.weight is None else parse_quantity(spec.fair_sharing.weight) / ONE
 
 
 def _stop_policy(spec: QueueSpec) -> str:
     return "" if spec.stop_policy == "None" else spec.stop_policy
 
 
-def _checked_flavors(spec: QueueSpec) -> frozenset[str]:
-    rules = spec.admission_checks_strategy.admission_checks
-    if spec.admission_checks or any(not rule.on_flavors for rule in rules):
-        return frozenset(flavor.name for group in spec.resource_groups for flavor in group.flavors)
-    return frozenset(flavor for rule in rules for flavor in rule.on_flavors)
-
-
 def _read_cluster_queue(wire: QueueObject, meta: Meta) -> ClusterQueue:
     spec = wire.spec
-    checks_by_strategy = tuple(rule.name for rule in spec.admission_checks_strategy.admission_checks)
+    checks_on_all_flavors = tuple(CheckRule(name) for name in spec.admission_checks)
     return ClusterQueue(
         meta=meta,
         cohort=spec.cohort_name or spec.cohort,
@@ -162,8 +182,7 @@ def _read_cluster_queue(wire: QueueObject, meta: Meta) -> ClusterQueue:
         preemption=spec.preemption,
         fungibility=spec.flavor_fungibility,
         stop_policy=_stop_policy(spec),
-        admission_checks=spec.admission_checks + checks_by_strategy,
-        checked_flavors=_checked_flavors(spec),
+        admission_checks=checks_on_all_flavors + spec.admission_checks_strategy.admission_checks,
         orders_by_usage=spec.admission_scope.admission_mode == "UsageBasedAdmissionFairSharing",
         status=_reported_status(wire),
     )
@@ -176,6 +195,7 @@ def _read_local_queue(wire: QueueObject, meta: Meta) -> LocalQueue:
         stop_policy=_stop_policy(wire.spec),
         weight=_weight(wire.spec),
         status=_reported_status(wire),
+        consumed=_consumed(wire),
     )
 
 

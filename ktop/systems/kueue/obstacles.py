@@ -16,6 +16,7 @@ from ktop.model.reasons import (
 )
 from ktop.model.store import Store
 from ktop.systems.kueue import wording
+from ktop.systems.kueue.checks import first_inactive
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, WORKLOAD_PRIORITY_CLASSES, ClusterQueue
@@ -52,6 +53,9 @@ def cluster_queue_obstacle(store: Store, queue: ClusterQueue, has_cohort_cycle: 
     name = queue.meta.name
     if queue.stop_policy:
         return Finding("blocked", QueueStopped(HELD), NAME, name)
+    # The check itself says what is wrong with it, and the queue's status only names it.
+    if check := first_inactive(store, (rule.name for rule in queue.admission_checks)):
+        return Finding("blocked", QueueInactive(wording.check_inactive(check.meta.name, check.fault)), NAME, name)
     fault = _configuration_fault(store, queue, has_cohort_cycle)
     inactive = queue.status.inactive
     # The status of a queue that was just resumed still says Stopped, which alone is no obstacle.
@@ -84,8 +88,7 @@ def workload_obstacle(workload: Workload, cluster_queue: str) -> Finding | None:
         text = workload.eviction.text if workload.eviction else ""
         return Finding("blocked", Deactivated(text if "due to" in text else ""), NAME, cluster_queue)
     if workload.stage == "checking":
-        unready = tuple(check.name for check in workload.admission_checks if check.state != "Ready")
-        return Finding("unknown", AdmissionCheck(unready), NAME, cluster_queue)
+        return Finding("unknown", AdmissionCheck(), NAME, cluster_queue)
     if workload.stage == "held":
         gates = parse_message(workload.message.text).detail if workload.message else ""
         return Finding("unknown", AdmissionCheck((gates,) if gates else ()), NAME, cluster_queue)

@@ -1,6 +1,7 @@
 """What becomes of a Workload that is in line and could fit, as read from playing its tree forward."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -16,10 +17,12 @@ from ktop.model.reasons import Backoff, Behind, Preempting, QuotaInUse, Shortage
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.admission_block import admission_block
 from ktop.systems.kueue.demand import Demand
+from ktop.systems.kueue.fair_sharing.notes import FairNotes
+from ktop.systems.kueue.fair_sharing.wording import PAST_USE, STRATEGIES
 from ktop.systems.kueue.holders import HolderFinder
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
-from ktop.systems.kueue.objects import FlavorAmounts
+from ktop.systems.kueue.objects import FlavorAmounts, LocalQueueName
 from ktop.systems.kueue.reported import reported_no_domain
 from ktop.systems.kueue.scheduler import KueueScheduler
 from ktop.systems.kueue.shortages import fewer_pods, shortages
@@ -42,6 +45,9 @@ class _Outcome(NamedTuple):
     victims_now: tuple[str, ...] | None
     """None unless it would be admitted now."""
     ends_as_head: bool
+    local_queue: LocalQueueName
+    rests_on_strategies: bool
+    """With other preemption strategies, which ktop cannot rule out, the verdict would be another."""
 
 
 class Outlook:
@@ -52,14 +58,19 @@ class Outlook:
         scheduler: KueueScheduler,
         topology: TopologyFindings | None,
         jobs: Iterable[Job],
+        alternatives: Iterable[KueueScheduler],
     ) -> None:
-        """Plays `scheduler` to its end."""
+        """Plays `scheduler` to its end. The `alternatives` differ from it in their preemption strategies."""
         self._snapshot = snapshot
         self._usage = usage
         self._topology = topology
         self._holder_finder = HolderFinder(snapshot, usage)
         self._play = Play(scheduler, snapshot.stays, snapshot.context.now)
         self._end = scheduler
+        self._other_plays = []
+        if scheduler.has_used_a_strategy:
+            self._other_plays = [Play(other, snapshot.stays, snapshot.context.now) for other in alternatives]
+        self._fair_notes = FairNotes(snapshot, usage)
         self._admission_block = admission_block(snapshot.context)
         self._last_change = self._find_last_change(jobs)
         self._future_stayers = self._find_future_stayers()
@@ -127,12 +138,21 @@ class Outlook:
         return self._end.victims_taken.get(waiter.key, ())
 
     def _shared_finding(self, waiter: WorkloadInfo) -> Finding:
+        verdict = self._play.verdict(waiter)
+        victims_now = self._play.admitted_now.get(waiter.key)
+        rests_on_strategies = False
+        for other in self._other_plays:
+            rests_on_strategies = rests_on_strategies or other.verdict(waiter) != verdict
+            if victims_now and not other.starts_now(waiter):
+                victims_now = None
         outcome = _Outcome(
             demand=waiter.need,
             priority=waiter.priority,
-            verdict=self._play.verdict(waiter),
-            victims_now=self._play.admitted_now.get(waiter.key),
+            verdict=verdict,
+            victims_now=victims_now,
             ends_as_head=self._end.head_of(waiter.cluster_queue) is waiter,
+            local_queue=waiter.local_queue,
+            rests_on_strategies=rests_on_strategies,
         )
         finding = self._findings.get(outcome)
         if finding is None:
@@ -140,7 +160,7 @@ class Outlook:
                 finding = self._not_admitted_now(waiter, outcome)
             else:
                 finding = self._admitted_now(waiter, outcome.victims_now)
-            if doubt := self._doubt(waiter, finding):
+            if doubt := self._doubt(waiter, outcome, finding):
                 finding = finding.doubted(doubt)
             self._findings[outcome] = finding
         return finding
@@ -150,7 +170,9 @@ class Outlook:
             return Finding("starts", Starting(clear_since=self._last_change), NAME, waiter.cluster_queue)
         return Finding(
             verdict="starts",
-            reason=Preempting(),
+            reason=Preempting(
+                note=self._fair_notes.on_preempting(waiter, self.flavors_given(waiter), self.victims(waiter))
+            ),
             system=NAME,
             queue=waiter.cluster_queue,
             shortfall=self._shortfall(waiter),
@@ -162,7 +184,7 @@ class Outlook:
         holders = self._holder_finder.holders(waiter.cluster_queue, shortfall) if shortfall else Holders()
         behind = Finding(
             verdict=outcome.verdict,
-            reason=Behind(),
+            reason=Behind(note=self._fair_notes.on_order(waiter, self._loses_to_another_queue(waiter))),
             system=NAME,
             queue=waiter.cluster_queue,
             shortfall=shortfall,
@@ -178,7 +200,8 @@ class Outlook:
         blockers = self._future_stayers if is_stuck and not holders.staying else ()
         if not holders.exist:
             return replace(behind, blockers=blockers)
-        return replace(behind, reason=QuotaInUse(), blockers=blockers, fewer_pods=self._fewer_pods(waiter))
+        reason = QuotaInUse(note=self._fair_notes.on_shortfall(waiter, shortfall))
+        return replace(behind, reason=reason, blockers=blockers, fewer_pods=self._fewer_pods(waiter))
 
     def _shortfall(self, waiter: WorkloadInfo) -> tuple[Shortage, ...]:
         demand = waiter.need.for_quota
@@ -210,13 +233,20 @@ class Outlook:
             return self._topology.fewer_pods(waiter.demand, room, "now")
         return fewer_pods(waiter.demand, room)
 
+    def _loses_to_another_queue(self, waiter: WorkloadInfo) -> bool:
+        return bool(self._queues_admitting_now) and waiter.cluster_queue not in self._queues_admitting_now
+
+    @cached_property
+    def _queues_admitting_now(self) -> set[str]:
+        return {waiter.cluster_queue for waiter in self._snapshot.waiters if self._play.starts_now(waiter)}
+
     def _heads_in_the_way(self, waiter: WorkloadInfo, outcome: _Outcome) -> tuple[str, ...]:
         head = self._end.head_of(waiter.cluster_queue)
         if head and not outcome.ends_as_head and self._snapshot.tree.queues[waiter.cluster_queue].is_strict_fifo:
             return (head.job,)
         return tuple(other.job for other in self._end.heads_setting_aside())
 
-    def _doubt(self, waiter: WorkloadInfo, finding: Finding) -> Doubt | None:
+    def _doubt(self, waiter: WorkloadInfo, outcome: _Outcome, finding: Finding) -> Doubt | None:
         if waiter.demand.namespace_matches is None:
             return CannotRead(wording.NAMESPACE_LABELS)
         if waiter.demand.unmodelled:
@@ -229,13 +259,15 @@ class Outlook:
             return CannotRead(PODS)
         if waiter.demand.precedent and not waiter.demand.precedent.is_clear:
             return CannotRead(wording.CONFIGURATION)
-        if finding.verdict == "stuck" and self._fair_sharing_may_help(waiter, finding):
-            return NotModelled(wording.FAIR_SHARING)
+        if outcome.rests_on_strategies:
+            return CannotRead(STRATEGIES)
+        if waiter.cluster_queue in self._snapshot.lines_in_doubt and self._rests_on_the_order(waiter, finding):
+            return CannotRead(PAST_USE)
         return None
 
-    def _fair_sharing_may_help(self, waiter: WorkloadInfo, finding: Finding) -> bool:
-        queue = self._snapshot.tree.queues[waiter.cluster_queue]
-        is_enabled = bool(self._snapshot.config.fair_sharing.strategies)
-        may_reorder = isinstance(finding.reason, Behind) and (is_enabled or queue.orders_by_usage)
-        may_preempt = is_enabled and queue.preemption.reclaim_within_cohort != "Never"
-        return may_reorder or may_preempt
+    def _rests_on_the_order(self, waiter: WorkloadInfo, finding: Finding) -> bool:
+        """Whether the verdict might be another if its own line were in another order."""
+        if finding.verdict == "stuck":
+            return bool(finding.blockers)
+        is_strict_fifo = self._snapshot.tree.queues[waiter.cluster_queue].is_strict_fifo
+        return is_strict_fifo and self._end.head_of(waiter.cluster_queue) is not None

@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from ktop.kube.requests import Poll
-from ktop.model.queues import QueueKey
+from ktop.model.queues import OrderKey, QueueKey
 from ktop.model.store import Store
+from ktop.systems.kueue.fair_sharing.past_use import PastUse
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES
 from ktop.systems.kueue.snapshot import Snapshot, Unadmitted
 from ktop.systems.kueue.tree import local_queues_of
 from ktop.systems.kueue.visibility import PENDING_WORKLOADS, WorkloadName
 from ktop.systems.kueue.workload import WORKLOADS
+from ktop.systems.kueue.workload_info import queued_at
 
 
 def choose_positions(snapshot: Snapshot, computed: Mapping[Hashable, int]) -> dict[str, int]:
@@ -28,6 +30,15 @@ def choose_positions(snapshot: Snapshot, computed: Mapping[Hashable, int]) -> di
         else:
             positions.update({uid: reported[name] for name, uid in uids.items() if name in reported})
     return positions
+
+
+def order_keys(snapshot: Snapshot, pending: Unadmitted, past_use: PastUse) -> tuple[OrderKey, ...]:
+    """What its line is sorted by."""
+    workload = pending.workload
+    keys = OrderKey("priority", workload.priority), OrderKey("queued-at", queued_at(workload, snapshot.config))
+    if pending.info and pending.cluster_queue in snapshot.fairness.ordered_by_use:
+        return OrderKey("past-use", past_use.of(pending.info.local_queue)), *keys
+    return keys
 
 
 def _pending_by_cluster_queue(snapshot: Snapshot) -> dict[str, list[Unadmitted]]:
@@ -56,9 +67,9 @@ def _reported_positions(store: Store, cluster_queue: str) -> dict[WorkloadName, 
 
 
 def _can_compute(snapshot: Snapshot, cluster_queue: str, line: Sequence[Unadmitted]) -> bool:
-    """It takes the whole line in sight, and an order that rests on priority and age alone."""
+    """It takes the whole line in sight, and all that its order rests on."""
     queue = snapshot.tree.queues.get(cluster_queue)
-    if not queue or queue.orders_by_usage:
+    if not queue or cluster_queue in snapshot.lines_in_doubt:
         return False
     if snapshot.store.knows(WORKLOADS):
         return True

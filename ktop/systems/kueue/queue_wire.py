@@ -41,9 +41,10 @@ class Fungibility(FrozenWire):
     preference: str = ""
 
 
-class CheckRule(Wire):
+class CheckRule(FrozenWire):
     name: str = ""
     on_flavors: tuple[str, ...] = ()
+    """Empty for all."""
 
 
 class ChecksStrategy(Wire):
@@ -86,6 +87,15 @@ class FlavorTotals(Wire):
     resources: tuple[ResourceTotal, ...] = ()
 
 
+class AdmissionFairSharingStatus(Wire):
+    consumed_resources: dict[str, Written] = {}
+
+
+class FairSharingStatus(Wire):
+    weighted_share: int = 0
+    admission_fair_sharing_status: AdmissionFairSharingStatus | None = None
+
+
 class QueueStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     flavors_reservation: tuple[FlavorTotals, ...] | None = None
@@ -93,6 +103,7 @@ class QueueStatus(Wire):
     flavor_usage: tuple[FlavorTotals, ...] | None = None
     pending_workloads: int | None = None
     admitted_workloads: int | None = None
+    fair_sharing: FairSharingStatus | None = None
 
 
 class QueueObject(Object):

@@ -7,6 +7,7 @@ from ktop.kube.requests import address_of
 from ktop.model.queues import Meter, Queue, QueueJobs, QueueKey, count_jobs
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.counts import unseen_workloads, with_unseen
+from ktop.systems.kueue.fair_sharing.standings import borrowed_share, past_use_share
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, FlavorResource, LocalQueue
 from ktop.systems.kueue.obstacles import HELD
@@ -66,6 +67,7 @@ class QueueRows:
             address=address_of(COHORTS, cohort.meta) if cohort else None,
             settings=wording.cohort_settings(cohort) if cohort else (),
             refusing=self._short_in(cluster_queues),
+            fair_share=borrowed_share(self._snapshot, self._usage, node, reported=None),
         )
 
     def _cluster_queue_row(self, node: ResourceNode) -> Queue:
@@ -80,6 +82,7 @@ class QueueRows:
             state=_state(queue.stop_policy, is_inactive=self._snapshot.queue_obstacles[name] is not None),
             settings=wording.cluster_queue_settings(queue),
             refusing=self._short_in([name]),
+            fair_share=borrowed_share(self._snapshot, self._usage, node, reported=queue.status.share),
         )
 
     def _local_queue_row(self, local: LocalQueue) -> Queue:
@@ -96,6 +99,7 @@ class QueueRows:
             settings=wording.local_queue_settings(local),
             refusing=self._short_in([local.cluster_queue]),
             is_local=True,
+            fair_share=past_use_share(self._snapshot, local),
         )
 
     def _meters(self, node: ResourceNode, cluster_queues: Sequence[str]) -> Iterator[Meter]:

@@ -3,8 +3,9 @@
 Usage is kept apart from the tree, so that the same tree serves for the present and for every play forward.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ktop.kube.quantity import UNLIMITED
 from ktop.systems.kueue.objects import FlavorAmounts, FlavorItems, FlavorResource, Quota
@@ -17,6 +18,8 @@ class ResourceNode:
     name: str
     quotas: Mapping[FlavorResource, Quota]
     parent: "ResourceNode | None" = None
+    weight: float = 1
+    """Under fair sharing."""
     children: list["ResourceNode"] = field(default_factory=list)
     subtree_quota: FlavorAmounts = field(default_factory=dict)
     """Its nominal quota, and what its children lend."""
@@ -69,6 +72,14 @@ class ResourceNode:
                 ceiling = min(within_reach, ceiling + self.borrowing_limit(key))
             self._ceilings[key] = ceiling
         return self._ceilings[key]
+
+    @cached_property
+    def lendable(self) -> Mapping[str, int]:
+        """Its ceiling for each resource, in all flavors together."""
+        lendable: dict[str, int] = {}
+        for key in self.root.subtree_quota:
+            lendable[key.resource] = lendable.get(key.resource, 0) + self.ceiling(key)
+        return lendable
 
 
 class Usage:
@@ -129,6 +140,16 @@ class Usage:
 
     def borrows(self, node: ResourceNode, key: FlavorResource, extra: int = 0) -> bool:
         return self.of(node, key) + extra > node.subtree_quota.get(key, 0)
+
+    def borrows_any(self, node: ResourceNode, keys: Iterable[FlavorResource]) -> bool:
+        return any(self.borrows(node, key) for key in keys)
+
+    def beyond_local_quota(self, node: ResourceNode, amounts: FlavorAmounts) -> FlavorAmounts:
+        """What these amounts would add to its parent's usage."""
+        if not node.local_quota:
+            return amounts
+        unused = {key: max(0, node.local_quota.get(key, 0) - self.of(node, key)) for key in amounts}
+        return {key: max(0, amount - unused[key]) for key, amount in amounts.items()}
 
     def exceeds_local_quota(self, node: ResourceNode, key: FlavorResource) -> bool:
         """Whether it uses any of the quota that its cohort shares."""

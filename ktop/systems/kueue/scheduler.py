@@ -1,25 +1,34 @@
 """Kueue's scheduling cycles, played on a private copy of one tree's usage."""
 
+import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ktop.model.scheduler import Progress, Scheduler, Stays
-from ktop.model.waiting_line import WaitingLine
 from ktop.systems.kueue.demand import Demand
+from ktop.systems.kueue.fair_sharing.fairness import Fairness
+from ktop.systems.kueue.fair_sharing.preemption import FairPreemptor
+from ktop.systems.kueue.fair_sharing.shares import Rivals
+from ktop.systems.kueue.fair_sharing.tournament import Entry, tournament
 from ktop.systems.kueue.flavor_assigner import Assignment, FlavorAssigner
 from ktop.systems.kueue.ledger import Ledger
+from ktop.systems.kueue.lines import Lines
 from ktop.systems.kueue.objects import FlavorAmounts
-from ktop.systems.kueue.preemption import Preemptor
+from ktop.systems.kueue.preemption import ClassicalPreemptor
+from ktop.systems.kueue.preemptor import Preemptor, TreeState
 from ktop.systems.kueue.quota import ResourceNode
-from ktop.systems.kueue.shortages import Room
+from ktop.systems.kueue.shortages import Room, could_ever_fit
 from ktop.systems.kueue.topology.ledger import NodeLedger
 from ktop.systems.kueue.topology.tree_nodes import TreeNodes
 from ktop.systems.kueue.tree import Tree
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
-# Two jobs may preempt each other for ever, so `order` gives up after this many evictions.
-_MAX_EVICTIONS = 500
+# Jobs may preempt one another for ever, so one that is evicted this often sits out the rest of a call of `order`.
+_MAX_EVICTIONS_EACH = 4
+_MAX_VICTIMS = 500
+_SECONDS_TO_REPLACE_A_POD = 1
 
 
 @dataclass
@@ -51,6 +60,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         never_tried: Sequence[WorkloadInfo],
         inactive_queues: Collection[str],
         nodes: TreeNodes | None,
+        fairness: Fairness,
     ) -> None:
         """`never_tried` are pending in a stopped or inactive ClusterQueue, where they still have a position."""
         self.flavors_given: dict[str, FlavorAmounts] = {}
@@ -58,64 +68,90 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self.victims_taken: dict[str, Sequence[WorkloadInfo]] = {}
         self._tree = tree
         self._never_tried = never_tried
-        self._never_admitted = {waiter.key: waiter.job for waiter in waiters}
+        self._fairness = fairness
+        self._past_use = fairness.past_use()
         self._ledger = Ledger(tree.nodes, NodeLedger(nodes) if nodes else None)
         self._usage = self._ledger.usage
         self._cycle = _Cycle()
-        self._lines = {name: WaitingLine[WorkloadInfo]() for name in tree.queues}
+        self._lines = Lines(tree.queues, fairness.ordered_by_use, self._past_use)
         # The inner dictionaries serve as sets that keep their order.
         self._holders_by_queue: dict[ResourceNode, dict[WorkloadInfo, None]] = {n: {} for n in tree.nodes.values()}
         # Kueue leaves a stopped or inactive ClusterQueue out of its cycles, so nothing there is ever preempted.
-        self._preemptible = {
+        preemptible = {
             node: self._holders_by_queue[node] for name, node in tree.nodes.items() if name not in inactive_queues
         }
         self._departing: dict[WorkloadInfo, None] = {}
-        self._delayed = [waiter for waiter in waiters if waiter.requeue_at]
         self._holders_by_job: dict[str, list[WorkloadInfo]] = {}
         self._example_by_job: dict[str, WorkloadInfo] = {}
         self._assignments: dict[tuple[Demand, int], Assignment | None] = {}
+        state = TreeState(
+            nodes=tree.nodes,
+            ledger=self._ledger,
+            preemptible=preemptible,
+            past_use=self._past_use,
+            rivals=Rivals(self._usage),
+        )
+        self._preemptors = {name: self._new_preemptor(name, state) for name in tree.queues}
         self._assigners = {name: self._new_assigner(name, nodes) for name in tree.queues}
         for holder in holders:
             self._charge(holder)
         for waiter in waiters:
-            if not waiter.requeue_at:
-                self._enqueue(waiter)
+            self._example_by_job[waiter.job] = waiter
+            if waiter.requeue_at:
+                self._lines.delayed.append(waiter)
+            else:
+                self._lines.add(waiter)
+
+    def _new_preemptor(self, name: str, state: TreeState) -> Preemptor:
+        policy = self._tree.queues[name].preemption
+        if self._fairness.strategies:
+            return FairPreemptor(policy, state, self._fairness.strategies)
+        return ClassicalPreemptor(policy, state)
 
     def _new_assigner(self, name: str, nodes: TreeNodes | None) -> FlavorAssigner:
-        queue, node = self._tree.queues[name], self._tree.nodes[name]
-        preemptor = Preemptor(queue.preemption, node, self._ledger, self._preemptible)
-        return FlavorAssigner(queue, node, self._ledger, preemptor, nodes)
+        return FlavorAssigner(
+            self._tree.queues[name], self._tree.nodes[name], self._ledger, self._preemptors[name], nodes
+        )
+
+    @property
+    def has_used_a_strategy(self) -> bool:
+        """Whether other preemption strategies of fair sharing might have led it elsewhere."""
+        return any(isinstance(each, FairPreemptor) and each.has_used_a_strategy for each in self._preemptors.values())
 
     # The order
 
     def order(self, now: float) -> Iterator[WorkloadInfo]:
         """Runs cycles until one changes nothing."""
+        self._past_use.move_clock(now)
         self._run_timers(now)
-        lines = self._reopen_lines()
-        evictions = 0
-        while evictions < _MAX_EVICTIONS:
+        lines = self._lines.reopen()
+        evictions = Counter[str]()
+        while len(evictions) < _MAX_VICTIMS:
             heads = [line.head for line in lines if line.head]
             if not heads:
                 return
             cycle = _Cycle(assignments={head: self.assignment(head) for head in heads})
             self._cycle = cycle
-            yield from sorted(heads, key=cycle.order)
-            self._end_cycle()
+            yield from self._in_order(heads)
+            self._end_cycle(now, evictions)
             if not cycle.has_new_head:
                 return
-            evictions += len(cycle.victims)
             # Freed quota wakes every Workload that was found inadmissible.
-            lines = self._reopen_lines() if cycle.victims else [self._lines[head.cluster_queue] for head in heads]
+            lines = self._lines.reopen() if cycle.victims else [self._lines.of(head.cluster_queue) for head in heads]
+
+    def _in_order(self, heads: Sequence[WorkloadInfo]) -> Iterable[WorkloadInfo]:
+        if not self._fairness.strategies or not self._tree.top:
+            return sorted(heads, key=self._cycle.order)
+        entries = {
+            self._node_of(head): Entry(head, assignment.usage if assignment else {})
+            for head, assignment in self._cycle.assignments.items()
+        }
+        return tournament(self._tree.top, entries, self._usage)
 
     def _run_timers(self, now: float) -> None:
         """Ends the backoffs and evicts the holders that are due, and notes when the next one is."""
-        delayed, self._delayed = self._delayed, []
-        for waiter in delayed:
-            if waiter.requeue_at <= now:
-                self._enqueue(waiter)
-            else:
-                self._delayed.append(waiter)
-        times = [waiter.requeue_at for waiter in self._delayed]
+        self._lines.end_delays(until=now)
+        times = [waiter.requeue_at for waiter in self._lines.delayed]
         for holder in list(self._departing):
             time = holder.departure.time if holder.departure else 0
             if time > now:
@@ -125,40 +161,52 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
                 self._discharge(holder)
         self.next_attempt = min(times, default=None)
 
-    def _end_cycle(self) -> None:
+    def _end_cycle(self, now: float, evictions: Counter[str]) -> None:
         self._cycle.assignments = {}
         for head, amounts in self._cycle.set_aside.items():
             self._usage.remove(self._node_of(head), amounts.items())
             if self._ledger.nodes:
                 self._ledger.nodes.set(head.key, ())
         for victim in self._cycle.victims:
-            self._requeue(victim)
+            evictions[victim.key] += 1
+            queued_at = now + _SECONDS_TO_REPLACE_A_POD if victim.is_for_one_pod else victim.queued_at
+            self._requeue(replace(victim, queued_at=queued_at), sits_out=evictions[victim.key] >= _MAX_EVICTIONS_EACH)
 
-    def _requeue(self, evicted: WorkloadInfo) -> None:
-        if evicted.may_requeue:
-            self._enqueue(replace(evicted, usage=(), placement=(), is_evicted=False, is_backing_off=False))
-
-    def _reopen_lines(self) -> list[WaitingLine[WorkloadInfo]]:
-        for line in self._lines.values():
-            line.reopen()
-        return list(self._lines.values())
+    def _requeue(self, evicted: WorkloadInfo, sits_out: bool = False) -> None:
+        if not evicted.may_requeue:
+            return
+        waiter = replace(evicted, usage=(), placement=(), is_evicted=False, is_backing_off=False)
+        if sits_out:
+            self._lines.delayed.append(waiter)
+        else:
+            self._lines.add(waiter)
 
     def lines(self) -> Iterator[Sequence[WorkloadInfo]]:
-        pending = {name: [each for each in line if not each.is_backing_off] for name, line in self._lines.items()}
-        delayed = [waiter for waiter in self._delayed if not waiter.is_backing_off]
-        for waiter in (*self._never_tried, *delayed):
-            pending[waiter.cluster_queue].append(waiter)
-        for waiters in pending.values():
-            yield sorted(waiters, key=lambda waiter: waiter.rank)
+        return self._lines.by_position(self._never_tried)
 
     def order_matters(self, stays: Stays) -> bool:
-        """It does while a job that would stay has yet to start, or a StrictFIFO head may keep a cohort's quota."""
-        if self._tree.cohorts and any(queue.is_strict_fifo for queue in self._tree.queues.values()):
+        """Only the holders that stay are left when this is asked."""
+        strict = {name for name, queue in self._tree.queues.items() if queue.is_strict_fifo}
+        # A StrictFIFO head may keep a cohort's quota, and where past use counts each start may change the head.
+        if (strict and self._tree.cohorts) or not strict.isdisjoint(self._fairness.ordered_by_use):
             return True
-        return any(stays(job) for job in self._never_admitted.values())
+        if any(stays(waiter.job) for waiter in self._lines):
+            return True
+        # A service that is preempted must wait for its room again, and a job that could not preempt it may go first.
+        if not self._holders_by_job or not any(preemptor.is_enabled for preemptor in self._preemptors.values()):
+            return False
+        one_of_each_shape = {(waiter.need, waiter.priority): waiter for waiter in self._lines}
+        return any(map(self._is_kept_out, one_of_each_shape.values()))
+
+    def _is_kept_out(self, waiter: WorkloadInfo) -> bool:
+        """Whether it would fit if it were not for the present holders, which it cannot preempt."""
+        assignment = self.assignment(waiter)
+        if assignment:
+            return not assignment.is_admissible
+        return not waiter.demand.is_inadmissible and could_ever_fit(waiter.demand, self._node_of(waiter).ceiling)
 
     def head_of(self, cluster_queue: str) -> WorkloadInfo | None:
-        return self._lines[cluster_queue].head
+        return self._lines.of(cluster_queue).head
 
     def room_in(self, cluster_queue: str) -> Room:
         return partial(self._usage.available, self._tree.nodes[cluster_queue])
@@ -205,7 +253,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             return
         # Even StrictFIFO passes over a Workload from a namespace that it does not admit.
         if not self._tree.queues[waiter.cluster_queue].is_strict_fifo or waiter.demand.is_namespace_excluded:
-            self._lines[waiter.cluster_queue].park()
+            self._lines.of(waiter.cluster_queue).park()
             self._cycle.has_new_head = True
 
     def _is_kept_off_nodes(self, assignment: Assignment) -> bool:
@@ -239,11 +287,14 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
 
     def pass_through(self, waiter: WorkloadInfo, now: float) -> None:
         assignment = self.assignment(waiter)
-        if assignment and waiter.key not in self.flavors_given:
+        assert assignment, "only a waiter that fits is admitted"
+        if waiter.key not in self.flavors_given:
             self.flavors_given[waiter.key] = assignment.usage
             if assignment.victims:
                 self.victims_taken[waiter.key] = assignment.victims
-        self._dequeue(waiter)
+        self._past_use.add_entry_penalty(waiter.local_queue, assignment.usage.items())
+        self._lines.of(waiter.cluster_queue).pop()
+        self._cycle.has_new_head = True
 
     def evict(self, victim: WorkloadInfo) -> None:
         """It rejoins its line when the cycle ends."""
@@ -268,21 +319,19 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         """Meanwhile every backoff ends, and Kueue completes the evictions that are under way or on a timer."""
         nodes = self._ledger.nodes
         leaving = [job for job in self._holders_by_job if not stays(job)]
-        has_changed = bool(leaving or self._departing or self._delayed or (nodes and nodes.ending))
+        has_changed = bool(leaving or self._departing or self._lines.delayed or (nodes and nodes.ending))
         for job in leaving:
             self.release(job)
         for holder in list(self._departing):
             self._discharge(holder)
             if not holder.departure:
                 self._requeue(holder)
-                self._never_admitted[holder.key] = holder.job
-        for waiter in self._delayed:
-            self._enqueue(waiter)
-        self._delayed = []
+        self._lines.end_delays(until=math.inf)
         if nodes:
             nodes.release_all_that_end()
             self._assignments.clear()
-        return has_changed
+        # Once nothing else happens, past use comes to depend only on what stays, which may change a line's head.
+        return has_changed or self._past_use.settle()
 
     def submit(self, uid: str, like: str, now: float) -> None:
         if example := self._example_by_job.get(like):
@@ -291,22 +340,14 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
                 key=uid,
                 cluster_queue=example.cluster_queue,
                 demand=example.demand,
+                local_queue=example.local_queue,
                 priority=example.priority,
                 queued_at=now,
             )
-            self._enqueue(newcomer)
+            self._lines.add(newcomer)
 
     def _node_of(self, info: WorkloadInfo) -> ResourceNode:
         return self._tree.nodes[info.cluster_queue]
-
-    def _enqueue(self, waiter: WorkloadInfo) -> None:
-        self._example_by_job[waiter.job] = waiter
-        self._lines[waiter.cluster_queue].add((waiter.need, waiter.priority), waiter.rank, waiter)
-
-    def _dequeue(self, head: WorkloadInfo) -> None:
-        self._lines[head.cluster_queue].pop()
-        self._never_admitted.pop(head.key, None)
-        self._cycle.has_new_head = True
 
     def _charge(self, holder: WorkloadInfo) -> None:
         node = self._node_of(holder)
@@ -316,6 +357,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             self._departing[holder] = None
         self._holders_by_job.setdefault(holder.job, []).append(holder)
         self._ledger.add(holder)
+        self._past_use.hold(holder)
         self._assignments.clear()
 
     def _discharge(self, holder: WorkloadInfo) -> None:
@@ -326,4 +368,5 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         if not self._holders_by_job[holder.job]:
             del self._holders_by_job[holder.job]
         self._ledger.remove(holder)
+        self._past_use.release(holder)
         self._assignments.clear()

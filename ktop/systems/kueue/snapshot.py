@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ktop.kube.kind import Kind
@@ -10,9 +11,10 @@ from ktop.model.job import Job
 from ktop.model.system import Context
 from ktop.systems.kueue.config import config_in
 from ktop.systems.kueue.drafts import draft_workload
+from ktop.systems.kueue.fair_sharing.fairness import fairness_in
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
-from ktop.systems.kueue.objects import COHORTS, FLAVORS, FlavorAmounts
+from ktop.systems.kueue.objects import COHORTS, FLAVORS, FlavorAmounts, LocalQueueName
 from ktop.systems.kueue.obstacles import (
     cluster_queue_obstacle,
     finding_without_workload,
@@ -49,6 +51,7 @@ class Snapshot:
         self.context = context
         self.store = context.store
         self.config = config_in(context.store)
+        self.fairness = fairness_in(context.store, tree, self.config.fair_sharing)
         self.unreadable_kind = self._find_unreadable_kind()
         """A kind that the arithmetic needs, and that cannot be read."""
         self.queue_obstacles = {
@@ -87,6 +90,16 @@ class Snapshot:
 
     def stays(self, job_uid: str) -> bool:
         return job_uid in self.staying
+
+    @cached_property
+    def lines_in_doubt(self) -> set[str]:
+        """The ClusterQueues whose order rests on past use that ktop cannot weigh."""
+        by_use = self.fairness.ordered_by_use
+        local_queues = {name: set[LocalQueueName]() for name in by_use}
+        for waiter in (*self.waiters, *self.never_tried) if by_use else ():
+            if waiter.cluster_queue in by_use:
+                local_queues[waiter.cluster_queue].add(waiter.local_queue)
+        return {name for name in by_use if not self.fairness.knows_order_of(local_queues[name])}
 
     def _find_unreadable_kind(self) -> Kind[Any] | None:
         if self.tree.cohorts and not self.store.knows(COHORTS):

@@ -21,6 +21,7 @@ from ktop.model.system import EVERY_SCOPE, Action, Context, JobObjects, Judgemen
 from ktop.systems.kueue import actions, names
 from ktop.systems.kueue.admission import admission_status, pod_group_ref
 from ktop.systems.kueue.admission_block import changes_admission_block
+from ktop.systems.kueue.checks import ADMISSION_CHECKS
 from ktop.systems.kueue.config import CONFIGS
 from ktop.systems.kueue.drafts import draft_workload
 from ktop.systems.kueue.editor import KueueEditor
@@ -66,6 +67,7 @@ class Kueue(System):
         TOPOLOGIES,
         WORKLOADS,
         WORKLOAD_PRIORITY_CLASSES,
+        ADMISSION_CHECKS,
         CONFIGS,
         PENDING_WORKLOADS,
         NAMESPACES,
@@ -120,7 +122,7 @@ class Kueue(System):
             return _scopes_in_namespace(store, edit.record.meta.name)
         if edit.kind is LIMIT_RANGES:
             return _scopes_in_namespace(store, edit.record.meta.namespace)
-        if edit.kind in (FLAVORS, TOPOLOGIES, CONFIGS, RUNTIME_CLASSES):
+        if edit.kind in (FLAVORS, TOPOLOGIES, ADMISSION_CHECKS, CONFIGS, RUNTIME_CLASSES):
             return (EVERY_SCOPE,)
         if edit.kind is WORKLOADS:
             blocks_or_frees_all = changes_admission_block(store, edit)

@@ -83,14 +83,14 @@ class Tree:
     has_cycle: bool = False
 
     def add_queue(self, queue: ClusterQueue, parent: ResourceNode | None) -> ResourceNode:
-        node = ResourceNode(queue.meta.name, queue.quotas, parent)
+        node = ResourceNode(queue.meta.name, queue.quotas, parent, weight=queue.weight)
         self.queues[node.name] = queue
         self.nodes[node.name] = node
         return node
 
     def add_cohort(self, store: Store, name: str, parent: ResourceNode | None) -> ResourceNode:
         cohort = store.get(COHORTS, name)
-        node = ResourceNode(name, cohort.quotas if cohort else {}, parent)
+        node = ResourceNode(name, cohort.quotas if cohort else {}, parent, weight=cohort.weight if cohort else 1)
         self.cohorts[node] = cohort
         for child in store.find(COHORTS, "parent", name):
             if any(ancestor.name == child.meta.name for ancestor in node.path_to_root()):

@@ -6,7 +6,9 @@ from typing import ClassVar
 from ktop.model.queues import Setting
 from ktop.model.reasons import Cause, SystemReason
 from ktop.model.wording import Phrase, Wording
+from ktop.systems.kueue.names import MULTIKUEUE, PROVISIONING_REQUEST
 from ktop.systems.kueue.objects import ClusterQueue, Cohort, FlavorResource, LocalQueue, Quota
+from ktop.systems.kueue.queue_wire import CheckRule
 
 _OVER_FAIR_SHARE = "its queue had more than its fair share"
 WORDING = Wording(
@@ -27,7 +29,6 @@ CONFIGURATION = Phrase("Kueue's configuration")
 NAMESPACE_LABELS = Phrase("the namespace's labels")
 DYNAMIC_RESOURCES = Phrase("dynamic resource allocation")
 TOPOLOGY = Phrase("topology-aware placement")
-FAIR_SHARING = Phrase("fair sharing")
 RECOVERY = Phrase("whether another job's pods recover")
 FLAVOR_CHOICE = Phrase("which flavor has room first")
 ADDED_TOLERATIONS = Phrase("tolerations that may be added to its pods")
@@ -103,6 +104,23 @@ def flavor_missing(flavor: str) -> Phrase:
 def admission_check_label(name: str) -> Phrase:
     """For a list in which admission checks stand among conditions."""
     return Phrase(f"check {name}")
+
+
+_CHECK_PURPOSES = {
+    PROVISIONING_REQUEST: Phrase("asks the autoscaler for nodes"),
+    MULTIKUEUE: Phrase("finds another cluster to run it"),
+}
+
+
+def check_purpose(controller: str) -> Phrase | None:
+    if not controller:
+        return None
+    return _CHECK_PURPOSES.get(controller, Phrase(f"is answered by {controller}"))
+
+
+def check_inactive(name: str, fault: str | None) -> Phrase:
+    out_of_order = f"its check {name} is out of order"
+    return Phrase(f"{out_of_order} ({fault.rstrip('.')})" if fault else out_of_order)
 
 
 # What actions do
@@ -213,10 +231,14 @@ def _fungibility_meaning(policy: str, verb: str) -> str:
 
 def _admission(queue: ClusterQueue) -> Iterator[Setting]:
     if queue.admission_checks:
-        checks = ", ".join(queue.admission_checks)
+        checks = ", ".join(_check_rule(rule) for rule in queue.admission_checks)
         yield Setting("admissionChecks", checks, "Controllers that must agree before a job starts.")
     if queue.orders_by_usage:
         yield Setting("admissionMode", "UsageBased", "LocalQueues that have used less go first.")
+
+
+def _check_rule(rule: CheckRule) -> str:
+    return f"{rule.name} (on {_either(rule.on_flavors)})" if rule.on_flavors else rule.name
 
 
 def _stop_policy(policy: str) -> Iterator[Setting]:
@@ -224,9 +246,9 @@ def _stop_policy(policy: str) -> Iterator[Setting]:
         yield Setting("stopPolicy", policy, _STOP_POLICIES.get(policy, ""))
 
 
-def _weight(weight: str) -> Iterator[Setting]:
-    if weight:
-        yield Setting("fairSharing.weight", weight, "Its share of idle quota, where fair sharing is on.")
+def _weight(weight: float) -> Iterator[Setting]:
+    if weight != 1:
+        yield Setting("fairSharing.weight", f"{weight:g}", "Its share of idle quota, where fair sharing is on.")
 
 
 def _limits(quotas: Mapping[FlavorResource, Quota]) -> Iterator[Setting]:

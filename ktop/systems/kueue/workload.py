@@ -9,6 +9,7 @@ from ktop.kube.meta import Condition, Message, Meta, Record, seconds, shared
 from ktop.kube.quantity import parse_quantity
 from ktop.kube.shape import Shape, shape_of
 from ktop.model.job import Eviction, Job
+from ktop.systems.kueue.check_states import AdmissionCheckState, read_check_state, worker_cluster_in
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import GROUP, IS_GROUP_WORKLOAD, VERSIONS
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, LOCAL_QUEUES, FlavorAmounts, FlavorResource
@@ -44,12 +45,6 @@ class WorkloadPodSet(Record):
     """What one pod was admitted with, without the resources that got no flavor."""
 
 
-class AdmissionCheckState(Record):
-    name: str
-    state: str
-    message: str
-
-
 class Workload(Record):
     meta: Meta
     local_queue: str
@@ -73,6 +68,10 @@ class Workload(Record):
     eviction: Eviction | None = None
     conditions: tuple[Condition, ...] = ()
     admission_checks: tuple[AdmissionCheckState, ...] = ()
+    nominated_clusters: tuple[str, ...] = ()
+    """Those to which MultiKueue offers it."""
+    worker_cluster: str = ""
+    """The one of them that took it."""
 
     @property
     def holds_quota(self) -> bool:
@@ -235,6 +234,12 @@ def _time_left(wire: WorkloadObject) -> int:
     return max(1, limit - spent)
 
 
+def _requeue_at(status: WorkloadStatus, checks: Iterable[AdmissionCheckState]) -> float:
+    """A check states its own delay, which Kueue copies into the requeue state a moment later."""
+    stated = seconds(status.requeue_state.requeue_at) if status.requeue_state else 0
+    return max([stated, *(check.retry_at for check in checks)])
+
+
 def _refusal(reservation: Condition | None) -> Message | None:
     if reservation and reservation.status == "False" and reservation.message:
         return Message("Kueue", reservation.message, reservation.time)
@@ -258,7 +263,8 @@ def _read_workload(wire: WorkloadObject, meta: Meta) -> Workload:
     reservation = conditions.get("QuotaReserved") or conditions.get("Admitted")
     reclaimable = {pod_set.name: pod_set.count for pod_set in status.reclaimable_pods}
     pod_sets = _pod_sets(wire, reservation, reclaimable)
-    checks = [AdmissionCheckState(check.name, check.state, check.message) for check in status.admission_checks]
+    eviction = _eviction(conditions.get("Evicted"))
+    checks = tuple(read_check_state(check, eviction) for check in status.admission_checks)
     return Workload(
         meta=meta,
         local_queue=shared(spec.queue_name),
@@ -270,13 +276,15 @@ def _read_workload(wire: WorkloadObject, meta: Meta) -> Workload:
         usage=shared(tuple(_usage(status, pod_sets.by_name, reclaimable).items())),
         assigned_pods=_assigned_pods(status, pod_sets.by_name),
         reserved_at=reservation.time if reservation and reservation.status == "True" else 0,
-        requeue_at=seconds(status.requeue_state.requeue_at) if status.requeue_state else 0,
+        requeue_at=_requeue_at(status, checks),
         time_left=_time_left(wire),
         message=_refusal(reservation),
         is_message_outdated=pod_sets.show_an_edit or was_edited_since(wire, reservation),
-        eviction=_eviction(conditions.get("Evicted")),
+        eviction=eviction,
         conditions=status.conditions,
-        admission_checks=tuple(checks),
+        admission_checks=checks,
+        nominated_clusters=status.nominated_cluster_names,
+        worker_cluster=worker_cluster_in(status),
     )
 
 

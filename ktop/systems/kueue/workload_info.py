@@ -10,10 +10,12 @@ from ktop.systems.kueue.demand import Demand, growth_of
 from ktop.systems.kueue.demand_builder import DemandBuilder
 from ktop.systems.kueue.departures import Departure, departure_of
 from ktop.systems.kueue.names import SLICE_REPLACEMENT_FOR
-from ktop.systems.kueue.objects import ClusterQueue, FlavorResource
+from ktop.systems.kueue.objects import ClusterQueue, FlavorResource, LocalQueueName
 from ktop.systems.kueue.precedents import Precedents
 from ktop.systems.kueue.topology.domains import Charges
 from ktop.systems.kueue.workload import Workload, current_workloads
+
+_NO_LOCAL_QUEUE = LocalQueueName("", "")
 
 
 @dataclass(eq=False, kw_only=True, slots=True)
@@ -25,6 +27,7 @@ class WorkloadInfo:
     """The Workload's uid."""
     cluster_queue: str
     demand: Demand
+    local_queue: LocalQueueName = _NO_LOCAL_QUEUE
     priority: int = 0
     queued_at: float = 0
     usage: Sequence[tuple[FlavorResource, int]] = ()
@@ -41,6 +44,8 @@ class WorkloadInfo:
     """Set if Kueue takes its quota back even though its job goes on."""
     may_requeue: bool = True
     """False if it does not rejoin its line after an eviction."""
+    is_for_one_pod: bool = False
+    """An eviction deletes the pod, and the one that takes its place has a new Workload."""
     replaces: str = ""
     """The uid of the admitted slice that this larger one of an elastic job replaces."""
     growth: Demand | None = None
@@ -69,11 +74,13 @@ class InfoBuilder:
             key=workload.meta.uid,
             cluster_queue=queue.meta.name,
             demand=self._demands.demand(queue, workload.meta.namespace, workload.pod_sets),
+            local_queue=LocalQueueName(workload.meta.namespace, workload.local_queue),
             priority=workload.priority,
-            queued_at=self._queued_at(workload),
+            queued_at=queued_at(workload, self._config),
             usage=workload.usage if workload.holds_quota else (),
             reserved_at=workload.reserved_at,
             is_evicted=workload.stage == "stopping",
+            is_for_one_pod=bool(workload.pod),
             is_backing_off=workload.stage == "backoff",
             requeue_at=workload.requeue_at if workload.requeue_at > self._context.now else 0,
         )
@@ -84,14 +91,15 @@ class InfoBuilder:
             info.growth = growth_of(info.demand, old_slice.pod_sets)
         return info
 
-    def _queued_at(self, workload: Workload) -> float:
-        """Two kinds of eviction send a Workload to the back of its priority's line."""
-        eviction = workload.eviction
-        if eviction and eviction.reason == "AdmissionCheck":
-            return eviction.time
-        if eviction and eviction.reason == "PodsReadyTimeout" and not self._config.requeues_by_creation:
-            return eviction.time
-        return workload.meta.created
+
+def queued_at(workload: Workload, config: Config) -> float:
+    """Two kinds of eviction send a Workload to the back of its priority's line."""
+    eviction = workload.eviction
+    if eviction and eviction.reason == "AdmissionCheck":
+        return eviction.time
+    if eviction and eviction.reason == "PodsReadyTimeout" and not config.requeues_by_creation:
+        return eviction.time
+    return workload.meta.created
 
 
 def _replaced_slice(job: Job, workload: Workload, queue: ClusterQueue) -> Workload | None:

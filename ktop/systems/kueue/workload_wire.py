@@ -54,6 +54,9 @@ class Check(Wire):
     name: str = ""
     state: str = ""
     message: str = ""
+    last_transition_time: Timestamp = None
+    retry_count: int = 0
+    requeue_after_seconds: int = 0
 
 
 class RequeueState(Wire):
@@ -68,6 +71,8 @@ class WorkloadStatus(Wire):
     admission: Admission | None = None
     conditions: tuple[ObservedCondition, ...] = ()
     admission_checks: tuple[Check, ...] = ()
+    nominated_cluster_names: tuple[str, ...] = ()
+    cluster_name: str = ""
     reclaimable_pods: tuple[PodSetFacts, ...] = ()
     resource_requests: tuple[PodSetFacts, ...] = ()
     requeue_state: RequeueState | None = None

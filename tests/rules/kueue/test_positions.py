@@ -94,13 +94,6 @@ def test_without_the_cluster_queue_only_kueue_knows_the_positions():
     assert cluster.positions() == {"one": 7, "two": None, "three": 9}
 
 
-def test_a_queue_that_orders_by_usage_is_not_numbered_by_age():
-    cluster = two_waiters(queue("x", 4, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}))
-    assert cluster.positions() == {"one": None, "two": None}
-    cluster.add(answer("x", two=0, one=1))
-    assert cluster.positions() == {"one": 2, "two": 1}
-
-
 @pytest.mark.parametrize(("pending", "positions"), [(2, {"one": 1, "two": 2}), (3, {"one": None, "two": None})])
 def test_one_namespace_is_numbered_only_if_it_holds_the_whole_line(pending, positions):
     cluster = two_waiters(queue("x", 4))
@@ -112,5 +105,7 @@ def test_one_namespace_is_numbered_only_if_it_holds_the_whole_line(pending, posi
 def test_a_line_that_cannot_be_numbered_leaves_the_others_in_its_cohort_alone():
     by_usage = {"admissionMode": "UsageBasedAdmissionFairSharing"}
     cluster = two_waiters(queue("x", 4, "c"), queue("y", 4, "c", admissionScope=by_usage))
+    cluster.add(m.local_queue("y", "y", "extra"))
     cluster.waiting("y/three", 1)
-    assert cluster.positions() == {"one": 1, "two": 2, "three": None}
+    cluster.waiting("y/four", 1, queue="extra")
+    assert cluster.positions() == {"one": 1, "two": 2, "three": None, "four": None}

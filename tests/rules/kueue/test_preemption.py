@@ -5,12 +5,10 @@ import pytest
 from tests.rules.kueue.cluster import (
     PREEMPTING,
     STARTING,
-    STUCK_BEHIND,
     STUCK_FOR_QUOTA,
     WAITS_FOR_QUOTA,
     Cluster,
     cohort,
-    configuration,
     limited,
     preempts,
     queue,
@@ -305,51 +303,6 @@ def test_a_job_preempts_a_service_once_a_holder_that_it_cannot_preempt_has_ended
     assert cluster.verdict("urgent") == WAITS_FOR_QUOTA
 
 
-FAIR_SHARING = configuration(fairSharing={"preemptionStrategies": ["LessThanOrEqualToFinalShare"]})
-
-
-@pytest.mark.parametrize(
-    ("settings", "reclaim", "verdict"),
-    [
-        (FAIR_SHARING, "Any", "unknown"),
-        (FAIR_SHARING, "Never", "stuck"),
-        (configuration(fairSharing={"enable": False}), "Any", "stuck"),
-        (configuration(), "Any", "stuck"),
-    ],
-)
-def test_under_fair_sharing_a_borrower_that_may_reclaim_is_not_called_stuck(settings, reclaim, verdict):
-    # With fair sharing, Kueue lets `x` preempt while borrowing, because `y` has the larger share.
-    cluster = Cluster(cohort("c", 4), queue("x", 0, "c", preemption=preempts(reclaim=reclaim)), queue("y", 0, "c"))
-    cluster.add(settings)
-    cluster.serving("y/rival", 4)
-    cluster.waiting("x/waiter", 1)
-    assert cluster.verdict("waiter") == (verdict, "quota")
-    assert ("depends on fair sharing," in cluster.explanation("waiter")) == (verdict == "unknown")
-
-
-def test_under_fair_sharing_the_order_between_borrowers_is_not_taken_from_their_age():
-    cluster = Cluster(cohort("c", 4), queue("x", 0, "c"), queue("y", 0, "c"))
-    cluster.waiting("y/server", 4, forever=True)
-    cluster.waiting("x/waiter", 1)
-    assert cluster.verdict("waiter") == STUCK_BEHIND
-    cluster.add(FAIR_SHARING)
-    assert cluster.job("waiter")["verdict"] == "unknown"
-
-
-def test_a_queue_that_orders_by_usage_is_not_judged_by_age():
-    cluster = Cluster(queue("x", 4, admissionScope={"admissionMode": "UsageBasedAdmissionFairSharing"}))
-    cluster.waiting("x/server", 4, forever=True)
-    cluster.waiting("x/waiter", 1)
-    assert cluster.job("waiter")["verdict"] == "unknown"
-
-
-def test_fair_sharing_casts_no_doubt_on_a_job_that_starts_in_any_order():
-    cluster = Cluster(queue("x", 4, "c", preemption=RECLAIMS), FAIR_SHARING)
-    cluster.running("x/holder", 4)
-    cluster.waiting("x/waiter", 4)
-    assert cluster.verdict("waiter") == WAITS_FOR_QUOTA
-
-
 def test_a_borrower_stops_preempting_as_soon_as_it_fits():
     cluster = Cluster(cohort("c", 4), queue("x", 2, "c", preemption=LOWER))
     for priority, name in enumerate(["lowest", "low", "middle"]):
@@ -421,3 +374,24 @@ def test_an_owner_that_reclaims_its_second_flavor_goes_before_a_borrower_that_wo
     cluster.waiting("y/borrower", 4, priority=5)
     cluster.waiting("x/owner", 4, priority=5)
     assert cluster.victims("owner") == {"low"}
+
+
+def test_a_queue_below_its_quota_that_may_not_preempt_to_borrow_first_tries_to_stay_within_it():
+    policy = preempts("LowerPriority", "Any")
+    cluster = Cluster(queue("x", 4, "c", preemption=policy), queue("y", 2, "c"), cohort("c", 2))
+    cluster.running("x/early", 1)
+    cluster.running("x/late", 2)
+    cluster.running("y/borrower", 5)
+    cluster.waiting("x/urgent", 3, priority=1)
+    assert cluster.victims("urgent") == {"borrower", "late"}
+
+
+def test_jobs_on_quota_that_was_lent_out_of_the_cohort_go_before_a_neighbours_of_lower_priority():
+    policy = preempts(reclaim="Any", policy="LowerPriority")
+    branches = cohort("east", 4, parent="top"), cohort("west", parent="top")
+    queues = queue("x", 0, "east", preemption=policy), queue("y", 0, "east"), queue("z", 0, "west")
+    cluster = Cluster(*branches, *queues)
+    cluster.running("y/neighbour", 2)
+    cluster.running("z/outsider", 2, priority=5)
+    cluster.waiting("x/waiter", 2, priority=1)
+    assert cluster.victims("waiter") == {"outsider"}

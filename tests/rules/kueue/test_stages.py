@@ -154,7 +154,7 @@ def test_a_workload_that_awaits_its_checks_holds_quota_and_names_those_not_ready
     cluster.waiting("x/waiter", 1)
     job = cluster.job("checked")
     assert (job["verdict"], job["cause"], job["decided_by"], job["position"]) == (*CHECKING, "kueue", None)
-    assert ": budget, provision." in job["explanation"]
+    assert job["explanation"] == "Has its quota, and waits for the check budget. It also waits for the check provision."
     assert (cluster.verdict("waiter"), cluster.holders("waiter")) == (WAITS_FOR_QUOTA, ["checked"])
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 from ktop.kube.node import NODES
 from ktop.model.doubts import CannotRead
 from ktop.model.store import Store
+from ktop.systems.kueue.checks import provisions_nodes_in
 from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, ResourceGroup
 from ktop.systems.kueue.topology.kind import TOPOLOGIES
 from ktop.systems.kueue.topology.request import FlavorRefusal, TopologyRequest
@@ -26,7 +27,7 @@ class QueueTopology:
         """Those that have a topology."""
         self._has_no_other_flavor = bool(names) and len(self.flavors) == len(set(names))
         # An admission check may have nodes made, or send the job to another cluster. Kueue then places it afterwards.
-        at_admission = self.flavors - queue.checked_flavors
+        at_admission = frozenset(name for name in self.flavors if not provisions_nodes_in(store, queue, name))
         sees_nodes = store.knows(NODES) and bool(store.all(NODES))
         self.placed = frozenset(name for name in at_admission if self._levels[name] and sees_nodes)
         """The flavors in which Kueue needs nodes before it gives quota, and ktop can look for them."""

@@ -1,0 +1,52 @@
+"""The waiters of one tree: each in the line of its ClusterQueue, or kept out of it for a while."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
+
+from ktop.model.waiting_line import WaitingLine
+from ktop.systems.kueue.fair_sharing.past_use import PastUse
+from ktop.systems.kueue.fair_sharing.usage_line import UsageLine
+from ktop.systems.kueue.workload_info import WorkloadInfo
+
+Line = WaitingLine[WorkloadInfo] | UsageLine
+
+
+class Lines:
+    def __init__(self, cluster_queues: Iterable[str], ordered_by_use: Collection[str], past_use: PastUse) -> None:
+        self.delayed: list[WorkloadInfo] = []
+        """Each rejoins its line at its `requeue_at`."""
+        self._past_use = past_use
+        self._lines: dict[str, Line] = {
+            name: UsageLine(past_use) if name in ordered_by_use else WaitingLine() for name in cluster_queues
+        }
+
+    def of(self, cluster_queue: str) -> Line:
+        return self._lines[cluster_queue]
+
+    def add(self, waiter: WorkloadInfo) -> None:
+        self._lines[waiter.cluster_queue].add((waiter.need, waiter.priority), waiter.rank, waiter)
+
+    def end_delays(self, until: float) -> None:
+        delayed, self.delayed = self.delayed, []
+        for waiter in delayed:
+            if waiter.requeue_at <= until:
+                self.add(waiter)
+            else:
+                self.delayed.append(waiter)
+
+    def reopen(self) -> list[Line]:
+        for line in self._lines.values():
+            line.reopen()
+        return list(self._lines.values())
+
+    def __iter__(self) -> Iterator[WorkloadInfo]:
+        """Those that are in line, in no particular order."""
+        return chain.from_iterable(self._lines.values())
+
+    def by_position(self, never_tried: Iterable[WorkloadInfo]) -> Iterator[Sequence[WorkloadInfo]]:
+        pending: dict[str, list[WorkloadInfo]] = {name: [] for name in self._lines}
+        for waiter in chain(self, self.delayed, never_tried):
+            if not waiter.is_backing_off:
+                pending[waiter.cluster_queue].append(waiter)
+        for waiters in pending.values():
+            yield sorted(waiters, key=lambda waiter: (self._past_use.of(waiter.local_queue), waiter.rank))
