@@ -60,6 +60,8 @@ class ReportedStatus(Record):
     """When the queue was last written."""
     share: float | None = None
     """The part of its cohort's quota that it borrows, divided by its weight."""
+    consumed: Amounts | None = None
+    """A moving average of what a LocalQueue has used, kept where Kueue is configured for admission fair sharing."""
 
 
 class Cohort(Record):
@@ -93,8 +95,6 @@ class LocalQueue(Record):
     stop_policy: str
     weight: float
     status: ReportedStatus
-    consumed: Amounts | None = None
-    """A moving average of what it has used. None unless Kueue is configured for admission fair sharing."""
 
 
 class ResourceFlavor(Record):
@@ -143,6 +143,7 @@ def _reported_status(wire: QueueObject) -> ReportedStatus:
         inactive=next(inactive, None),
         changed=wire.metadata.changed,
         share=_reported_share(wire),
+        consumed=_consumed(wire),
     )
 
 
@@ -195,7 +196,6 @@ def _read_local_queue(wire: QueueObject, meta: Meta) -> LocalQueue:
         stop_policy=_stop_policy(wire.spec),
         weight=_weight(wire.spec),
         status=_reported_status(wire),
-        consumed=_consumed(wire),
     )
 
 

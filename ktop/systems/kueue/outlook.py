@@ -184,7 +184,7 @@ class Outlook:
         holders = self._holder_finder.holders(waiter.cluster_queue, shortfall) if shortfall else Holders()
         behind = Finding(
             verdict=outcome.verdict,
-            reason=Behind(note=self._fair_notes.on_order(waiter, self._loses_to_another_queue(waiter))),
+            reason=Behind(note=self._fair_notes.on_order(waiter, self._loses_to_another_queue(waiter, outcome))),
             system=NAME,
             queue=waiter.cluster_queue,
             shortfall=shortfall,
@@ -233,7 +233,9 @@ class Outlook:
             return self._topology.fewer_pods(waiter.demand, room, "now")
         return fewer_pods(waiter.demand, room)
 
-    def _loses_to_another_queue(self, waiter: WorkloadInfo) -> bool:
+    def _loses_to_another_queue(self, waiter: WorkloadInfo, outcome: _Outcome) -> bool:
+        if outcome.verdict == "stuck" and not self._future_stayers:
+            return False
         return bool(self._queues_admitting_now) and waiter.cluster_queue not in self._queues_admitting_now
 
     @cached_property

@@ -85,19 +85,18 @@ class Preemptor(ABC):
         """Empty if preempting all that it may would still not make room."""
         return self._search(Trial(self._state, waiter, needed, gangs))
 
+    def outranks(self, waiter: WorkloadInfo, holder: WorkloadInfo) -> bool:
+        """Whether either of its policies would allow the preemption, wherever the holder is."""
+        policies = self._policy.within_cluster_queue, self._policy.reclaim_within_cohort
+        return any(_allowed_by(policy, waiter, [holder]) for policy in policies)
+
     @abstractmethod
     def _search(self, trial: Trial) -> list[WorkloadInfo]: ...
 
     def _preemptible_in(self, queue: ResourceNode, trial: Trial) -> list[WorkloadInfo]:
         """The holders that the policy allows it to preempt, and that use something it is short of."""
         policy = self._policy.within_cluster_queue if queue is trial.queue else self._policy.reclaim_within_cohort
-        if policy == "Never":
-            return []
-        waiter, holders = trial.waiter, self._state.preemptible.get(queue, ())
-        allowed = [holder for holder in holders if holder.priority < waiter.priority or policy == "Any"]
-        if policy == "LowerOrNewerEqualPriority":
-            equals = [holder for holder in holders if holder.priority == waiter.priority]
-            allowed += [holder for holder in equals if holder.queued_at > waiter.queued_at]
+        allowed = _allowed_by(policy, trial.waiter, self._state.preemptible.get(queue, ()))
         # Nothing is known of the priority of work that ktop cannot read, so no start may rest on preempting it.
         return [holder for holder in allowed if holder.job != UNSEEN and _uses_any(holder, trial.short)]
 
@@ -105,6 +104,16 @@ class Preemptor(ABC):
 def lowest_and_latest(holder: WorkloadInfo) -> tuple[int, float, str]:
     """Among candidates that are otherwise equal, the lowest priority goes first, and then the latest admitted."""
     return holder.priority, -holder.reserved_at, holder.key
+
+
+def _allowed_by(policy: str, waiter: WorkloadInfo, holders: Collection[WorkloadInfo]) -> list[WorkloadInfo]:
+    if policy == "Never":
+        return []
+    allowed = [holder for holder in holders if holder.priority < waiter.priority or policy == "Any"]
+    if policy == "LowerOrNewerEqualPriority":
+        equals = [holder for holder in holders if holder.priority == waiter.priority]
+        allowed += [holder for holder in equals if holder.queued_at > waiter.queued_at]
+    return allowed
 
 
 def _uses_any(holder: WorkloadInfo, keys: set[FlavorResource]) -> bool:

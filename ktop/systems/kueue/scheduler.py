@@ -192,11 +192,18 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             return True
         if any(stays(waiter.job) for waiter in self._lines):
             return True
-        # A service that is preempted must wait for its room again, and a job that could not preempt it may go first.
-        if not self._holders_by_job or not any(preemptor.is_enabled for preemptor in self._preemptors.values()):
+        return self._may_slip_past_a_service()
+
+    def _may_slip_past_a_service(self) -> bool:
+        """A service that is preempted must queue again, and a job that could not preempt it may then go first."""
+        services = [holder for holders in self._holders_by_job.values() for holder in holders]
+        if not services:
             return False
-        one_of_each_shape = {(waiter.need, waiter.priority): waiter for waiter in self._lines}
-        return any(map(self._is_kept_out, one_of_each_shape.values()))
+        weakest = max(services, key=lambda holder: holder.rank)
+        one_of_each_shape = {(waiter.need, waiter.priority): waiter for waiter in self._lines}.values()
+        if not any(self._preemptors[each.cluster_queue].outranks(each, weakest) for each in one_of_each_shape):
+            return False
+        return any(map(self._is_kept_out, one_of_each_shape))
 
     def _is_kept_out(self, waiter: WorkloadInfo) -> bool:
         """Whether it would fit if it were not for the present holders, which it cannot preempt."""

@@ -3,11 +3,14 @@
 import json
 import math
 
+import msgspec
 import pytest
 
-from ktop.systems.kueue.config import config_in
+from ktop.systems.kueue.config import CONFIGS, config_in
+from ktop.systems.kueue.fair_sharing.settings import FairSharingRules
 from tests.conftest import ktop
 from tests.lab import manifests as m
+from tests.lab.world import SETUP
 from tests.rules.kueue.cluster import (
     COHORTS,
     PREEMPTING,
@@ -107,6 +110,13 @@ def test_a_configuration_that_the_first_release_recorded_does_not_tell_the_strat
     recorded["data"]["controller_manager_config.yaml"] = text % '{"requeuingStrategy":{}}'
     rules = config_in(Cluster(recorded).monitor.store).fair_sharing
     assert (rules.strategies, rules.is_assumed) == ((FINAL, INITIAL), True)
+
+
+def test_a_configuration_reads_the_same_from_a_new_recording():
+    settings = configuration(fairSharing={"preemptionStrategies": [INITIAL]})
+    live = SETUP.decoder.change(CONFIGS, msgspec.Raw(json.dumps(settings).encode()))
+    replayed = SETUP.decoder.change(CONFIGS, msgspec.Raw(msgspec.json.encode(live.wire)))
+    assert replayed.record.fair_sharing == FairSharingRules(strategies=(INITIAL,), is_assumed=False)
 
 
 # The order of the heads

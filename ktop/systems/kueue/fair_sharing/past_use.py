@@ -27,13 +27,17 @@ def _weighed(amounts: Iterable[tuple[str, int]], rules: PastUseRules) -> int:
     return sum(round(amount * rules.resource_weights.get(resource, 1)) for resource, amount in amounts)
 
 
+def _consumed_by(local: LocalQueue, rules: PastUseRules) -> int:
+    return _weighed((local.status.consumed or {}).items(), rules)
+
+
 def _for_its_weight(amount: float, weight: float) -> float:
     return amount / ONE / weight if weight > 0 else math.inf
 
 
 def past_use_of(local: LocalQueue, rules: PastUseRules) -> float:
     """As its status states it."""
-    return _for_its_weight(_weighed((local.consumed or {}).items(), rules), local.weight)
+    return _for_its_weight(_consumed_by(local, rules), local.weight)
 
 
 def has_one_order(local_queues: Iterable[LocalQueue]) -> bool:
@@ -43,11 +47,12 @@ def has_one_order(local_queues: Iterable[LocalQueue]) -> bool:
 
 
 def _used_no_more(first: LocalQueue, second: LocalQueue) -> bool:
-    if first.consumed is None or second.consumed is None:
+    by_first, by_second = first.status.consumed, second.status.consumed
+    if by_first is None or by_second is None:
         return False
     return all(
-        _for_its_weight(amount, first.weight) <= _for_its_weight(second.consumed.get(name, 0), second.weight)
-        for name, amount in first.consumed.items()
+        _for_its_weight(amount, first.weight) <= _for_its_weight(by_second.get(name, 0), second.weight)
+        for name, amount in by_first.items()
     )
 
 
@@ -57,8 +62,7 @@ class PastUse:
     def __init__(self, local_queues: Mapping[LocalQueueName, LocalQueue], rules: PastUseRules) -> None:
         self._rules = rules
         self._accounts = {
-            name: _Account(weight=local.weight, used=_weighed((local.consumed or {}).items(), rules))
-            for name, local in local_queues.items()
+            name: _Account(weight=local.weight, used=_consumed_by(local, rules)) for name, local in local_queues.items()
         }
         self._time: float | None = None
         self._is_settled = not local_queues

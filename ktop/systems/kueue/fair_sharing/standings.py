@@ -19,16 +19,17 @@ def borrowed_share(snapshot: Snapshot, usage: Usage, node: ResourceNode, reporte
 
 def past_use_share(snapshot: Snapshot, local: LocalQueue) -> FairShare | None:
     fairness = snapshot.fairness
+    consumed = local.status.consumed
     if local.cluster_queue in snapshot.tree.queues:
         is_measured = local.cluster_queue in fairness.ordered_by_use
     else:
         # The ClusterQueue cannot be read, and the status is all that tells of admission fair sharing.
-        is_measured = local.consumed is not None
+        is_measured = consumed is not None
     if not is_measured:
         return None
     share = None
     # Several resources cannot be added up without their weights.
-    has_one_resource = local.consumed is not None and sum(map(bool, local.consumed.values())) <= 1
+    has_one_resource = consumed is not None and sum(map(bool, consumed.values())) <= 1
     if has_one_resource or not fairness.are_past_use_rules_assumed:
         share = past_use_of(local, fairness.past_use_rules)
     return FairShare(basis="past-use", share=share, weight=local.weight)
