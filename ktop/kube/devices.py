@@ -33,6 +33,11 @@ def _vendor(resource: str) -> str:
     return resource.rpartition("/")[0]
 
 
+def is_of_vendor(domain: str, resource: str) -> bool:
+    """Drivers and device classes are named as in gpu.nvidia.com, for the hardware behind nvidia.com/gpu."""
+    return f".{domain}".endswith(f".{_vendor(resource)}")
+
+
 def _devices_in(labels: Labels) -> Iterator[str]:
     for key, value in labels.items():
         if value in ("false", "0"):

@@ -55,6 +55,8 @@ class Node(Record):
     """A pod that tolerates all of these is placed on it despite the outage."""
     unreported_devices: tuple[str, ...] = ()
     """Its labels show this hardware, and no device plugin reports any of it."""
+    device_model: str = ""
+    """As a driver's ResourceSlices name it. Only the nodes of a picture have it."""
 
 
 def _is_passing(taint: Taint) -> bool:

@@ -5,10 +5,11 @@ from functools import lru_cache
 from msgspec import field
 from msgspec.structs import replace
 
+from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
 from ktop.kube.quantity import Written, larger_of, parse_amounts
-from ktop.kube.references import CLAIM_TEMPLATES, Reference, references_in
+from ktop.kube.references import Reference, references_in
 from ktop.kube.shape import Container, Name, PodSpec, Resources, Shape, shape_of
 
 _STARTING_UP = ("", "ContainerCreating", "PodInitializing")
@@ -271,6 +272,11 @@ def _keeps_others_away(pod: Pod) -> bool:
     return pod.shape.rules is not None and bool(pod.shape.rules.anti_affinity and pod.node and pod.live)
 
 
+def _implied_kinds(pod: Pod) -> tuple[str, ...]:
+    has_devices = pod.shape.device_claims and pod.node and pod.live
+    return ("nodes", RESOURCE_CLAIMS.key) if has_devices else ("nodes",)
+
+
 PODS = Kind(
     group="",
     name="Pod",
@@ -284,5 +290,5 @@ PODS = Kind(
     },
     role="part",
     bulky=True,
-    refers_to=lambda pod: ("nodes",),
+    refers_to=_implied_kinds,
 )

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ktop.kube.admission import PRIORITY_CLASSES, RUNTIME_CLASSES
+from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
+from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Named, Object, Record, shared
 from ktop.kube.shape import PodSpec
@@ -20,29 +22,24 @@ class Reference(Record):
     @property
     def is_checked_at_creation(self) -> bool:
         """The API server refuses the pod. Without any other kind, the pod is created and then not scheduled."""
-        return self.kind not in (VOLUME_CLAIMS, CLAIM_TEMPLATES)
+        return self.kind not in (VOLUME_CLAIMS, CLAIM_TEMPLATES, RESOURCE_CLAIMS)
 
 
 def _only_its_name(wire: Object, meta: Meta) -> Named:
     return Named(Meta(meta.namespace, meta.name, meta.uid))
 
 
-def _named_kind(group: str, name: str, noun: str) -> Kind[Named]:
-    return Kind(
-        group=group,
-        name=name,
-        plural=f"{name.lower()}s",
-        wire=Object,
-        read=_only_its_name,
-        gives=f"whether a job's {noun} exists, before a controller says so",
-        indexes={"namespace": lambda record: record.meta.namespace},
-        noun=noun,
-        optional=True,
-    )
-
-
-SERVICE_ACCOUNTS = _named_kind("", "ServiceAccount", "service account")
-CLAIM_TEMPLATES = _named_kind("resource.k8s.io", "ResourceClaimTemplate", "claim template")
+SERVICE_ACCOUNTS = Kind(
+    group="",
+    name="ServiceAccount",
+    plural="serviceaccounts",
+    wire=Object,
+    read=_only_its_name,
+    gives="whether a job's service account exists, before a controller says so",
+    indexes={"namespace": lambda record: record.meta.namespace},
+    noun="service account",
+    optional=True,
+)
 
 _NAME = r'\\?"([\w.-]{1,253})\\?"'
 _REPORTS: tuple[tuple[re.Pattern[str], Kind[Any]], ...] = (
@@ -51,6 +48,8 @@ _REPORTS: tuple[tuple[re.Pattern[str], Kind[Any]], ...] = (
     (re.compile(rf"serviceaccounts? {_NAME} not found"), SERVICE_ACCOUNTS),
     (re.compile(rf"persistentvolumeclaim {_NAME} not found"), VOLUME_CLAIMS),
     (re.compile(rf"(?i:resourceclaimtemplate)\.resource\.k8s\.io {_NAME} not found"), CLAIM_TEMPLATES),
+    (re.compile(r'could not find ResourceClaim \\?"[\w.-]{1,63}/([\w.-]{1,253})\\?"'), RESOURCE_CLAIMS),
+    (re.compile(r"device class ([\w.-]{1,253}) does not exist"), DEVICE_CLASSES),
 )
 
 
@@ -67,6 +66,7 @@ def references_in(spec: PodSpec) -> tuple[Reference, ...]:
             names.append((VOLUME_CLAIMS, volume.persistent_volume_claim.claim_name))
     for claim in spec.resource_claims:
         names.append((CLAIM_TEMPLATES, claim.resource_claim_template_name))
+        names.append((RESOURCE_CLAIMS, claim.resource_claim_name))
     return shared(tuple(Reference(kind, name) for kind, name in names if name))
 
 

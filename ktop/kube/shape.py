@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec import field
 
+from ktop.kube.dra.claims import PodClaim
 from ktop.kube.meta import RECENT, Labels, Record, Wire
 from ktop.kube.pod_rules import PodRules, PodTerm, Port, Spread, TermNamespaces, read_port, read_spread, read_term
 from ktop.kube.quantity import Amounts, Written, add_to, larger_of, parse_amounts, total
@@ -55,6 +56,7 @@ class Name(Wire):
 
 class ResourceClaim(Wire):
     name: str = ""
+    resource_claim_name: str = ""
     resource_claim_template_name: str = ""
 
 
@@ -122,6 +124,7 @@ class NodeConstraints(NamedTuple):
     tolerations: tuple[Toleration, ...] = ()
     volume_nodes: frozenset[str] | None = None
     """Those that reach its volumes, once these have been looked up. None is any node."""
+    device_claims: tuple[PodClaim, ...] = ()
 
 
 class SchedulingRule(Enum):
@@ -149,16 +152,33 @@ class Shape:
     may_preempt: bool
     restarts_always: bool
     deadline: int | None
-    uses_dra: bool
     crosses_namespaces: bool
     unmodelled: tuple[SchedulingRule, ...]
+    claimed: Amounts
+    """What the devices of its claims add to its requests, once those claims have been looked up."""
     rules: PodRules | None = None
     ephemeral_claims: tuple[ClaimTemplate, ...] = ()
     ties: Ties | None = None
     """Its rules and those of its neighbours, matched against each other. Such a shape lasts for one judgement."""
 
+    @property
+    def device_claims(self) -> tuple[PodClaim, ...]:
+        return self.constraints.device_claims
+
+    @property
+    def uses_dra(self) -> bool:
+        return bool(self.device_claims)
+
     @cached_property
     def requests(self) -> Amounts:
+        if not self.claimed:
+            return self.stated_requests
+        amounts = total([(self.stated_requests, 1), (self.claimed, 1)])
+        return {name: amount for name, amount in amounts.items() if amount}
+
+    @cached_property
+    def stated_requests(self) -> Amounts:
+        """Without the devices that it claims."""
         amounts = self._sum([c.requests for c in self.containers], self.whole_pod.requests if self.whole_pod else {})
         add_to(amounts, self.overhead)
         return {name: amount for name, amount in amounts.items() if amount}
@@ -250,6 +270,10 @@ def _node_constraints(spec: PodSpec) -> NodeConstraints:
         selector=equalities(spec.node_selector),
         terms=required.node_selector_terms if required else None,
         tolerations=spec.tolerations,
+        device_claims=tuple(
+            PodClaim(template=claim.resource_claim_template_name, name=claim.resource_claim_name)
+            for claim in spec.resource_claims
+        ),
     )
 
 
@@ -292,10 +316,6 @@ def _read(spec: PodSpec) -> Shape:
     """Without its terms about other pods."""
     ports = _host_ports(spec)
     known_ports = tuple(read_port(port) for port in ports if not port.is_trimmed)
-    unmodelled = {
-        SchedulingRule.HOST_PORTS: len(known_ports) < len(ports),
-        SchedulingRule.RESOURCE_CLAIMS: bool(spec.resource_claims),
-    }
     whole = spec.resources
     return Shape(
         containers=tuple(_containers(spec)),
@@ -309,10 +329,10 @@ def _read(spec: PodSpec) -> Shape:
         may_preempt=spec.preemption_policy != "Never",
         restarts_always=spec.restart_policy in ("", "Always"),
         deadline=spec.active_deadline_seconds,
-        uses_dra=bool(spec.resource_claims),
+        claimed={},
         crosses_namespaces=False,
         rules=PodRules(ports=known_ports) if known_ports else None,
-        unmodelled=tuple(name for name, present in unmodelled.items() if present),
+        unmodelled=(SchedulingRule.HOST_PORTS,) if len(known_ports) < len(ports) else (),
     )
 
 

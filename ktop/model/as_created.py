@@ -7,10 +7,16 @@ from ktop.kube.meta import RECENT
 from ktop.kube.quantity import is_extended
 from ktop.kube.selectors import TOLERATE_ALL, Toleration
 from ktop.kube.shape import Shape
+from ktop.model.devices.shapes import with_templates
 from ktop.model.store import Store
 
 
 def as_created(store: Store, namespace: str, shape: Shape) -> Shape:
+    """A template as the API server will complete it, with the devices that its claims will ask for."""
+    return with_templates(store, namespace, as_admitted(store, namespace, shape))
+
+
+def as_admitted(store: Store, namespace: str, shape: Shape) -> Shape:
     """A template as the API server will complete it."""
     shape = with_defaults(shape, store.find(LIMIT_RANGES, "namespace", namespace), limits_first=True)
     # Many clusters add these, and assuming so can only spare a job from a wrong "never".

@@ -5,6 +5,7 @@ from typing import Any
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Record
 from ktop.kube.shape import SchedulingRule
+from ktop.model.devices.inventory import DeviceRule
 from ktop.model.wording import Phrase
 
 
@@ -15,7 +16,7 @@ class CannotRead(Record):
 
 
 class NotModelled(Record):
-    what: SchedulingRule | Phrase
+    what: SchedulingRule | DeviceRule | Phrase
 
 
 class MayAddNodes(Record):

@@ -59,6 +59,8 @@ class AdmissionStatus(Record):
     priority: int | None = None
     """By which the system orders and preempts it, which need not be that of its pods. None if unknown."""
     priority_class: str = ""
+    device_names: tuple[tuple[str, str], ...] = ()
+    """Resources of the job's devices, each with the other name under which the system counts it."""
 
 
 class ReplicaStatus(Record):

@@ -17,7 +17,8 @@ from ktop.kube.quantity import Amounts
 from ktop.kube.refusal import parse_refusal
 from ktop.kube.shape import PodBatch, Shape, requests_of
 from ktop.model import lifecycle
-from ktop.model.as_created import as_created, tolerating
+from ktop.model.as_created import as_admitted, tolerating
+from ktop.model.devices.job_devices import with_devices
 from ktop.model.job import DRAFT, AdmissionStatus, Family, Job, Members, ReplicaStatus
 from ktop.model.launches import is_launch
 from ktop.model.lifecycle import Gathered
@@ -60,10 +61,10 @@ class JobBuilder:
         self._users = users
         self._owner_kinds = {(kind.group, kind.name): kind for kind in store.kinds if isinstance(kind, OwnerKind)}
         self._remote_managers = {name for system in systems for name in system.remote_managers}
-        self._as_created = lru_cache(maxsize=RECENT)(partial(as_created, store))
+        self._as_admitted = lru_cache(maxsize=RECENT)(partial(as_admitted, store))
 
     def forget_defaults(self) -> None:
-        self._as_created.cache_clear()
+        self._as_admitted.cache_clear()
 
     def build(self, uid: str, now: float) -> Job | None:
         """None if the uid is not that of a job, or is no longer."""
@@ -76,7 +77,7 @@ class JobBuilder:
         refusal = standing_refusal(found, self._graph, self._is_known_to_be_deleted(found), now)
         if not (found.top or found.pods or found.system_objects or refusal):
             return None
-        job = self._job(found, self._replicas(found, refusal), refusal)
+        job = with_devices(self._store, self._job(found, self._replicas(found, refusal), refusal))
         is_scaled_to_nothing = job.ends is False and not (job.replicas or job.outcome or found.pods)
         if is_scaled_to_nothing:
             return None
@@ -213,7 +214,7 @@ class JobBuilder:
     def _completed(self, namespace: str, shape: Shape) -> Shape:
         """Namespaces differ only by their LimitRanges, so those without any share one answer."""
         has_own_defaults = self._store.has(LIMIT_RANGES, "namespace", namespace)
-        return self._as_created(namespace if has_own_defaults else "", shape)
+        return self._as_admitted(namespace if has_own_defaults else "", shape)
 
     def _sees_pods(self, found: Gathered) -> bool:
         needed = (PODS, JOBS, REPLICA_SETS) if found.kind and found.kind.delegates else (PODS,)

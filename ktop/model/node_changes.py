@@ -10,6 +10,8 @@ from ktop.kube.autoscaling import (
     is_from_autoscaler,
     why_declined,
 )
+from ktop.kube.dra.classes import DEVICE_CLASSES
+from ktop.kube.dra.slices import RESOURCE_SLICES
 from ktop.kube.event import EVENTS, Event
 from ktop.kube.karpenter import KARPENTER_POOLS
 from ktop.kube.kind import FORBIDDEN
@@ -40,7 +42,7 @@ def changes_node_room(edit: Edit) -> bool:
         return _room_taken(edit.old) != _room_taken(edit.new)
     if edit.kind is EVENTS:
         return is_from_autoscaler(edit.record.reason, edit.record.source)
-    return edit.kind in (NODES, AUTOSCALER_STATUS, KARPENTER_POOLS)
+    return edit.kind in (NODES, AUTOSCALER_STATUS, KARPENTER_POOLS, RESOURCE_SLICES, DEVICE_CLASSES)
 
 
 def has_autoscaler(store: Store) -> bool:

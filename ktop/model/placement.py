@@ -7,12 +7,15 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from ktop.kube.dra.names import class_named_by
 from ktop.kube.meta import Labels, Record
 from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import ONE, UNLIMITED, Amounts, add_to, is_extended, total
 from ktop.kube.selectors import TOLERATE_ALL, Requirement, Taint, Toleration, matches_all, untolerated
 from ktop.kube.shape import NodeConstraints
+from ktop.model.devices.allocator import Allocator
+from ktop.model.devices.room import DeviceRoom
 from ktop.model.packing import Room
 from ktop.model.store import Store
 
@@ -23,7 +26,7 @@ NODES_SYSTEM = "nodes"
 class Mismatch(Record):
     """What keeps a pod off a node."""
 
-    rule: Literal["selector", "affinity", "taint", "outage", "unhealthy-devices", "device-plugin"]
+    rule: Literal["selector", "affinity", "taint", "outage", "unhealthy-devices", "device-plugin", "claimed-devices"]
     what: Requirement | Taint | str = ""
 
 
@@ -115,12 +118,13 @@ def _as_its_pods_show_it(store: Store, node: Node) -> Node:
 class _FreeRoom(dict[str, Amounts]):
     """Worked out only for the nodes that are asked about."""
 
-    def __init__(self, store: Store, nodes: dict[str, Node]) -> None:
+    def __init__(self, store: Store, nodes: dict[str, Node], devices: DeviceRoom) -> None:
         self._store = store
+        self._devices = devices
         self._nodes = nodes
 
     def __missing__(self, name: str) -> Amounts:
-        used = requested_on(self._store, name)
+        used = self._devices.with_allocated(name, requested_on(self._store, name))
         allocatable = self._nodes[name].allocatable
         self[name] = {resource: amount - used.get(resource, 0) for resource, amount in allocatable.items()}
         return self[name]
@@ -131,11 +135,13 @@ class Placement:
 
     def __init__(self, store: Store) -> None:
         in_order = sorted(store.all(NODES), key=lambda node: node.meta.name)
-        self.nodes = {node.meta.name: _as_its_pods_show_it(store, node) for node in in_order}
+        self.devices = DeviceRoom(store)
+        self.allocator = Allocator(self.devices)
+        self.nodes = {node.meta.name: _as_its_pods_show_it(store, self.devices.with_devices(node)) for node in in_order}
         self.sees_nodes = bool(self.nodes) and store.knows(NODES)
         self.sees_use = self.sees_nodes and store.knows(PODS)
         """Whether `free` means anything, which takes the pods of every namespace."""
-        self._free = _FreeRoom(store, self.nodes)
+        self._free = _FreeRoom(store, self.nodes, self.devices)
         self.free: Room = self._free
         self._store = store
         self._matches: dict[NodeConstraints, Match] = {}
@@ -170,7 +176,9 @@ class Placement:
         return {resource: reported.get(resource, 0) for resource in present}
 
     def total_allocatable(self) -> Amounts:
-        return total((node.allocatable, 1) for node in self.nodes.values())
+        """A queueing system that shares this out sees no device that only claims can get, and so sets them no limit."""
+        amounts = total((node.allocatable, 1) for node in self.nodes.values())
+        return amounts | {resource: UNLIMITED for resource in amounts if class_named_by(resource)}
 
     def total_requested(self) -> Amounts:
         return total((requested_on(self._store, name), 1) for name in self.nodes)
@@ -179,10 +187,14 @@ class Placement:
         if constraints not in self._matches:
             match = Match([], [], Counter())
             reachable = constraints.volume_nodes
+            lacking_devices = self.allocator.unsuited_nodes(constraints.device_claims)
             for name in self.nodes if reachable is None else sorted(filter(self.nodes.__contains__, reachable)):
                 node = self.nodes[name]
                 if mismatch := node_mismatch(node, constraints):
                     match.ruled_out[mismatch] += 1
+                    continue
+                if name in lacking_devices:
+                    match.ruled_out[Mismatch("claimed-devices")] += 1
                     continue
                 match.accepted.append(name)
                 if is_in_service(node, constraints):

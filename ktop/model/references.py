@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ktop.kube.admission import PRIORITY_CLASSES
+from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.event import Event
 from ktop.kube.meta import shared
 from ktop.kube.node import NAMESPACES
@@ -25,7 +26,13 @@ def needed_references(job: Job) -> tuple[Reference, ...]:
     for pod in job.members.pods:
         if pod.live and not pod.meta.deleting:
             needed += _checked_by_the_scheduler(pod.references)
+    needed += _device_classes(job)
     return shared(tuple(dict.fromkeys(needed)))
+
+
+def _device_classes(job: Job) -> Iterator[Reference]:
+    claims = (claim for each in job.replicas if each.placed < each.count for claim in each.shape.device_claims)
+    return (Reference(DEVICE_CLASSES, name) for claim in claims if claim.spec for name in claim.spec.classes)
 
 
 def _in_templates(job: Job) -> Iterator[Reference]:

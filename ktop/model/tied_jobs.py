@@ -204,7 +204,7 @@ def _counts_for(check: Check, shape: Shape, node: Node) -> bool:
         return True
     if any(each.term.topology_key not in node.meta.labels for each in (shape.rules or PodRules()).spread):
         return False
-    selector, terms, tolerations, _ = shape.constraints
+    selector, terms, tolerations, *_ = shape.constraints
     if rule.honours_taints and untolerated(node.taints + node.outage_taints, tolerations):
         return False
     return not (rule.honours_affinity and node_mismatch(replace(node, taints=()), NodeConstraints(selector, terms)))

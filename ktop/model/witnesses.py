@@ -7,6 +7,7 @@ from functools import cached_property
 from ktop.kube.node import NODES
 from ktop.kube.owner import PodSet
 from ktop.kube.shape import Shape
+from ktop.model.devices.room import DeviceRoom
 from ktop.model.findings import Witness
 from ktop.model.job import Job
 from ktop.model.placement import unlisted_on
@@ -38,7 +39,8 @@ class Witnesses:
 
     @cached_property
     def _unlisted(self) -> dict[str, Mapping[str, int]]:
-        return {node.meta.name: unlisted_on(self._store, node) for node in self._store.all(NODES)}
+        devices = DeviceRoom(self._store)
+        return {node.meta.name: unlisted_on(self._store, devices.with_devices(node)) for node in self._store.all(NODES)}
 
     def twin_of(self, waiter: Job, pods_needed: int, started_from: float) -> Witness | None:
         """A job that runs that many pods like the waiter's, from the same queues, and has started since that time."""
@@ -89,4 +91,5 @@ def _has_been_through(running: PodSet, waiting: PodSet, waiter: Job) -> bool:
 def _asks(shape: Shape) -> tuple[object, ...]:
     sizes = [(container.requests, container.limits) for container in shape.containers]
     quota_scopes = shape.priority_class, shape.deadline is None
-    return sizes, shape.whole_pod, shape.scheduler, shape.runtime_class, quota_scopes
+    devices = [claim.spec or claim for claim in shape.device_claims]
+    return sizes, devices, shape.whole_pod, shape.scheduler, shape.runtime_class, quota_scopes

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import humanize
 
+from ktop.kube.dra.names import class_named_by, may_be_accelerators
 from ktop.kube.quantity import MILLI, ONE, Amounts, is_extended
 
 ACCELERATOR = "accelerator"
@@ -33,8 +34,11 @@ def _base_resource(key: str) -> str:
 def column_of(key: str) -> str:
     """The column of bars in which a resource stands."""
     resource = _base_resource(key)
-    is_accelerator = is_extended(resource) and not _NOT_ACCELERATORS.search(resource)
-    return ACCELERATOR if is_accelerator else resource
+    if device_class := class_named_by(resource):
+        is_accelerator = may_be_accelerators(device_class)
+    else:
+        is_accelerator = is_extended(resource)
+    return ACCELERATOR if is_accelerator and not _NOT_ACCELERATORS.search(resource) else resource
 
 
 def column_title(column: str) -> str:
@@ -58,7 +62,11 @@ def prominence(key: str) -> tuple[int, str]:
 
 def label(key: str) -> str:
     name = _base_resource(key)
-    if not name.startswith("count/"):
+    if device_class := class_named_by(name):
+        # A class is named as in gpu.nvidia.com. Other first words, as in dra.net, say too little by themselves.
+        first_word, _, _vendor = device_class.partition(".")
+        name = first_word if column_of(key) == ACCELERATOR else device_class
+    elif not name.startswith("count/"):
         _vendor, _, name = name.rpartition("/")
     if name in ("cpu", "gpu", "tpu"):
         name = name.upper()

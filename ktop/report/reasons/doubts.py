@@ -4,6 +4,7 @@ from typing import Any, assert_never
 
 from ktop.kube.kind import Kind
 from ktop.kube.shape import SchedulingRule
+from ktop.model.devices.inventory import DeviceRule
 from ktop.model.doubts import (
     CannotRead,
     Contradicted,
@@ -25,6 +26,16 @@ _SCHEDULING_RULES = {
     SchedulingRule.RESOURCE_CLAIMS: "dynamic resource allocation",
     SchedulingRule.VOLUMES: "volumes",
 }
+_DEVICE_RULES = {
+    DeviceRule.UNREAD_CLAIM: "what it claims through dynamic resource allocation",
+    DeviceRule.SELECTOR: "a selector in its device claim or class",
+    DeviceRule.SHARED_POOL: "devices that several nodes can reach",
+    DeviceRule.INCOMPLETE_POOL: "devices that a driver is still publishing",
+    DeviceRule.SHARED_CAPACITY: "how much of a shared device is left",
+    DeviceRule.PARTITIONS: "which partitions of a device can be used together",
+    DeviceRule.CONSTRAINTS: "which of the devices that it claims go together",
+    DeviceRule.ALTERNATIVES: "which of the alternatives in its device claim each pod gets",
+}
 
 
 def _plural_name(kind: Kind[Any]) -> str:
@@ -38,6 +49,8 @@ def doubt_in_words(doubt: Doubt) -> str:
         case CannotRead(what):
             return _plural_name(what) if isinstance(what, Kind) else what
         case NotModelled(what):
+            if isinstance(what, DeviceRule):
+                return _DEVICE_RULES[what]
             return _SCHEDULING_RULES[what] if isinstance(what, SchedulingRule) else what
         case MayAddNodes(has_autoscaler):
             return "what the node autoscaler may add" if has_autoscaler else "whether there is a node autoscaler"

@@ -1,5 +1,6 @@
 """Why no node, or no flavor of node, takes a job's pods."""
 
+from ktop.kube.dra.names import class_named_by
 from ktop.kube.quantity import is_extended
 from ktop.model.placement import Mismatch
 from ktop.model.reasons import NodeFacts, NoFlavor, NoNode
@@ -23,7 +24,11 @@ def mismatch_in_words(mismatch: Mismatch) -> str:
             return str(mismatch.what)
         case "unhealthy-devices":
             return "unhealthy devices"
+        case "claimed-devices":
+            return "too few devices of the kind that it claims"
         case "device-plugin":
+            if device_class := class_named_by(str(mismatch.what)):
+                return f"no {device_class} devices reported by their driver"
             return f"no {mismatch.what} reported by the device plugin"
 
 
@@ -71,6 +76,9 @@ def _from_facts(facts: NodeFacts) -> Words:
 
 
 def _not_offered(facts: NodeFacts) -> Words:
+    if device_class := class_named_by(facts.resource):
+        full = f"No node offers {device_class} devices. If one has the hardware, its driver is not running."
+        return Words(f"no node offers {device_class}", full)
     brief = f"no node offers {facts.resource}"
     full = f"No node offers {facts.resource}"
     if facts.offered_instead:

@@ -72,7 +72,7 @@ class Growth:
         finding = self._revised(job, finding)
         for replicas in job.replicas:
             for resource in replicas.shape.requests:
-                if replicas.shape.uses_dra or resource.startswith(self._shared_devices):
+                if resource.startswith(self._shared_devices):
                     return finding.doubted(NotModelled(wording.SHARED_DEVICES))
         return finding
 
@@ -186,6 +186,8 @@ def _only_needs_room(job: Job) -> bool:
     if job.unschedulable and rules_named_in(job.unschedulable.text):
         return False
     shapes = [replicas.shape for replicas in job.replicas]
+    if any(shape.device_claims for shape in shapes):
+        return False
     if any((shape.ties and shape.ties.all) or shape.constraints.volume_nodes is not None for shape in shapes):
         return False
     return not any(shape.unmodelled or (shape.scheduler and not job.admissions) for shape in shapes)

@@ -3,23 +3,32 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 from random import Random
+from typing import Literal
 
+from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
+from ktop.kube.dra.classes import DEVICE_CLASSES
+from ktop.kube.dra.names import EXTENDED_RESOURCE_CLAIM
+from ktop.kube.dra.slices import RESOURCE_SLICES
 from ktop.kube.node import AUTOSCALER_STATUS, NAMESPACES, NODES
 from ktop.kube.pod import PODS
 from ktop.kube.volumes import STORAGE_CLASSES, VOLUME_ANNOTATIONS, VOLUME_CLAIMS, VOLUMES
+from ktop.model.devices.reservations import reserved_or_released
+from ktop.model.devices.shown import ShownDevices
+from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.node_changes import changes_node_room
 from ktop.model.placement import NODES_SYSTEM, Placement, requested_on
-from ktop.model.queues import NodeRoom
 from ktop.model.store import Edit, Store
-from ktop.model.system import Context, Judgement, Scope, System
+from ktop.model.system import Context, Judgement, KindAndRecord, Scope, System
 from ktop.model.tied_jobs import TiedJobs
+from ktop.systems.nodes.device_wording import ClaimIsOnAFullNode, LacksDevices
 from ktop.systems.nodes.growth import next_expiry
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods, priority_of
 from ktop.systems.nodes.verdicts import NodeJudge
 from ktop.systems.nodes.wording import WORDING
 
 _ALL_NODES = (NODES_SYSTEM,)
+_DEVICE_KINDS = (DEVICE_CLASSES, RESOURCE_SLICES, RESOURCE_CLAIMS, CLAIM_TEMPLATES)
 
 
 class Nodes(System):
@@ -27,14 +36,14 @@ class Nodes(System):
 
     name = NODES_SYSTEM
     wording = WORDING
-    kinds = (NODES, AUTOSCALER_STATUS, VOLUMES, STORAGE_CLASSES)
-    annotations = VOLUME_ANNOTATIONS
+    kinds = (NODES, AUTOSCALER_STATUS, VOLUMES, STORAGE_CLASSES, *_DEVICE_KINDS)
+    annotations = VOLUME_ANNOTATIONS | {EXTENDED_RESOURCE_CLAIM}
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
         return _ALL_NODES if (job.waits or job.stays()) and not job.runs_elsewhere else ()
 
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
-        return _ALL_NODES if changes_node_room(edit) or _changes_ties(edit) else ()
+        return _ALL_NODES if changes_node_room(edit) or _changes_ties(edit) or edit.kind in _DEVICE_KINDS else ()
 
     def all_scopes(self, store: Store) -> Iterable[Scope]:
         return _ALL_NODES
@@ -46,21 +55,28 @@ class Nodes(System):
             jobs = [tied.changed.get(job.uid, job) for job in jobs]
             context = context._replace(all_jobs={**context.all_jobs, **tied.changed})
         findings = NodeJudge(jobs, placement, context, tied.volumes).findings()
-        waiting = [
-            context.all_jobs[uid]
-            for uid, finding in findings.items()
-            if finding.verdict == "starts" and finding.cause == "nodes"
-        ]
+        waiting = [context.all_jobs[uid] for uid, finding in findings.items() if _can_be_estimated(finding)]
+        shown = ShownDevices(placement.devices)
         return Judgement(
             findings=findings,
             unchecked=() if placement.sees_use else (NODES_SYSTEM,),
             new_scheduler=partial(_new_scheduler, placement, waiting, context) if waiting else None,
             nodes=[
-                NodeRoom(node, requested_on(context.store, node.meta.name) if placement.sees_use else None)
+                shown.node_room(node, requested_on(context.store, node.meta.name) if placement.sees_use else None)
                 for node in sorted(context.store.all(NODES), key=lambda node: node.meta.name)
             ],
             expires=next_expiry(context, jobs),
         )
+
+    def recharged(self, store: Store, job: Job, sign: Literal[1, -1]) -> Iterable[KindAndRecord]:
+        return [(RESOURCE_CLAIMS, claim) for claim in reserved_or_released(store, job, is_reserved=sign > 0)]
+
+
+def _can_be_estimated(finding: Finding) -> bool:
+    """Estimates play amounts forward, which do not show that a job waits for certain devices."""
+    if isinstance(finding.reason, LacksDevices | ClaimIsOnAFullNode):
+        return False
+    return finding.verdict == "starts" and finding.cause == "nodes"
 
 
 def _changes_ties(edit: Edit) -> bool:

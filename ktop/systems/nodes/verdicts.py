@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.node import NODES
 from ktop.kube.selectors import Taint, Toleration
-from ktop.kube.shape import PodBatch, Shape
+from ktop.kube.shape import PodBatch, SchedulingRule, Shape
 from ktop.kube.unschedulable import is_about_nodes, rules_named_in
 from ktop.model.as_created import tolerating
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
@@ -23,6 +23,7 @@ from ktop.model.system import UNSEEN, Context
 from ktop.model.volumes import PodVolumes
 from ktop.systems.nodes import wording
 from ktop.systems.nodes.capacity import gang_facts, never_fits, node_facts, waits_for_repair
+from ktop.systems.nodes.device_findings import DeviceJudge
 from ktop.systems.nodes.growth import Growth, node_on_its_way
 from ktop.systems.nodes.lasting import LastingPods
 from ktop.systems.nodes.node_holders import NodeHolders
@@ -69,9 +70,19 @@ class NodeJudge:
         obstacle = self._obstacle(job) if self._placement.sees_nodes else None
         if obstacle and job.uid in self._volumes:
             obstacle = with_its_own_volumes(obstacle, self._volumes[job.uid])
+        unread_devices = self._devices.unreadable(job) if self._needs_devices(job) else None
         if obstacle and obstacle.verdict != "starts":
-            return self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
-        return self._short_wait(job, obstacle) if is_with_scheduler else None
+            lasting = self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
+            return lasting.doubted(unread_devices) if unread_devices else lasting
+        if is_with_scheduler:
+            return self._short_wait(job, obstacle)
+        if isinstance(unread_devices, CannotRead):
+            return Finding("unknown", Unreadable(), NODES_SYSTEM, doubt=replace(unread_devices, hides_the_system=True))
+        return None
+
+    def _needs_devices(self, job: Job) -> bool:
+        are_asked_by = self._placement.devices.classes.are_asked_by
+        return self._placement.sees_nodes and any(are_asked_by(replicas.shape) for replicas in job.replicas)
 
     def _obstacle(self, job: Job) -> Finding | None:
         is_stranded = job.together and job.state == "partial" and job.uid in self._lasting.stranded_gangs
@@ -79,6 +90,8 @@ class NodeJudge:
         key = job.replicas, job.together, is_stranded, job.stays(), systems
         if key not in self._obstacles:
             finding = worst(self._obstacle_for(job, pods, is_stranded) for pods in job.next_pods("placed"))
+            if self._needs_devices(job):
+                finding = self._devices.checked(finding, job)
             if finding and finding.verdict == "never" and self._fits_with_added_tolerations(job):
                 finding = finding.doubted(NotModelled(wording.ADDED_TOLERATIONS))
             self._obstacles[key] = finding
@@ -134,6 +147,10 @@ class NodeJudge:
     @cached_property
     def _holders(self) -> NodeHolders:
         return NodeHolders(self._context.all_jobs, self._lasting.stays)
+
+    @cached_property
+    def _devices(self) -> DeviceJudge:
+        return DeviceJudge(self._placement, self._context, self._lasting, self._holders)
 
     @cached_property
     def _growth(self) -> Growth:
@@ -241,13 +258,23 @@ class NodeJudge:
             return Finding("unknown", reason, NODES_SYSTEM, evidence="reported", doubt=doubt)
         return None if job.draft else Finding("unknown", Unreadable(), NODES_SYSTEM, doubt=doubt)
 
-    def _unmodelled_rules(self, job: Job) -> Iterator[NotModelled]:
+    def _counts_devices_of(self, shape: Shape) -> bool:
+        """Where the class that serves a resource cannot be read, the pods that run with it show how much there is."""
+        if self._placement.devices.classes.are_asked_by(shape):
+            return True
+        return any(self._context.witnesses.using_unlisted(resource) for resource in shape.requests)
+
+    def _unmodelled_rules(self, job: Job) -> Iterator[Doubt]:
+        if self._needs_devices(job) and (doubt := self._devices.unreadable(job) or self._devices.doubt(job)):
+            yield doubt
         shapes = [replicas.shape for replicas in job.replicas if replicas.placed < replicas.count]
         for shape in shapes:
             yield from map(NotModelled, shape.unmodelled)
         if job.unschedulable:
             volumes = self._volumes.get(job.uid, ())
-            yield from map(NotModelled, self._tie_doubts.unreproduced_in(job.unschedulable.text, shapes, volumes))
+            for rule in self._tie_doubts.unreproduced_in(job.unschedulable.text, shapes, volumes):
+                if rule is not SchedulingRule.RESOURCE_CLAIMS or not any(map(self._counts_devices_of, shapes)):
+                    yield NotModelled(rule)
         for shape in shapes:
             if _has_unmodelled_scheduler(job, shape):
                 yield NotModelled(wording.other_scheduler(shape.scheduler))

@@ -10,7 +10,7 @@ WORDING = Wording(
     title="Nodes", actor="the scheduler", passed="started", message=lambda job: job.scale_up or job.unschedulable
 )
 ADDED_TOLERATIONS = Phrase("whether admission gives its pods the tolerations that it gave others")
-SHARED_DEVICES = Phrase("shared or dynamically allocated devices")
+SHARED_DEVICES = Phrase("shared devices")
 OTHER_NAMESPACES = Phrase("other namespaces' pods")
 OTHER_PODS_MOVING = Phrase("when and where the pods that its rules count come and go")
 VOLUME_BINDING = Phrase("whether a volume is provided")
@@ -19,7 +19,7 @@ _REFUSALS = {
     SchedulingRule.POD_AFFINITY: "of the pods that it must join or avoid",
     SchedulingRule.TOPOLOGY_SPREAD: "its pods must be spread evenly",
     SchedulingRule.HOST_PORTS: "a port that it needs was in use",
-    SchedulingRule.RESOURCE_CLAIMS: "the devices that it claims were not free",
+    SchedulingRule.RESOURCE_CLAIMS: "they had too few free devices of the kind that it needs",
 }
 
 

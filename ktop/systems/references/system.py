@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
+from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.node import NAMESPACES
-from ktop.kube.references import CLAIM_TEMPLATES, SERVICE_ACCOUNTS, Reference
+from ktop.kube.references import SERVICE_ACCOUNTS, Reference
 from ktop.kube.volumes import VOLUME_CLAIMS
 from ktop.model.findings import Finding
 from ktop.model.job import Job
@@ -21,7 +23,7 @@ class References(System):
 
     name = NAME
     wording = WORDING
-    kinds = (SERVICE_ACCOUNTS, VOLUME_CLAIMS, CLAIM_TEMPLATES)
+    kinds = (SERVICE_ACCOUNTS, VOLUME_CLAIMS, CLAIM_TEMPLATES, RESOURCE_CLAIMS, DEVICE_CLASSES)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
         return (job.namespace,) if job.references else ()
@@ -53,6 +55,8 @@ def _if_missing(store: Store, job_namespace: str, reference: Reference) -> Findi
         return None
     if kind is NAMESPACES and not store.has_all(kind):
         return None  # a dump often has some of them
+    if kind in (RESOURCE_CLAIMS, DEVICE_CLASSES) and store.states[kind].phase == "absent":
+        return None  # The cluster may serve them in a version that ktop does not read.
     evidence: Literal["computed", "reported"]
     if store.has_seen(kind, job_namespace):
         evidence = "computed"

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ktop.kube.quantity import ONE
+from ktop.kube.dra.claims import RESOURCE_CLAIMS, ClaimSpec, ResourceClaim
+from ktop.kube.dra.names import CLAIM_COUNT
+from ktop.kube.quantity import ONE, Amounts
 from ktop.kube.shape import PodBatch
 from ktop.model.job import Job
 from ktop.model.reasons import Shortage
+from ktop.systems.resourcequota.device_claims import charge_of_claims
 from ktop.systems.resourcequota.objects import POD_OBJECTS, Quota
 
 
@@ -20,7 +23,8 @@ class Limit(NamedTuple):
 
     @property
     def counts_objects(self) -> bool:
-        return self.key.startswith("count/")
+        """Claims are counted too, but come and go with their pods."""
+        return self.key.startswith("count/") and self.key != CLAIM_COUNT
 
 
 Charges = Mapping[Limit, int]
@@ -39,8 +43,18 @@ def shortages(need: Charges, room: Charges) -> tuple[Shortage, ...]:
     return tuple(by_key.values())
 
 
+def _claims_for_ordinary_requests(job: Job) -> list[ClaimSpec | None]:
+    """The scheduler makes these, so no pod's spec tells of them."""
+    claims = (record for _, record in job.members.others if isinstance(record, ResourceClaim))
+    return [claim.spec for claim in claims if claim.serves_ordinary_requests]
+
+
 class NamespaceCharges:
-    def __init__(self, quotas: Sequence[Quota], jobs: Sequence[Job]) -> None:
+    def __init__(
+        self, quotas: Sequence[Quota], jobs: Sequence[Job], named_claims: Sequence[ResourceClaim] = ()
+    ) -> None:
+        """`named_claims` are those that belong to no pod, and so stay until someone deletes them."""
+        self._named_claims = named_claims
         self.quotas = {quota.meta.name: quota for quota in quotas}
         self.hard = {Limit(quota.meta.name, key): hard for quota in quotas for key, hard in quota.hard.items()}
         self.used = {limit: self.quotas[limit.quota].used.get(limit.key, 0) for limit in self.hard}
@@ -58,15 +72,24 @@ class NamespaceCharges:
             }
         return self._of_pods[pods]
 
+    def of_claims(self, amounts: Amounts) -> Charges:
+        return {
+            Limit(name, key): amount
+            for name, quota in self.quotas.items()
+            for key, amount in quota.charge_for_claims(amounts).items()
+        }
+
     def of_owner(self, job: Job) -> Charges:
         """What the job's own object and those beneath it count for, as under count/jobs.batch."""
         kinds = [job.members.kind, *(kind for kind, _ in job.members.others)]
-        counts = Counter(f"count/{kind.resource}" for kind in kinds if kind)
+        counts = Counter(f"count/{kind.resource}" for kind in kinds if kind and kind is not RESOURCE_CLAIMS)
         return {limit: counts[limit.key] * ONE for limit in self.hard if limit.key in counts}
 
     def of_job(self, job: Job) -> Charges:
         """What it holds now."""
         held = self.of_pods(job.live)
+        if self.quotas and (for_requests := _claims_for_ordinary_requests(job)):
+            held = Counter(held) + Counter(self.of_claims(charge_of_claims(for_requests)))
         if not self._counts_objects or job.draft:
             return held
         all_pods = self.of_pods(tuple(PodBatch(pod.shape, 1) for pod in job.members.pods))
@@ -80,8 +103,9 @@ class NamespaceCharges:
 
     @cached_property
     def unseen(self) -> Charges:
-        """The use in the quotas' status, less that of the jobs in sight. It is negative where the status lags."""
+        """The use in the quotas' status, less that of the jobs and claims in sight. Negative where the status lags."""
         rest = Counter(self.used)
+        rest.subtract(self.of_claims(charge_of_claims(claim.spec for claim in self._named_claims)))
         for charges in self.held.values():
             rest.subtract(charges)
         return rest

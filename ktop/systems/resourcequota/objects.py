@@ -7,9 +7,10 @@ from msgspec import field
 
 from ktop.kube.kind import Kind
 from ktop.kube.meta import RECENT, FrozenWire, Meta, Object, Record, TrackedMeta, Wire
-from ktop.kube.quantity import ONE, Amounts, Written, is_extended, parse_amounts, total
+from ktop.kube.quantity import ONE, Amounts, Written, add_to, is_extended, parse_amounts, total
 from ktop.kube.selectors import Requirement
 from ktop.kube.shape import PodBatch, Shape
+from ktop.systems.resourcequota.device_claims import charge_of_batches
 
 NAME = "resourcequota"
 POD_OBJECTS = "count/pods"
@@ -76,8 +77,15 @@ class Quota(Record):
         return all(scope.matches(shape) for scope in self.scopes)
 
     def charge(self, pods: Iterable[PodBatch]) -> dict[str, int]:
-        charged = total((_charge(batch.shape), batch.pods) for batch in pods if self.covers(batch.shape))
+        """With the claims that are made for them."""
+        covered = [batch for batch in pods if self.covers(batch.shape)]
+        charged = total((_charge(batch.shape), batch.pods) for batch in covered)
+        add_to(charged, self.charge_for_claims(charge_of_batches(covered)))
         return {key: amount for key, amount in charged.items() if amount and key in self.hard}
+
+    def charge_for_claims(self, amounts: Amounts) -> dict[str, int]:
+        """Scopes select pods, so a quota that has any counts no claim."""
+        return {key: amount for key, amount in amounts.items() if key in self.hard and not self.scopes}
 
     def unspecified(self, shape: Shape) -> list[str]:
         """A quota on CPU or memory demands that every container state it."""
@@ -95,7 +103,7 @@ class Quota(Record):
 @lru_cache(maxsize=RECENT)
 def _charge(shape: Shape) -> Amounts:
     charge = {"pods": ONE, POD_OBJECTS: ONE}
-    for resource, amount in shape.requests.items():
+    for resource, amount in shape.stated_requests.items():
         charge[f"requests.{resource}"] = amount
         if not is_extended(resource):
             charge[resource] = amount

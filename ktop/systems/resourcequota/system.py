@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES
+from ktop.kube.dra.claims import RESOURCE_CLAIMS
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Stored
 from ktop.kube.pod import PODS
@@ -17,6 +18,7 @@ from ktop.model.job import Job
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, KindAndRecord, Scope, System
 from ktop.systems.resourcequota.charges import Limit, NamespaceCharges
+from ktop.systems.resourcequota.device_claims import charge_of_batches, pods_without_claims
 from ktop.systems.resourcequota.editor import ResourceQuotaEditor
 from ktop.systems.resourcequota.objects import NAME, QUOTAS, Quota
 from ktop.systems.resourcequota.queues import queues_of
@@ -35,7 +37,7 @@ class ResourceQuotas(System):
     name = NAME
     wording = WORDING
     editor = ResourceQuotaEditor()
-    kinds = (QUOTAS,)
+    kinds = (QUOTAS, RESOURCE_CLAIMS)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
         return () if job.runs_elsewhere else (job.namespace,)
@@ -43,6 +45,8 @@ class ResourceQuotas(System):
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
         if edit.kind is STORAGE_CLASSES:
             return self.all_scopes(store)
+        if edit.kind is RESOURCE_CLAIMS and not edit.record.pod:
+            return (edit.record.meta.namespace,)
         return (edit.record.meta.namespace,) if edit.kind in (QUOTAS, LIMIT_RANGES, VOLUME_CLAIMS) else ()
 
     def all_scopes(self, store: Store) -> Iterable[Scope]:
@@ -50,7 +54,9 @@ class ResourceQuotas(System):
 
     def judge(self, scope: Scope, jobs: Sequence[Job], context: Context) -> Judgement:
         namespace = str(scope)
-        charges = NamespaceCharges(context.store.find(QUOTAS, "namespace", namespace), jobs)
+        quotas = context.store.find(QUOTAS, "namespace", namespace)
+        named_claims = context.store.find(RESOURCE_CLAIMS, "named_in", namespace) if quotas else []
+        charges = NamespaceCharges(quotas, jobs, named_claims)
         findings = NamespaceJudge(namespace, jobs, charges, context).findings()
         queues, positions = queues_of(charges, jobs, findings, context)
         # Nothing says when a claim will be deleted, so a job that waits for storage gets no estimate.
@@ -98,11 +104,15 @@ def _new_scheduler(
 ) -> TimedQuotaScheduler:
     waiters = []
     for job in retrying:
+        if pods := pods_without_claims(job):
+            need = charges.of_claims(charge_of_batches(pods.needed))
+        else:
+            need = charges.of_pods(job.next_pods("created")[0].needed)
         last_try = job.refusal.time if job.refusal else job.since
         retries = Retries(
             since=job.since,
             last_try=last_try + random.uniform(*_EARLIEST_AND_LATEST_TRY),
-            longest_pause=_SLOW_LONGEST_PAUSE if job.retries_slowly else JOB_LONGEST_PAUSE,
+            longest_pause=_SLOW_LONGEST_PAUSE if job.retries_slowly or pods else JOB_LONGEST_PAUSE,
         )
-        waiters.append(PodCreation(job.uid, charges.of_pods(job.next_pods("created")[0].needed), retries))
+        waiters.append(PodCreation(job.uid, need, retries))
     return TimedQuotaScheduler(charges, context.all_jobs, waiters)

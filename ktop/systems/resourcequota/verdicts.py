@@ -18,6 +18,7 @@ from ktop.model.reasons import Behind, ExceedsQuota, OutOfBounds, QuotaInUse, Sh
 from ktop.model.system import UNSEEN, Context
 from ktop.systems.resourcequota import wording
 from ktop.systems.resourcequota.charges import Charges, Limit, NamespaceCharges, outlasts_the_job, shortages
+from ktop.systems.resourcequota.device_claims import charge_of_batches, pods_without_claims
 from ktop.systems.resourcequota.objects import NAME, QUOTAS, is_storage_key
 from ktop.systems.resourcequota.reported import claim_finding, reported_finding
 from ktop.systems.resourcequota.scheduler import PodCreation, QuotaScheduler
@@ -52,6 +53,9 @@ class NamespaceJudge:
         for job in self._jobs:
             is_judged = job.waits and (has_rules or not job.queued) and (job.lacks_pods or job.refusal)
             finding = self._finding(job) if is_judged else None
+            if job.waits and (for_devices := self._obstacle_to_device_claims(job)):
+                # The arithmetic takes the place of their refusal.
+                finding = worst([for_devices, finding]) if job.lacks_pods else for_devices
             if job.waits and (for_claims := storage.finding(job)):
                 # The arithmetic takes the place of a refusal of the same claims.
                 finding = worst([None if finding and lacks_storage(finding) else finding, for_claims])
@@ -78,6 +82,20 @@ class NamespaceJudge:
             return None
         clear_since = max(self._last_movement, job.refusal.time if job.refusal else 0)
         return Finding("starts", Starting(clear_since), NAME if self._charges.quotas else None)
+
+    def _obstacle_to_device_claims(self, job: Job) -> Finding | None:
+        """For pods that exist. Those that do not are charged for their claims with all else."""
+        if not self._charges.quotas or not (pods := pods_without_claims(job)):
+            return None
+        gang_with_pods = job if job.together and job.uid in self._charges.held else None
+        key = "claims", pods, gang_with_pods and gang_with_pods.uid
+        if key not in self._findings:
+            need = self._charges.of_claims(charge_of_batches(pods.needed))
+            minimum = self._charges.of_claims(charge_of_batches(pods.minimum))
+            exceeds = self._exceeds_quota(pods, need, minimum, was_refused=True)
+            self._findings[key] = exceeds or self._waits_for_quota(need, minimum, gang_with_pods)
+        finding = self._findings[key]
+        return None if isinstance(finding.reason, Starting) else finding.apart_from(job.uid)
 
     @cached_property
     def _last_movement(self) -> float:

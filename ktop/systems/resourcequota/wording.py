@@ -70,9 +70,13 @@ def settings_of(quota: Quota) -> Iterator[Setting]:
     for key, hard in quota.announced.items():
         yield Setting("hard", "", "In the spec, and not yet in force.", ignored=True, amount=(key, hard))
     for key, hard in quota.hard.items():
-        if is_extended(key) and not key.startswith("requests.") and ".storageclass." not in key:
+        if is_extended(key) and not key.startswith("requests.") and not _is_by_class(key):
             meaning = f"Only requests.{key.removeprefix('limits.')} is enforced."
             yield Setting("hard", "", meaning, ignored=True, amount=(key, hard))
+
+
+def _is_by_class(key: str) -> bool:
+    return ".storageclass." in key or ".deviceclass.resource.k8s.io/" in key
 
 
 def _scope_as_written(scope: ScopeRule) -> str:

@@ -183,13 +183,17 @@ def test_a_promised_node_that_never_comes_is_given_up_though_nothing_changes():
 
 
 @pytest.mark.parametrize(
-    ("asks", "spec"), [({"volcano.sh/vgpu-memory": 3000}, {}), ({"cpu": 9}, {"resourceClaims": [{"name": "gpu"}]})]
+    ("asks", "spec", "doubt"),
+    [
+        ({"volcano.sh/vgpu-memory": 3000}, {}, "shared devices"),
+        ({"cpu": 9}, {"resourceClaims": [{"name": "gpu"}]}, "what it claims"),
+    ],
 )
-def test_a_pod_with_shared_or_claimed_devices_is_not_said_never_to_fit(asks, spec):
+def test_a_pod_with_shared_devices_or_an_unread_claim_is_not_said_never_to_fit(asks, spec, doubt):
     world = Cluster(m.node("n", {"cpu": 8}))
     world.bare_pod("waiter", asks, **spec)
     assert world.verdict("waiter") == ("unknown", "nodes")
-    assert "depends on shared or dynamically allocated devices" in world.explanation("waiter")
+    assert f"depends on {doubt}" in world.explanation("waiter")
 
 
 def test_a_toleration_that_admission_gave_a_neighbour_may_be_given_to_this_job_too():

@@ -1,0 +1,1 @@
+"""Dynamic resource allocation: devices that drivers publish, and that pods get through claims."""
