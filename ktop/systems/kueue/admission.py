@@ -11,6 +11,7 @@ from ktop.model.store import Store
 from ktop.model.system import JobObjects
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.checks import any_provisions_nodes, checks_ahead
+from ktop.systems.kueue.devices import device_names
 from ktop.systems.kueue.drafts import default_queue
 from ktop.systems.kueue.names import GROUP, IS_GROUP_WORKLOAD, NAME, PRIORITY_CLASS, QUEUE_NAME
 from ktop.systems.kueue.objects import FLAVORS, WORKLOAD_PRIORITY_CLASSES
@@ -48,6 +49,7 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
         tolerations=_flavor_tolerations(store) if waiting else (),
         provisions_nodes=any_provisions_nodes(store, _checks_of(store, workload)),
         worker_cluster=workload.worker_cluster,
+        device_names=device_names(store, workload),
         conditions=workload.conditions + _checks_as_conditions(workload),
         priority=workload.priority,
         priority_class=workload.priority_class,

@@ -1,5 +1,7 @@
 """The parts of Kueue's configuration that change its arithmetic."""
 
+from collections.abc import Mapping
+
 from msgspec import UNSET, UnsetType, field
 
 from ktop.kube.kind import Kind, Whereabouts
@@ -27,7 +29,18 @@ class Transformation(Wire):
     outputs: dict[str, Written] = {}
 
 
+class DeviceSource(Wire):
+    """Only that there is one is of use."""
+
+
+class DeviceClassMapping(Wire):
+    name: str = ""
+    device_class_names: tuple[str, ...] = ()
+    sources: tuple[DeviceSource, ...] = ()
+
+
 class ResourceRules(Wire):
+    device_class_mappings: tuple[DeviceClassMapping, ...] = ()
     exclude_resource_prefixes: tuple[str, ...] = ()
     transformations: tuple[Transformation, ...] = ()
     quota_check_strategy: str = ""
@@ -93,6 +106,10 @@ class Config(Record):
     pods_ready: PodsReadyRules = PodsReadyRules()
     excluded_prefixes: tuple[str, ...] = ()
     transformations: tuple[ResourceTransformation, ...] = ()
+    device_class_names: Mapping[str, str] = {}
+    """By device class, the resource under which its devices are charged."""
+    charged_by_capacity: frozenset[str] = frozenset()
+    """Those of these resources that count some capacity of the devices, such as their memory, and not their number."""
     ignores_undeclared: bool = False
     """A Workload may ask for resources that its ClusterQueue does not cover."""
     fair_sharing: FairSharingRules = FairSharingRules()
@@ -156,11 +173,14 @@ def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
     fair_sharing = _read_fair_sharing(config, wire.data.text)
     # The wire object is what gets recorded, and a recording should hold only the settings that ktop reads.
     wire.data.text = trimmed_config(config)
+    mappings = config.resources.device_class_mappings
     return Config(
         meta=meta,
         pods_ready=_read_pods_ready(config),
         excluded_prefixes=config.resources.exclude_resource_prefixes,
         transformations=tuple(_read_transformation(each) for each in config.resources.transformations),
+        device_class_names={name: each.name for each in mappings for name in each.device_class_names},
+        charged_by_capacity=frozenset(each.name for each in mappings if each.sources),
         ignores_undeclared=config.resources.quota_check_strategy == "IgnoreUndeclared",
         fair_sharing=fair_sharing,
         requeues_by_creation=config.wait_for_pods_ready.requeuing_strategy.timestamp == "Creation",

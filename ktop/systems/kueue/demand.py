@@ -7,6 +7,7 @@ from msgspec import structs
 
 from ktop.kube.admission import Violation
 from ktop.kube.meta import Record
+from ktop.model.devices.inventory import DeviceRule
 from ktop.model.doubts import CannotRead
 from ktop.model.reasons import Reason
 from ktop.model.wording import Phrase
@@ -60,7 +61,9 @@ class Demand:
     violation: Violation | None = None
     depends_on_limit_ranges: bool = False
     """The LimitRanges cannot be read, and might make it ask less than it seems to."""
-    unmodelled: Phrase | None = None
+    device_refusal: Reason | None = None
+    """Why Kueue cannot count the devices that it claims."""
+    unmodelled: Phrase | DeviceRule | None = None
     precedent: Precedent | None = None
     """Why it is not charged for a resource that its queue does not cover."""
     topology_pods: tuple[TopologyPods, ...] = ()
@@ -83,6 +86,8 @@ class Demand:
     @property
     def is_inadmissible(self) -> bool:
         """Whether Kueue refuses it however much quota there is."""
+        if self.device_refusal:
+            return True
         return bool(self.uncovered_resource or self.no_flavor or self.violation or self.is_namespace_excluded)
 
     @property

@@ -10,11 +10,15 @@ from ktop.kube.node import NAMESPACES
 from ktop.kube.quantity import ONE, Amounts, add_to
 from ktop.kube.selectors import matches_all
 from ktop.kube.shape import Shape
+from ktop.model.devices.allocator import Allocator
+from ktop.model.devices.room import DeviceRoom
+from ktop.model.devices.shapes import with_templates
 from ktop.model.doubts import CannotRead
 from ktop.model.store import Store
-from ktop.systems.kueue import wording
 from ktop.systems.kueue.config import Config
 from ktop.systems.kueue.demand import Demand, GroupRequest
+from ktop.systems.kueue.device_wording import DEVICE_CHARGE
+from ktop.systems.kueue.devices import device_charge
 from ktop.systems.kueue.eligible_flavors import eligible_flavors
 from ktop.systems.kueue.objects import ClusterQueue, FlavorResource, ResourceGroup
 from ktop.systems.kueue.precedents import Precedents
@@ -34,6 +38,8 @@ class DemandBuilder:
         self._store = store
         self._config = config
         self._precedents = precedents
+        self._devices = DeviceRoom(store)
+        self._allocator = Allocator(self._devices)
         self._demands: dict[tuple[str, str, tuple[WorkloadPodSet, ...]], Demand] = {}
         self._topologies: dict[str, QueueTopology] = {}
 
@@ -91,10 +97,10 @@ class DemandBuilder:
         is_estimated = pod_set.reported_requests is None
         if is_estimated and shape is not pod_set.shape and not store.knows(LIMIT_RANGES, namespace):
             demand.depends_on_limit_ranges = True
-        if shape.uses_dra:
-            demand.unmodelled = wording.DYNAMIC_RESOURCES
 
         per_pod = charged(shape, self._config) if is_estimated else dict(pod_set.reported_requests or ())
+        if self._devices.classes.are_asked_by(shape):
+            per_pod = self._with_devices(demand, per_pod, namespace, pod_set, shape)
         covered = {resource for group in queue.resource_groups for resource in group.resources}
         if "pods" in covered:
             per_pod["pods"] = ONE
@@ -102,6 +108,23 @@ class DemandBuilder:
             self._follow_precedents(demand, per_pod, _uncovered(per_pod, covered), is_estimated)
             demand.uncovered_resource = demand.uncovered_resource or next(iter(_uncovered(per_pod, covered)), "")
         return per_pod
+
+    def _with_devices(
+        self, demand: Demand, per_pod: dict[str, int], namespace: str, pod_set: WorkloadPodSet, shape: Shape
+    ) -> dict[str, int]:
+        """Kueue admits pods without looking at devices, so what ktop cannot tell of those leaves the start in doubt."""
+        ask = self._allocator.ask_of(with_templates(self._store, namespace, shape))
+        if rule := next(self._allocator.unmodelled_rules(ask, pods=1), None):
+            demand.unmodelled = rule
+        if pod_set.reported_requests is not None:
+            return per_pod
+        charge = device_charge(self._store, self._config, self._precedents.device_names, namespace, shape)
+        if charge.is_unknown or charge.refusal:
+            if pod_set.figures is not None:
+                return pod_set.figures
+            demand.device_refusal = demand.device_refusal or charge.refusal
+            demand.unmodelled = demand.unmodelled or DEVICE_CHARGE
+        return charge.applied_to(per_pod)
 
     def _follow_precedents(
         self, demand: Demand, per_pod: dict[str, int], uncovered: Iterable[str], is_estimated: bool

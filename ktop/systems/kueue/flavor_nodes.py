@@ -71,7 +71,8 @@ class FlavorNodes:
         admission = job.admission(NAME)
         if info.growth or not self._flavors_choose_nodes or (admission and admission.provisions_nodes):
             return finding
-        if self._is_placed_on_nodes(info):
+        # Kueue does not look at claimed devices when it finds nodes.
+        if self._is_placed_on_nodes(info) and not any(each.shape.device_claims for each in workload.pod_sets):
             return finding
         misfit = self._misfit(waiter)
         if not misfit or (finding.verdict == "stuck" and misfit.verdict != "never"):
@@ -219,7 +220,7 @@ class FlavorNodes:
 
     def _has_unmodelled_devices(self, shape: Shape) -> bool:
         context = self._context
-        return shape.uses_dra or any(
+        return any(
             resource.startswith(context.shared_devices) or context.witnesses.using_unlisted(resource)
             for resource in shape.requests
         )

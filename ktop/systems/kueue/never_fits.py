@@ -98,6 +98,8 @@ class NeverFits:
 
 
 def _reason_apart_from_quota(demand: Demand) -> Reason | None:
+    if demand.device_refusal:
+        return demand.device_refusal
     if demand.violation:
         return OutOfBounds(demand.violation)
     if demand.uncovered_resource:

@@ -17,6 +17,7 @@ from ktop.model.reasons import (
 from ktop.model.store import Store
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.checks import first_inactive
+from ktop.systems.kueue.device_refusals import refused_for_its_devices
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, WORKLOAD_PRIORITY_CLASSES, ClusterQueue
@@ -92,6 +93,8 @@ def workload_obstacle(workload: Workload, cluster_queue: str) -> Finding | None:
     if workload.stage == "held":
         gates = parse_message(workload.message.text).detail if workload.message else ""
         return Finding("unknown", AdmissionCheck((gates,) if gates else ()), NAME, cluster_queue)
+    if workload.stage == "refused":
+        return refused_for_its_devices(workload.message_text, cluster_queue)
     if workload.stage == "stopping":
         return Finding("starts", Backoff(why=wording.OLD_PODS_STOPPING), NAME, cluster_queue)
     return None

@@ -8,6 +8,8 @@ from ktop.kube.admission import LIMIT_RANGES
 from ktop.kube.quantity import ONE, Amounts, is_extended
 from ktop.model.job import Job
 from ktop.model.store import Store
+from ktop.systems.kueue.config import config_in
+from ktop.systems.kueue.devices import ChargedNames, Source, names_shown_by
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.requests import adjusted
 from ktop.systems.kueue.workload import WorkloadPodSet, current_workloads
@@ -25,7 +27,7 @@ class Precedent(NamedTuple):
 
 
 class Precedents:
-    """It looks at the jobs only when some Workload asks for a resource that its queue does not cover."""
+    """It looks at the jobs only when some Workload asks for devices, or for what its queue does not cover."""
 
     def __init__(self, store: Store, jobs: Sequence[Job]) -> None:
         self._store = store
@@ -39,6 +41,18 @@ class Precedents:
         """The resources that Kueue says are unavailable, and so neither excludes, replaces nor ignores."""
         texts = {workload.message_text for job in self._jobs for workload in current_workloads(job)}
         return {message.detail for message in map(parse_message, texts) if message.cause == "resource-not-covered"}
+
+    @cached_property
+    def device_names(self) -> ChargedNames:
+        """Those of the newest Workloads count, since Kueue may have been set up anew."""
+        workloads = [workload for job in self._jobs for workload in current_workloads(job)]
+        workloads.sort(key=lambda workload: workload.meta.created, reverse=True)
+        pod_sets = dict.fromkeys((each.meta.namespace, pod_set) for each in workloads for pod_set in each.pod_sets)
+        config = config_in(self._store)
+        names: dict[Source, str] = {}
+        for namespace, pod_set in pod_sets:
+            names = names_shown_by(self._store, config, namespace, pod_set) | names
+        return names
 
     @cached_property
     def _by_resource(self) -> dict[str, Precedent]:
@@ -56,11 +70,9 @@ class Precedents:
         return found
 
     def _set_by(self, job: Job, pod_set: WorkloadPodSet) -> list[Precedent]:
-        if pod_set.assigned is not None:
-            charged = {key.resource: amount for key, amount in pod_set.assigned if key.resource != "pods"}
-        elif pod_set.reported_requests is not None:
-            charged = dict(pod_set.reported_requests)
-        else:
+        charged = pod_set.figures
+        # What it gained for its devices must not be put down to a resource that was left out.
+        if charged is None or pod_set.shape.device_claims:
             return []
         asked = adjusted(self._store, job.namespace, pod_set.shape).requests
         # A LimitRange may be newer than the Workload, so only what the pods themselves name was surely left out.

@@ -46,7 +46,7 @@ def published(wire: WorkloadObject, reservation: Condition | None, name: str, sh
 def _compared_with_spec(totals: Amounts, shape: Shape, count: int) -> Published:
     """Where nothing dates the figures, they are old if they contradict what the pods now state."""
     asked = _asked(shape)
-    if shape.uses_dra or (shape.runtime_class and not shape.overhead):
+    if shape.device_claims or (shape.runtime_class and not shape.overhead):
         return Published(_per_pod(totals, count))
     # A LimitRange may explain any other difference.
     stated = [resource for resource in asked if resource in totals and _is_stated(shape, resource)]

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES, RUNTIME_CLASSES
+from ktop.kube.dra.claims import CLAIM_TEMPLATES
+from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.event import EventFilter
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Ref, Stored
@@ -120,9 +122,9 @@ class Kueue(System):
             return (queue_root(store, local.cluster_queue if local else meta.name),)
         if edit.kind is NAMESPACES:
             return _scopes_in_namespace(store, edit.record.meta.name)
-        if edit.kind is LIMIT_RANGES:
+        if edit.kind in (LIMIT_RANGES, CLAIM_TEMPLATES):
             return _scopes_in_namespace(store, edit.record.meta.namespace)
-        if edit.kind in (FLAVORS, TOPOLOGIES, ADMISSION_CHECKS, CONFIGS, RUNTIME_CLASSES):
+        if edit.kind in (FLAVORS, TOPOLOGIES, ADMISSION_CHECKS, CONFIGS, RUNTIME_CLASSES, DEVICE_CLASSES):
             return (EVERY_SCOPE,)
         if edit.kind is WORKLOADS:
             blocks_or_frees_all = changes_admission_block(store, edit)

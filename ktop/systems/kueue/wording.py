@@ -27,7 +27,6 @@ WORDING = Wording(
 
 CONFIGURATION = Phrase("Kueue's configuration")
 NAMESPACE_LABELS = Phrase("the namespace's labels")
-DYNAMIC_RESOURCES = Phrase("dynamic resource allocation")
 TOPOLOGY = Phrase("topology-aware placement")
 RECOVERY = Phrase("whether another job's pods recover")
 FLAVOR_CHOICE = Phrase("which flavor has room first")

@@ -22,6 +22,7 @@ Stage = Literal[
     "pending",  # It is in line.
     "backoff",  # It was evicted, and rejoins the line after a delay.
     "held",  # Another controller keeps it out of the line.
+    "refused",  # Kueue cannot count the devices that it claims, and keeps it out of the line.
     "checking",  # It has quota, and its admission checks have yet to pass.
     "admitted",
     "stopping",  # It was evicted, and keeps its quota until its pods are gone.
@@ -43,6 +44,13 @@ class WorkloadPodSet(Record):
     topology: TopologyRequest | None = None
     assigned: tuple[tuple[FlavorResource, int], ...] | None = None
     """What one pod was admitted with, without the resources that got no flavor."""
+
+    @property
+    def figures(self) -> dict[str, int] | None:
+        """What Kueue charges for one pod, if it has said."""
+        if self.assigned is not None:
+            return {key.resource: amount for key, amount in self.assigned if key.resource != "pods"}
+        return None if self.reported_requests is None else dict(self.reported_requests)
 
 
 class Workload(Record):
@@ -142,6 +150,8 @@ def _stage(wire: WorkloadObject, conditions: Mapping[str, Condition], reservatio
     requeued = conditions.get("Requeued")
     if requeued and requeued.status == "False" and requeued.reason in ("PodsReadyTimeout", "AdmissionCheck"):
         return "backoff"
+    if requeued and requeued.status == "False" and requeued.reason == "Inadmissible":
+        return "refused"
     return "pending"
 
 
