@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from ktop.kube.dra.names import class_named_by, may_be_accelerators
 from ktop.kube.meta import Labels
 from ktop.kube.quantity import ONE, Amounts, is_extended
 from ktop.kube.shape import Shape
@@ -16,7 +17,9 @@ _USERS_PER_CARD_LABEL = re.compile(r"nvidia\.com/.+\.replicas|cloud\.google\.com
 
 @lru_cache(maxsize=1024)
 def is_accelerator(resource: str) -> bool:
-    return is_extended(resource) and not _OTHER_DEVICES.search(resource)
+    device_class = class_named_by(resource)
+    is_device = may_be_accelerators(device_class) if device_class else is_extended(resource)
+    return is_device and not _OTHER_DEVICES.search(resource)
 
 
 def count_accelerators(amounts: Amounts) -> float:

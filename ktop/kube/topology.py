@@ -56,6 +56,6 @@ def level_noun(label: str) -> str:
 def accelerator_model(node: Node) -> str:
     """As people say it, so that NVIDIA-A100-SXM4-80GB is A100-80GB. Empty if nothing tells."""
     labels = node.meta.labels
-    product = next((labels[key] for key in _MODEL_LABELS if labels.get(key)), "")
+    product = next((labels[key] for key in _MODEL_LABELS if labels.get(key)), node.device_model)
     words = re.split(r"[-_ ]+", product.upper())
     return "-".join(word for word in words if not _MAKER_OR_PACKAGING.fullmatch(word)) or product

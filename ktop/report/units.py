@@ -1,15 +1,15 @@
 """Amounts and times as people say them. A `key` is the name of a resource, or a quota's key such as `limits.cpu`."""
 
 import math
-import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 
 import humanize
 
-from ktop.kube.dra.names import class_named_by, may_be_accelerators
-from ktop.kube.quantity import MILLI, ONE, Amounts, is_extended
+from ktop.kube.accelerators import is_accelerator
+from ktop.kube.dra.names import class_named_by
+from ktop.kube.quantity import MILLI, ONE, Amounts
 
 ACCELERATOR = "accelerator"
 MAIN_COLUMNS = (ACCELERATOR, "cpu", "memory")
@@ -19,9 +19,6 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 _BYTE_UNITS = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
-_NOT_ACCELERATORS = re.compile(
-    r"rdma|efa|sriov|hostdev|storageclass|network|fuse|vgpu-(?:memory|cores)|gpumem|gpucores"
-)
 _ROUND_STEPS = (10, 30, MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE, 30 * MINUTE, HOUR, 6 * HOUR, DAY)
 _LONGEST_DURATION = 1e10  # A timedelta overflows on a broken timestamp.
 
@@ -34,11 +31,7 @@ def _base_resource(key: str) -> str:
 def column_of(key: str) -> str:
     """The column of bars in which a resource stands."""
     resource = _base_resource(key)
-    if device_class := class_named_by(resource):
-        is_accelerator = may_be_accelerators(device_class)
-    else:
-        is_accelerator = is_extended(resource)
-    return ACCELERATOR if is_accelerator and not _NOT_ACCELERATORS.search(resource) else resource
+    return ACCELERATOR if is_accelerator(resource) else resource
 
 
 def column_title(column: str) -> str:
