@@ -27,6 +27,7 @@ from ktop.report.lens import Lens, Selection
 from ktop.report.sheet import Scene
 from ktop.report.text import Line, Role, safe, to_ascii
 from ktop.sources.files import Files
+from ktop.sources.gpu_metrics.setting import Pace, Setting, parse_setting
 from ktop.sources.recording import Recorder
 from ktop.systems.kueue.system import Kueue
 from ktop.systems.nodes.system import Nodes
@@ -38,6 +39,7 @@ from ktop.systems.workflows.system import Workflows
 # From the outermost gate in.
 SYSTEMS = (Kueue(), Volcano(), Workflows(), ResourceQuotas(), Nodes(), References())
 _PIPE_WIDTH = 130
+_COMMANDS_WITHOUT_GPU_USE = ("wait", "fit", "what-if")
 _COLOURS: dict[Role, str] = {
     "dim": "2",
     "track": "2",
@@ -60,8 +62,16 @@ def files_for(args: Namespace, setup: Setup) -> Files:
     return Files(paths, setup.decoder)
 
 
+def _gpu_setting(args: Namespace, context: str) -> Setting:
+    setting = parse_setting(args.gpu_metrics, args.gpu_metrics_token)
+    if setting == "off" or args.command in _COMMANDS_WITHOUT_GPU_USE:
+        return "off"
+    # A source that the user named is of one cluster, and must not be sent the token of another.
+    return setting if context in ("", args.context) else "auto"
+
+
 def session_for(args: Namespace, context: str = "", recording: str = "") -> Session:
-    setup = setup_for(args)
+    setup, gpu_setting = setup_for(args), _gpu_setting(args, context)
     if args.files or args.demo:
         return FileSession(setup, files_for(args, setup), args.at, "demo" if args.demo else "")
     # Imported here, because reading a small file takes less time than importing the HTTP client.
@@ -72,9 +82,10 @@ def session_for(args: Namespace, context: str = "", recording: str = "") -> Sess
 
     target = Target(args.kubeconfig, context or args.context, args.as_user, tuple(args.as_groups))
     cluster = Cluster(target, setup.decoder, Timing(), args.namespace)
-    if not recording:
-        return LiveSession(setup, cluster)
-    return LiveSession(setup, cluster, partial(Recorder, recording, setup.decoder, args.force))
+    new_recorder = partial(Recorder, recording, setup.decoder, args.force) if recording else None
+    session = LiveSession(setup, cluster, new_recorder)
+    session.read_gpu_use(gpu_setting, Pace())
+    return session
 
 
 def picture_once(session: Session) -> Picture:

@@ -1,6 +1,7 @@
 """A session on a live cluster."""
 
 import asyncio
+import contextlib
 import dataclasses
 from collections.abc import AsyncGenerator, Callable, Sequence
 
@@ -11,6 +12,7 @@ from ktop.kube.event import EVENTS
 from ktop.kube.meta import Stored
 from ktop.kube.requests import Address
 from ktop.model.queues import QueueKey
+from ktop.monitor.gpus.reader import GpuReader
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Origin, Picture
 from ktop.monitor.poller import Focus, Poller
@@ -20,6 +22,7 @@ from ktop.monitor.subscriber import Subscriber
 from ktop.sources.api import Api
 from ktop.sources.cluster import Cluster
 from ktop.sources.fingerprint import fingerprint
+from ktop.sources.gpu_metrics.setting import Pace, Setting
 from ktop.sources.recording import Recorder
 from ktop.sources.stream import Change
 
@@ -52,6 +55,12 @@ class LiveSession(Session):
         self.recorder: Recorder | None = None
         self._new_recorder = new_recorder
         self._focus = Focus()
+        self._gpu_reader: GpuReader | None = None
+
+    def read_gpu_use(self, setting: Setting, pace: Pace) -> None:
+        """To be called before anything is loaded."""
+        if setting != "off":
+            self._gpu_reader = GpuReader(self.monitor, self.cluster, self._apply, setting, pace)
 
     def now(self) -> float:
         return self.cluster.connection.now()
@@ -136,13 +145,8 @@ class LiveSession(Session):
     async def once(self) -> Picture:
         async with asyncio.TaskGroup() as tasks:
             reading = tasks.create_task(self.cluster.run(self._apply, follow=False))
-            await self.cluster.settled()
-            if self.is_narrowed and self._a_subject_waits():
-                self.is_narrowed = False
-                self.cluster.read_only_in(None)
-                await self.cluster.settled()
-            self.monitor.settle(self.now())
-            await Poller(self, self.cluster, self._apply).poll_once()
+            async with self._gpu_reader.reading_once() if self._gpu_reader else contextlib.nullcontext():
+                await self._load_once()
             reading.cancel()
         picture = self.monitor.snapshot(self.now())
         if not self.is_narrowed:
@@ -152,6 +156,15 @@ class LiveSession(Session):
             kind: replace(state, namespaces=None) if kind.bulky else state for kind, state in picture.states.items()
         }
         return dataclasses.replace(picture, states=states)
+
+    async def _load_once(self) -> None:
+        await self.cluster.settled()
+        if self.is_narrowed and self._a_subject_waits():
+            self.is_narrowed = False
+            self.cluster.read_only_in(None)
+            await self.cluster.settled()
+        self.monitor.settle(self.now())
+        await Poller(self, self.cluster, self._apply).poll_once()
 
     def _a_subject_waits(self) -> bool:
         """A verdict depends on every namespace, since they all share the nodes."""
@@ -179,6 +192,8 @@ class LiveSession(Session):
                 tasks.create_task(self.keep_publishing())
                 if not self.is_narrowed:
                     tasks.create_task(Poller(self, self.cluster, self._apply).keep_polling(self._focus))
+                if self._gpu_reader:
+                    tasks.create_task(self._gpu_reader.run())
                 if self.recorder:
                     tasks.create_task(self._keep_flushing(self.recorder))
         finally:

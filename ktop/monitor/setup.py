@@ -15,7 +15,7 @@ from ktop.kube.owners import LAUNCHERS, OWNER_KINDS
 from ktop.kube.pod import PODS
 from ktop.model.people import UserRule
 from ktop.model.system import System
-from ktop.monitor.gpu_use import JobGpuUse
+from ktop.monitor.gpus.jobs import JobGpuUse
 from ktop.monitor.history import History
 from ktop.monitor.pod_metrics import PodUsage
 from ktop.monitor.subscriber import Subscriber

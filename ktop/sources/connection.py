@@ -5,7 +5,7 @@ import contextlib
 import math
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -92,6 +92,15 @@ def status_error(body: bytes | msgspec.Raw, code: int = 0, retry_after: str = ""
     return ApiError(code, message, retry_after=float(retry_after) if retry_after.isdecimal() else 0)
 
 
+@contextlib.contextmanager
+def as_api_errors() -> Iterator[None]:
+    """Turns a fault of the network, or a timeout, into an error that is safe to show."""
+    try:
+        yield
+    except _NETWORK_ERRORS as error:
+        raise ApiError(0, _describe(error)) from None
+
+
 class Connection:
     def __init__(self, target: Target, timing: Timing) -> None:
         self.profile = target.load()
@@ -139,20 +148,42 @@ class Connection:
         """Yields a successful response. `silence` is how long the server may say nothing; 0 is for ever."""
         if silence is None:
             silence = self.timing.silence
-        url = URL(str(self.url).rstrip("/") + path)
         request = Request(
             method=method,
-            url=url.extend_query({name: value for name, value in query.items() if value != ""}),
+            url=self._url_of(path, query),
             body=None if body is None else msgspec.json.encode(body),
             timeout=aiohttp.ClientTimeout(connect=self.timing.connect, sock_read=silence or None),
             headers=self._headers(headers),
         )
         send = self._send_until_admitted if wait_if_throttled else self._send_authenticated
-        try:
+        with as_api_errors():
             async with await send(request) as response:
                 yield response
-        except _NETWORK_ERRORS as error:
-            raise ApiError(0, _describe(error)) from None
+
+    @contextlib.asynccontextmanager
+    async def open_proxied(self, path: str, query: Mapping[str, str]) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yields whatever a pod or a service answers through the API server's proxy.
+
+        That answer is a stranger's, so it may not redirect a request that has credentials, have them renewed, ask
+        for a retry, or set the clock.
+        """
+        request = Request(
+            method="GET",
+            url=self._url_of(path, query),
+            body=None,
+            timeout=aiohttp.ClientTimeout(connect=self.timing.connect),
+            headers=self._headers({"Accept": "*/*", "Content-Type": ""}),
+        )
+        credential = await self.credentials.get() if self.uses_tls else Credential()
+        with as_api_errors():
+            async with await self._transport.send(
+                self._signed(request, credential), credential.certificate
+            ) as response:
+                yield response
+
+    def _url_of(self, path: str, query: Mapping[str, str | int]) -> URL:
+        url = URL(str(self.url).rstrip("/") + path)
+        return url.extend_query({name: value for name, value in query.items() if value != ""})
 
     async def through_faults(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeats a read that met a server error or a cut connection, since those often pass."""
@@ -223,15 +254,18 @@ class Connection:
     def _is_the_server(self, url: URL) -> bool:
         return url.host == self.url.host and url.scheme == self.url.scheme
 
+    def _signed(self, request: Request, credential: Credential) -> Request:
+        identity = _impersonation_headers(self.profile.user)
+        if authorization := credential.authorization or self._login_in_url:
+            identity.append(("Authorization", authorization))
+        return replace(request, headers=request.headers + identity)
+
     async def _send(self, request: Request, credential: Credential | None) -> aiohttp.ClientResponse:
         """With no credential, nothing says who is asking, not even the impersonation headers."""
         certificate = None
         if credential:
             certificate = credential.certificate
-            identity = _impersonation_headers(self.profile.user)
-            if authorization := credential.authorization or self._login_in_url:
-                identity.append(("Authorization", authorization))
-            request = replace(request, headers=request.headers + identity)
+            request = self._signed(request, credential)
         began = time.monotonic()
         response = await self._transport.send(request, certificate)
         took = time.monotonic() - began

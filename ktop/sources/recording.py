@@ -150,7 +150,7 @@ class Recorder:
         self.fault = ""
         self.changes = 0
         self.objects = 0
-        """How many added or modified objects have been written out."""
+        """How many added or modified objects of the cluster's own have been written out."""
         self._name = "standard output" if path == "-" else path
         self._decoder = decoder
         self._pending: list[bytes] = []
@@ -185,7 +185,8 @@ class Recorder:
         elif isinstance(change, Put):
             body = _type_meta(change.kind) | self._scrubbed(msgspec.to_builtins(change.wire))
             self._add(time, "ADDED" if is_new else "MODIFIED", object=body)
-            self._pending_objects += 1
+            if change.kind.access == "watch":
+                self._pending_objects += 1
         elif isinstance(change, Delete):
             metadata = {"name": change.name, "namespace": change.namespace}
             self._add(time, "DELETED", object=_type_meta(change.kind) | {"metadata": metadata})

@@ -1,0 +1,1 @@
+"""What GPUs really do, from Prometheus or from the exporters themselves."""
