@@ -25,7 +25,7 @@ def run(args: Namespace) -> int:
         )
     for notice in files.notices:
         warn(notice)
-    usages = [usage_of(timeline, setup, since, until) for timeline in files.timelines]
+    usages = [usage_of(timeline, setup, since, until, args.by) for timeline in files.timelines]
     recorded_by = [name for timeline in files.timelines for header in timeline.headers for name in header.me]
     report = usage_json(usages, args.by, lens, me=lens.me or (lens.login, *recorded_by))
     if args.output == "json":

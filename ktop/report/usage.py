@@ -1,15 +1,20 @@
-"""Usage by queue, namespace or user, as the JSON from which the table and the CSV are made too."""
+"""Usage by queue, namespace, user, flavor or model, as the JSON from which the table and the CSV are made too."""
 
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
 from ktop.kube.selectors import matches_all
-from ktop.monitor.usage import JobUsage, Usage
+from ktop.monitor.usage import JobUsage, Reserved, Usage, is_gpu
+from ktop.monitor.usage_splits import SPLITS
 from ktop.report.json_report import VERSION, Json, stamp
 from ktop.report.lens import Lens
 
 CAVEAT = "This is what pods reserved on nodes. ktop cannot see whether a GPU was busy."
+_CAVEAT_WITH_GPU_USE = (
+    "GPU-hours and core-hours are what pods reserved on nodes. Busy hours are of the GPU-hours that were measured; "
+    "the unmeasured ones may have been busy or idle."
+)
 
 
 class _Counted(NamedTuple):
@@ -32,10 +37,11 @@ def usage_json(usages: Sequence[Usage], by: str, lens: Lens, me: Sequence[str]) 
                 continue
             if matches_all(lens.selector, job.labels) and (not lens.mine or job.user in me):
                 shown.append(_Counted(job, usage))
-            else:
+            elif not job.is_further_part:
                 hidden.append(job)
     coverages = [usage.coverage for usage in usages]
     clusters = [_cluster(usage) for usage in usages]
+    rows = _rows(shown, by)
     return {
         "version": VERSION,
         "by": by,
@@ -47,9 +53,13 @@ def usage_json(usages: Sequence[Usage], by: str, lens: Lens, me: Sequence[str]) 
         "me": me if lens.mine else None,
         "hidden_jobs": len(hidden),
         "hidden_jobs_without_user": sum(not job.user for job in hidden),
-        "note": CAVEAT,
-        "rows": _rows(shown, by),
+        "note": _CAVEAT_WITH_GPU_USE if has_gpu_use(rows) else CAVEAT,
+        "rows": rows,
     }
+
+
+def has_gpu_use(rows: Sequence[Json]) -> bool:
+    return any(row["busy_gpu_hours"] is not None for row in rows)
 
 
 def _period(start: float, end: float) -> Json:
@@ -75,24 +85,28 @@ def _rows(shown: Sequence[_Counted], by: str) -> list[Json]:
     for counted in shown:
         # A user or a namespace spans clusters, but two queues of one name have nothing to do with each other.
         cluster = counted.usage.cluster if by == "queue" else None
-        groups.setdefault((getattr(counted.job, by), cluster), []).append(counted)
+        name = counted.job.part if by in SPLITS else getattr(counted.job, by)
+        groups.setdefault((name, cluster), []).append(counted)
     rows = [_row(name, cluster, group) for (name, cluster), group in groups.items()]
     return sorted(rows, key=lambda row: (-(row["gpu_hours"] or 0), -(row["core_hours"] or 0), row["name"] or ""))
 
 
 def _row(name: str, cluster: str | None, group: Sequence[_Counted]) -> Json:
     jobs = [counted.job for counted in group]
-    hours: dict[str, float] = {}
+    reserved = Reserved()
     for job in jobs:
-        for resource, seconds in job.seconds.items():
-            hours[resource] = hours.get(resource, 0) + seconds / 3600
-    gpu_hours = sum(value for resource, value in hours.items() if resource.endswith("/gpu"))
+        reserved.add(job.reserved)
+    hours = {resource: seconds / 3600 for resource, seconds in reserved.seconds.items()}
+    gpu_hours = sum(value for resource, value in hours.items() if is_gpu(resource))
+    measured_hours = reserved.measured_gpu_seconds / 3600
     saw_pods = bool(hours) or any(usage.coverage.saw_pods_in(job.namespace) for job, usage in group)
     waits = sorted(job.wait for job in jobs if job.wait is not None)
     return {
         "name": name or None,
         "cluster": cluster,
         "gpu_hours": gpu_hours if saw_pods else None,
+        "busy_gpu_hours": reserved.busy_gpu_seconds / 3600 if measured_hours else None,
+        "unmeasured_gpu_hours": max(0, round(gpu_hours - measured_hours, 9)) if saw_pods else None,
         "core_hours": hours.get("cpu", 0) if saw_pods else None,
         "jobs": len(jobs),
         "failures": sum(job.failed for job in jobs),

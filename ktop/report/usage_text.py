@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from ktop.report import units
 from ktop.report.json_report import Json
 from ktop.report.text import Line, aligned, safe, styled
+from ktop.report.usage import has_gpu_use
 
 _FIELDS = ("gpu_hours", "core_hours", "jobs", "failures", "median_wait_seconds", "p90_wait_seconds")
 _TITLES = (">GPU-HOURS", ">CORE-HOURS", ">JOBS", ">FAILED", ">MEDIAN WAIT", ">P90 WAIT")
+_GPU_USE_FIELDS = ("busy_gpu_hours", "unmeasured_gpu_hours")
+_GPU_USE_TITLES = (">BUSY", ">UNMEASURED")
 _WIDEST_TABLE = 300
 _NAMESPACES_NAMED = 10
 
@@ -66,12 +69,21 @@ def _hours(hours: float | None) -> str:
     return "unknown" if hours is None else f"{hours:,.2f}"
 
 
+def _gpu_use(row: Json) -> list[str]:
+    if row["gpu_hours"] == 0:
+        return ["-", "-"]
+    return [_hours(row[field]) for field in _GPU_USE_FIELDS]
+
+
 def _wait(seconds: float | None) -> str:
     return "-" if seconds is None else units.age(seconds)
 
 
 def usage_table(report: Json) -> list[Line]:
     titles = [report["by"].upper(), *_TITLES]
+    shows_gpu_use = has_gpu_use(report["rows"])
+    if shows_gpu_use:
+        titles[2:2] = _GPU_USE_TITLES
     if _needs_cluster_column(report):
         titles.insert(1, "CLUSTER")
     rows: list[list[Line]] = []
@@ -85,6 +97,8 @@ def usage_table(report: Json) -> list[Line]:
             _wait(row["median_wait_seconds"]),
             _wait(row["p90_wait_seconds"]),
         ]
+        if shows_gpu_use:
+            texts[2:2] = _gpu_use(row)
         if _needs_cluster_column(report):
             texts.insert(1, row["cluster"])
         rows.append([[(text, "")] for text in texts])
@@ -100,14 +114,22 @@ def _as_cell_text(name: str) -> str:
     return name
 
 
+def _cell(value: str | float | None) -> str | float | None:
+    if isinstance(value, str):
+        return _as_cell_text(value)
+    return None if value is None else round(value, 4)
+
+
 def usage_csv(report: Json) -> str:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    # The cluster comes last, so that the other columns are always in the same places.
-    last_titles = ["cluster"] if _needs_cluster_column(report) else []
-    writer.writerow([report["by"], *_FIELDS, *last_titles])
+    # The columns that only some reports have come last, so that the others are always in the same places.
+    fields = list(_FIELDS)
+    if _needs_cluster_column(report):
+        fields.append("cluster")
+    if has_gpu_use(report["rows"]):
+        fields += _GPU_USE_FIELDS
+    writer.writerow([report["by"], *fields])
     for row in report["rows"]:
-        figures = [None if row[field] is None else round(row[field], 4) for field in _FIELDS]
-        last_cells = [_as_cell_text(row[title]) for title in last_titles]
-        writer.writerow([_as_cell_text(row["name"] or ""), *figures, *last_cells])
+        writer.writerow([_as_cell_text(row["name"] or ""), *(_cell(row[field]) for field in fields)])
     return out.getvalue()

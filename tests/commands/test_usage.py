@@ -2,11 +2,16 @@
 
 import csv
 import io
+import json
 
+from ktop.cli import main
+from ktop.cli.arguments import parse
 from ktop.monitor.monitor import Monitor
 from tests.conftest import ktop
 from tests.lab import manifests as m
+from tests.lab.gpu_use import gpu_source, pod_gpus
 from tests.lab.tapes import at, pod, pods_are, saved, tape
+from tests.lab.world import SETUP, World
 
 TRAIN = (0, "ADDED", pod("train", user="ana"))
 
@@ -96,3 +101,54 @@ def test_finished_jobs_are_not_judged_again_but_may_restart(tmp_path, monkeypatc
     rows = usage(*saved(tmp_path, tape(0, 5000, *events, kinds=["pods", "jobs.batch"])), "--by", "user")["rows"]
     figures = [(row["name"], round(row["gpu_hours"], 6), row["jobs"], row["failures"]) for row in rows]
     assert figures == [("ana", 1, 1, 1), (None, 0.5, 50, 50)] and max(judged) <= 4
+
+
+def test_busy_hours_stand_beside_reserved_ones_and_the_rest_is_unmeasured(tmp_path):
+    train, shared, unseen = pod("train", gpus=4), pod("shared", "bio"), pod("unseen", "vision")
+    events = [(0, "ADDED", each) for each in (train, shared, unseen)]
+    events += [
+        (900, "ADDED", pod_gpus(train, 1, 1, 0, {"memory": 0.5})),
+        (900, "ADDED", pod_gpus(shared, {"busy": 1, "shared": True})),
+        (900, "ADDED", gpu_source()),
+        (1800, "MODIFIED", pod_gpus(train, 0.5, 0.5, 0.5, 0.5)),
+        (2700, "MODIFIED", gpu_source("stale")),
+    ]
+    arguments = (*saved(tmp_path, tape(0, 3600, *events)), "--by", "namespace")
+    rows = usage(*arguments)["rows"]
+    assert [(row["name"], row["gpu_hours"], row["busy_gpu_hours"], row["unmeasured_gpu_hours"]) for row in rows] == [
+        ("ml", 4, 2 / 4 + 2 / 4, 4 - 3 / 4 - 4 / 4),
+        ("bio", 1, None, 1),
+        ("vision", 1, None, 1),
+    ]
+    text = ktop("usage", *arguments).out
+    assert [line.split()[:4] for line in text.splitlines()[:3]] == [
+        ["NAMESPACE", "GPU-HOURS", "BUSY", "UNMEASURED"],
+        ["ml", "4.00", "1.00", "2.25"],
+        ["bio", "1.00", "unknown", "1.00"],
+    ]
+    assert "may have been busy or idle" in text and "cannot see" not in text
+    assert ktop("usage", *arguments, "-o", "csv").out.splitlines()[1].endswith(",1.0,2.25")
+    assert "BUSY" not in ktop("usage", *arguments, "--until", at(600)).out
+
+
+def test_a_job_counts_under_each_flavor_and_model_that_it_ran_on(tmp_path, capsys):
+    pools = {"a100": "NVIDIA-A100-SXM4-80GB", "h100": "NVIDIA-H100-80GB-HBM3"}
+    world = World(m.cluster_queue("all", {flavor: {"gpu": 8} for flavor in pools}), m.local_queue("ml", "all"))
+    for flavor, product in pools.items():
+        world.add(m.flavor(flavor, nodeLabels={"pool": flavor}))
+        world.add(m.node(flavor, {"gpu": 8}, {"pool": flavor, "nvidia.com/gpu.product": product}))
+    job = world.admit(m.job("ml", "train", {"gpu": 2}, nodeSelector={"pool": "a100"}), "all", "a100", node="a100")
+    world.run(m.job("bio", "unqueued", {"gpu": 4}), "h100")
+    events = [(0, "ADDED", each) for each in world.objects.values()]
+    moved = world.pod(job, "train-1", m.template("train", {"gpu": 2}, nodeSelector={"pool": "h100"}), "h100")
+    events += [(900, "DELETED", world.find("Pod", "train-0")), (900, "ADDED", moved)]
+    files = saved(tmp_path, tape(0, 3600, *events, kinds=[kind.key for kind in SETUP.kinds if kind.access == "watch"]))
+
+    def hours_by(split):
+        args = parse(["usage", *map(str, files), "-o", "json"])
+        args.by = split
+        assert main.run(args) == 0
+        return {row["name"]: (row["gpu_hours"], row["jobs"]) for row in json.loads(capsys.readouterr().out)["rows"]}
+
+    assert hours_by("flavor") == {"a100": (0.5, 1), "h100": (1.5, 1), None: (4, 1)}
+    assert hours_by("model") == {"A100-80GB": (0.5, 1), "H100-80GB": (5.5, 2)}
