@@ -17,6 +17,8 @@ from ktop.sources.gpu_metrics.readings import DeviceId, Reading, Series, in_slic
 from ktop.sources.stream import Change, Delete, Put, key_of
 
 _LONGEST_START_SECONDS = 1800
+# No node has more, and a wrong source must not be able to fill a page or a line of a recording.
+_MOST_DEVICES_OF_A_POD = 128
 
 
 class Holder(NamedTuple):
@@ -86,8 +88,9 @@ class Holders(Subscriber):
         async for keys in in_slices(readings_of):
             for key in keys:
                 holder = holders[key]
-                if 0 < holder.running_since <= started_by:
-                    holdings.append(Holding(holder, self._devices(holder.pod, readings_of[key], contested)))
+                devices = self._devices(holder.pod, readings_of[key], contested)
+                if 0 < holder.running_since <= started_by and len(devices) <= _MOST_DEVICES_OF_A_POD:
+                    holdings.append(Holding(holder, devices))
         return holdings
 
     def _may_be_of(self, pod: Pod, series: Series) -> bool:

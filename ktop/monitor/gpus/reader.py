@@ -196,7 +196,7 @@ class GpuReader:
         except KtopError as error:
             log.info("the history of GPU use was not read: %s", error)
             # A server that finds the query too heavy is spared it for a long time.
-            self._next_history = time.monotonic() + 6 * self._pace.between_histories
+            self._next_history = time.monotonic() + self._pace.after_failed_history
             return False
         self._idleness.learn(spells)
         return bool(spells)

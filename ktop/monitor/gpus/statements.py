@@ -2,7 +2,16 @@
 
 from typing import NamedTuple
 
-from ktop.kube.gpu_metrics import GPU_SOURCE, POD_GPUS, GpuDevice, GpuSource, GpuSourceObject, PodGpusObject
+from ktop.kube.gpu_metrics import (
+    GPU_SOURCE,
+    POD_GPUS,
+    GpuDevice,
+    GpuSource,
+    GpuSourceObject,
+    GpuSourceRecord,
+    PodGpus,
+    PodGpusObject,
+)
 from ktop.kube.meta import Meta, ObjectMeta, read_meta
 from ktop.model.store import Key, Store
 from ktop.sources.gpu_metrics.readings import in_slices
@@ -24,20 +33,14 @@ class PodFigures(NamedTuple):
 
 def source_change(source: GpuSource) -> Put:
     wire = GpuSourceObject(metadata=ObjectMeta(name="source"), status=source)
-    return _put(wire)
+    return Put(GPU_SOURCE, GpuSourceRecord(read_meta(wire.metadata, GPU_SOURCE.key), source), wire)
 
 
 def _pod_change(figures: PodFigures) -> Put:
     pod = figures.pod
     metadata = ObjectMeta(name=pod.name, namespace=pod.namespace, uid=pod.uid)
-    return _put(PodGpusObject(metadata=metadata, devices=figures.devices))
-
-
-def _put(wire: PodGpusObject | GpuSourceObject) -> Put:
-    kind = POD_GPUS if isinstance(wire, PodGpusObject) else GPU_SOURCE
-    record = kind.read(wire, read_meta(wire.metadata, kind.key))
-    assert record
-    return Put(kind, record, wire)
+    wire = PodGpusObject(metadata=metadata, devices=figures.devices)
+    return Put(POD_GPUS, PodGpus(read_meta(metadata, POD_GPUS.key), figures.devices), wire)
 
 
 async def pod_changes(store: Store, everyone: list[PodFigures], all_drifts: bool) -> list[Change]:

@@ -49,6 +49,11 @@ class _Pod(Object):
     spec: _PodSpec = msgspec.field(default_factory=_PodSpec)
 
 
+def period_for(exporters: int, pace: Pace) -> float:
+    """The more there are, the less often they are read, which spares the API server."""
+    return max(pace.exporter_period, exporters // _REQUESTS_PER_SECOND)
+
+
 class _Exporter:
     def __init__(self, endpoint: Endpoint, node: str = "") -> None:
         self.node = node
@@ -81,7 +86,7 @@ class OneExporter(Route):
 
 
 class ExporterPods(Route):
-    """Through the API server. The more there are, the less often they are read."""
+    """Through the API server."""
 
     oldest_sample_seconds = EXPORTER_LAG_SECONDS
     polls_to_average = _POLLS_TO_AVERAGE
@@ -123,7 +128,7 @@ class ExporterPods(Route):
             await self.list_pods()
         wanted = [exporter for exporter in self._exporters.values() if exporter.node in nodes]
         asked = wanted[:MOST_EXPORTERS]
-        self.period = max(self._pace.exporter_period, len(asked) // _REQUESTS_PER_SECOND)
+        self.period = period_for(len(asked), self._pace)
         answers = await self._read_all(asked) if asked else []
         self.source = replace(self.source, unread_exporters=len(wanted) - len(answers))
         return [reading for readings in answers for reading in readings]

@@ -89,7 +89,7 @@ class Series(msgspec.Struct, frozen=True, gc=False):
     def device(self) -> DeviceId:
         if self.uuid:
             return self.uuid, self.mig_instance
-        return self.hostname, self.gpu_id, self.gpu_partition_id
+        return self.host, self.gpu_id or self.gpu, self.gpu_partition_id or self.mig_instance
 
     @property
     def device_name(self) -> str:

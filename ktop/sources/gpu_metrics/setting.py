@@ -42,6 +42,7 @@ class Pace:
     """Figures that have not been read for this long are unknown, and the time between is not idle time."""
     history_request: float = 30
     between_histories: float = 600
+    after_failed_history: float = 3600
     longest_retry: float = 300
     first_search_retry: float = 120
     longest_search_retry: float = 1800
@@ -74,7 +75,8 @@ def parse_setting(text: str, sends_token: bool) -> Setting:
 def _parse_url(text: str, sends_token: bool) -> Url:
     try:
         url = urlsplit(text)
-        has_address = bool(url.hostname) and url.port != 0 and text.isprintable() and " " not in text
+        host = (url.hostname or "").encode("idna")
+        has_address = bool(host) and url.port != 0 and text.isprintable() and " " not in text
     except ValueError:
         has_address = False
     if not has_address:

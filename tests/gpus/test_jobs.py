@@ -2,11 +2,14 @@
 
 import pytest
 
+from ktop.cli.arguments import parse
+from ktop.cli.common import session_for
 from ktop.kube.accelerators import is_accelerator
 from ktop.model.gpu_use import GpuTotals, gpu_totals
 from ktop.report import units
 from tests.lab import manifests as m
 from tests.lab.gpu_use import gpu_source, pod_gpus
+from tests.lab.tapes import at, pod, saved, tape
 from tests.lab.world import START, World
 
 
@@ -89,3 +92,12 @@ def test_pictures_share_what_has_not_changed(world):
 )
 def test_accelerators_are_what_the_gpu_column_shows(resource):
     assert is_accelerator(resource) == (units.column_of(resource) == units.ACCELERATOR)
+
+
+async def test_figures_are_stale_in_a_gap_of_a_recording(tmp_path):
+    train = pod("train")
+    lines = tape(0, 900, (0, "ADDED", train), (0, "ADDED", pod_gpus(train, 0.5)), (0, "ADDED", gpu_source()))
+    files = saved(tmp_path, [line for line in lines if not at(300) < line["time"] < at(600)])
+    for seconds, phase in ((200, "reading"), (450, "stale"), (700, "reading")):
+        picture = await session_for(parse([*map(str, files), "--at", at(seconds)])).once()
+        assert picture.gpu_source.phase == phase and bool(picture.gpu_use) == (phase == "reading")
