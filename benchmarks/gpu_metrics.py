@@ -117,6 +117,9 @@ async def measure(route, setting, period, nodes, connection, folder):
             world.run(m.job("ml", f"{node}-{number}", {"gpu": 1}), node)
     world.now += 3600
     revision = world.picture(estimates=False).revision
+    # A real session keeps no JSON, and has long since collected what loading left behind.
+    world.objects.clear()
+    gc.collect()
     path = folder / "recording.gz"
     recording = Recording(world, path)
     world.monitor.subscribers.append(recording)
@@ -139,7 +142,8 @@ async def measure(route, setting, period, nodes, connection, folder):
     keys, stretches = Keys(), []
     keys.start()
     watching = asyncio.create_task(longest_stretch(stretches))
-    await poll(reader)
+    for _ in range(POLLS):
+        await poll(reader)
     keys.is_over = True
     watching.cancel()
     await connection.reset()

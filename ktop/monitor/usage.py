@@ -188,7 +188,7 @@ class _Ledger(Subscriber):
         busy = [device.busy or 0 for device in gpus.devices if device.is_measured]
         reserved = sum(amount for resource, amount in pod.shape.requests.items() if is_gpu(resource)) / ONE
         measured = min(len(busy), reserved)
-        return measured, measured * fmean(busy) if busy else 0
+        return (measured, measured * fmean(busy)) if busy else (0, 0)
 
     def _needs_a_look_before(self, moment: Moment) -> bool:
         if not self._monitor.is_dirty:

@@ -1,6 +1,6 @@
 """Which pods hold accelerators, and which of them a reading belongs to."""
 
-from typing import NamedTuple
+from msgspec.structs import replace
 
 from ktop.kube.accelerators import (
     asks_for_part_of_a_card,
@@ -8,7 +8,7 @@ from ktop.kube.accelerators import (
     may_hold_accelerators,
     shares_its_cards,
 )
-from ktop.kube.meta import Stored
+from ktop.kube.meta import Record, Stored
 from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS, Pod, PodObject
 from ktop.model.store import Key, Store
@@ -21,7 +21,7 @@ _LONGEST_START_SECONDS = 1800
 _MOST_DEVICES_OF_A_POD = 128
 
 
-class Holder(NamedTuple):
+class Holder(Record):
     pod: Pod
     running_since: float
     """When its GPUs' containers last started, which is after its init containers and any restart. 0 until then."""
@@ -32,14 +32,14 @@ class Holder(NamedTuple):
         return not self.is_ready and now - self.running_since < _LONGEST_START_SECONDS
 
 
-class HeldDevice(NamedTuple):
+class HeldDevice(Record):
     reading: Reading
     is_shared: bool
 
 
-class Holding(NamedTuple):
+class Holding(Record):
     holder: Holder
-    devices: dict[DeviceId, HeldDevice]
+    devices: tuple[HeldDevice, ...]
 
 
 class Holders(Subscriber):
@@ -97,7 +97,7 @@ class Holders(Subscriber):
         is_on_another_node = series.host != pod.node and self._store.get(NODES, series.host) is not None
         return series.pod_uid in ("", pod.meta.uid) and not is_on_another_node
 
-    def _devices(self, pod: Pod, readings: list[Reading], contested: set[DeviceId]) -> dict[DeviceId, HeldDevice]:
+    def _devices(self, pod: Pod, readings: list[Reading], contested: set[DeviceId]) -> tuple[HeldDevice, ...]:
         # A Prometheus that spans clusters may know a pod of this name in another one.
         on_its_node = [reading for reading in readings if reading.series.host == pod.node]
         shares_all = pod.node in self._sharing_nodes or asks_for_part_of_a_card(pod.shape)
@@ -106,9 +106,9 @@ class Holders(Subscriber):
         for reading in sorted(on_its_node or readings, key=lambda each: -1 if each.busy is None else each.busy):
             series = reading.series
             is_shared = shares_all or series.is_shared or series.device in contested
-            known = reading._replace(busy=None) if series.lacks_own_activity else reading
+            known = replace(reading, busy=None) if series.lacks_own_activity else reading
             devices[series.device] = HeldDevice(known, is_shared)
-        return devices
+        return tuple(devices.values())
 
 
 def _holder_in(change: Put) -> Holder | None:

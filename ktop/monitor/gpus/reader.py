@@ -87,7 +87,7 @@ class GpuReader:
 
     async def _read_once(self) -> None:
         if await self._is_wanted_at_first():
-            await self.poll()
+            await self._poll()
 
     async def run(self) -> None:
         """Until it is cancelled."""
@@ -97,7 +97,7 @@ class GpuReader:
                 while not self._holders.has_seen_accelerators:
                     await asyncio.sleep(min(_TICK_SECONDS, self._pace.exporter_period))
             while True:
-                await self.poll()
+                await self._poll()
                 await self._rest()
 
     @contextlib.asynccontextmanager
@@ -138,7 +138,7 @@ class GpuReader:
         """One poll may fail without consequence."""
         return max(self._pace.longest_gap, 2.5 * self._route.period if self._route else 0)
 
-    async def poll(self) -> None:
+    async def _poll(self) -> None:
         if self._source.phase in ("off", "no-accelerators"):
             self._state(replace(self._route.source if self._route else NO_SOURCE, phase="searching"))
         needs_a_route = not self._route or self._failures >= _FAILURES_BEFORE_BACKING_OFF

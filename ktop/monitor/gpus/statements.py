@@ -1,7 +1,5 @@
 """Puts only meaningful changes into the stream, so that jitter repaints no row and fills no recording."""
 
-from typing import NamedTuple
-
 from ktop.kube.gpu_metrics import (
     GPU_SOURCE,
     POD_GPUS,
@@ -12,7 +10,7 @@ from ktop.kube.gpu_metrics import (
     PodGpus,
     PodGpusObject,
 )
-from ktop.kube.meta import Meta, ObjectMeta, read_meta
+from ktop.kube.meta import Meta, ObjectMeta, Record, read_meta
 from ktop.model.store import Key, Store
 from ktop.sources.gpu_metrics.readings import in_slices
 from ktop.sources.stream import Change, Delete, Put
@@ -22,7 +20,7 @@ MOST_DRIFTING_DEVICES = 250
 """In one poll. The largest drifts go first, and the others wait for a later poll."""
 
 
-class PodFigures(NamedTuple):
+class PodFigures(Record):
     pod: Meta
     devices: tuple[GpuDevice, ...]
 

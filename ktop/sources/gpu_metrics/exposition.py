@@ -15,7 +15,7 @@ from ktop.sources.gpu_metrics.readings import (
     in_slices,
 )
 
-_NAMES = [gauge.name for gauge in BUSY_GAUGES] + [name for gauges in MEMORY_GAUGES for name in gauges[:2]]
+_NAMES = [gauge.name for gauge in BUSY_GAUGES] + [name for each in MEMORY_GAUGES for name in (each.used, each.other)]
 _STARTS_OF_LINES = tuple(f"{name}{{".encode() for name in _NAMES)
 _LONGEST_LINE = 16 << 10
 

@@ -32,8 +32,12 @@ def _mean_busy(gauge: BusyGauge) -> str:
     return f"avg_over_time({series}[{AVERAGED_SECONDS}s]) / {gauge.full} >= 0 <= 1 and {series}"
 
 
+def _latest_size(name: str) -> str:
+    return f"(last_over_time({name}[{AVERAGED_SECONDS}s]) < {MOST_MEBIBYTES})"
+
+
 def _memory(gauges: MemoryGauges) -> str:
-    used, other = (f"(last_over_time({name}[{AVERAGED_SECONDS}s]) < {MOST_MEBIBYTES})" for name in gauges[:2])
+    used, other = _latest_size(gauges.used), _latest_size(gauges.other)
     total = f"({used} + {other})" if gauges.other_is_free else other
     return f"{used} / {total} >= 0 <= 1 and {gauges.used}"
 

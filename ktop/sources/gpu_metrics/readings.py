@@ -9,6 +9,7 @@ import msgspec
 
 from ktop.kube.errors import KtopError
 from ktop.kube.gpu_metrics import GpuSource
+from ktop.kube.meta import Record
 
 T = TypeVar("T")
 DeviceId = tuple[str, ...]
@@ -114,13 +115,15 @@ class Series(msgspec.Struct, frozen=True, gc=False):
 SERIES_LABELS = Series.__struct_encode_fields__
 
 
-class Reading(NamedTuple):
+class Reading(Record):
+    """Not a tuple, because thousands of those would bring on a full collection, which stops the screen too."""
+
     series: Series
     busy: float | None
     memory: float | None
 
 
-class QuietSpell(NamedTuple):
+class QuietSpell(Record):
     """A device has done nothing from then until now."""
 
     since: float
