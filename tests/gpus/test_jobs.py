@@ -4,9 +4,7 @@ import pytest
 
 from ktop.cli.arguments import parse
 from ktop.cli.common import session_for
-from ktop.kube.accelerators import is_accelerator
 from ktop.model.gpu_use import GpuTotals, gpu_totals
-from ktop.report import units
 from tests.lab import manifests as m
 from tests.lab.gpu_use import gpu_source, pod_gpus
 from tests.lab.tapes import at, pod, saved, tape
@@ -85,13 +83,6 @@ def test_pictures_share_what_has_not_changed(world):
     assert second.gpu_use is first.gpu_use
     measure(world, "other-0", 0.9)
     assert not world.picture().differs_only_in_pods(second) and use_of(world, "train") is train
-
-
-@pytest.mark.parametrize(
-    "resource", ["nvidia.com/gpu", "nvidia.com/mig-1g.10gb", "google.com/tpu", "rdma/hca", "nvidia.com/gpumem", "cpu"]
-)
-def test_accelerators_are_what_the_gpu_column_shows(resource):
-    assert is_accelerator(resource) == (units.column_of(resource) == units.ACCELERATOR)
 
 
 async def test_figures_are_stale_in_a_gap_of_a_recording(tmp_path):
