@@ -221,7 +221,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     record.add_argument("--force", action="store_true", default=hidden, help="overwrite an existing file")
     usage = command("usage", "GPU-hours and waits in recordings", "json", "csv")
-    usage.add_argument("--by", choices=("queue", "namespace", "user"), default="queue")
+    usage.add_argument("--by", choices=("queue", "namespace", "user", "flavor", "model"), default="queue")
     usage.add_argument("--since", type=_time, metavar="TIME", help="the start of the period (RFC 3339)")
     usage.add_argument("--until", type=_time, metavar="TIME", help="its end")
     command("doctor", "what ktop can read here, and the rights that would give the rest")

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
 
+from ktop.kube.dra.names import class_named_by
 from ktop.kube.event import EVENTS
 from ktop.kube.gpu_metrics import GPU_SOURCE, POD_GPUS, GpuSourceRecord, PodGpus
 from ktop.kube.meta import Labels, Stored
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import ONE
+from ktop.model.devices.shapes import as_held
 from ktop.model.store import Key
 from ktop.monitor.coverage import Coverage
 from ktop.monitor.finished_jobs import FinishedJobs
@@ -27,7 +29,7 @@ _SECONDS_BETWEEN_LOOKS = 60
 
 def is_gpu(resource: str) -> bool:
     """Whether it counts in GPU-hours."""
-    return resource.endswith("/gpu")
+    return resource.endswith("/gpu") or class_named_by(resource).startswith("gpu.")
 
 
 @dataclass
@@ -172,6 +174,7 @@ class _Ledger(Subscriber):
             return
         job_uid = self._monitor.graph.root_of(uid)
         self._jobs.setdefault(job_uid, JobUsage(pod.meta.namespace))
+        pod = as_held(self._monitor.store, pod)
         measured, busy = self._measured_and_busy_gpus(pod)
         charge = Reserved(
             seconds={resource: amount / ONE * seconds for resource, amount in pod.shape.requests.items()},
