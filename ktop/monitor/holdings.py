@@ -1,12 +1,13 @@
 """Which accelerators a job holds: their resource, their flavor and their nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ktop.kube.accelerators import is_accelerator
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import Amounts
 from ktop.model.job import Job
+from ktop.monitor.picture import JobView
 
 
 class Charge(NamedTuple):
@@ -18,6 +19,10 @@ class Charge(NamedTuple):
 
 def accelerators_in(amounts: Amounts) -> dict[str, int]:
     return {resource: amount for resource, amount in amounts.items() if amount and is_accelerator(resource)}
+
+
+def asks_for_accelerators(views: Iterable[JobView]) -> bool:
+    return any(accelerators_in(view.job.requests) for view in views)
 
 
 def placed_pods(job: Job) -> Iterator[Pod]:

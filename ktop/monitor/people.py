@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ktop.kube.quantity import ONE, add_to, total
+from ktop.kube.quantity import ONE
 from ktop.kube.topology import accelerator_model
 from ktop.model.gpu_use import GpuUse
 from ktop.model.job import Job
-from ktop.monitor.holdings import Charge, accelerators_in, charges_of, flavor_of, placed_pods
+from ktop.monitor.holdings import Charge, accelerators_in, charges_of, flavor_of, placed_pods, sole_charge
 from ktop.monitor.picture import JobView, Picture
 
 
@@ -95,7 +95,7 @@ def _add_its_pods(person: Person, job: Job, use: GpuUse | None, models: Mapping[
         person.cpu += pod.shape.requests.get("cpu", 0)
         asked, model = accelerators_in(pod.shape.requests), models.get(pod.node)
         for resource, amount in asked.items():
-            person.held[Accelerator(resource, model or flavor_of(job, resource))] += amount
+            person.held[Accelerator(resource, model or _flavor(job, resource))] += amount
         if pod.shape.uses_dra and not asked:
             devices = use.pods.get(pod.meta.name, ()) if use else ()
             person.has_uncounted_claims |= not devices
@@ -106,15 +106,21 @@ def _add_its_pods(person: Person, job: Job, use: GpuUse | None, models: Mapping[
         person.judged += use.measured
 
 
+def _flavor(job: Job, resource: str) -> str | None:
+    charge = sole_charge(job)
+    return charge.flavor if charge else flavor_of(job, resource)
+
+
 def _add_what_no_pod_shows(person: Person, job: Job) -> None:
     if _runs_unseen(job):
         person.cpu += job.requests.get("cpu", 0)
     if not (reserved := _reserved(job)):
         return
-    on_nodes = total((pod.shape.requests, 1) for pod in placed_pods(job))
+    # A queue may have a name of its own for claimed devices, so only the totals can be compared.
+    on_nodes = sum(sum(accelerators_in(pod.shape.requests).values()) for pod in placed_pods(job))
     for charge, amount in reserved.items():
-        shown = min(amount, on_nodes.get(charge.resource, 0))
-        add_to(on_nodes, {charge.resource: -shown})
+        shown = min(amount, on_nodes)
+        on_nodes -= shown
         if amount > shown:
             person.held[Accelerator(charge.resource, charge.flavor)] += amount - shown
 

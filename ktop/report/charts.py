@@ -91,9 +91,9 @@ def bar(meter: Meter, width: int, gpus: GpuTotals | None = None) -> Line:
 
 
 def _cells_not_busy(gpus: GpuTotals, cells_per_gpu: float, used_cells: int) -> int:
-    """An idle GPU always shows, and so does one that works or is not measured."""
+    """One cell is kept for GPUs that work or are not measured, however few, and then one for those that are idle."""
     not_busy = gpus.measured - gpus.busy
-    if gpus.idle >= gpus.reserved:
+    if max(not_busy, gpus.idle) >= gpus.reserved:
         return used_cells
     cells = max(round(not_busy * cells_per_gpu), 1 if gpus.idle else 0)
     return min(cells, used_cells - 1) if used_cells else 0

@@ -1,7 +1,7 @@
 """Where GPU use comes from, or what would give it."""
 
 from ktop.kube.gpu_metrics import GpuSource
-from ktop.monitor.holdings import accelerators_in
+from ktop.monitor.holdings import asks_for_accelerators
 from ktop.monitor.picture import Picture
 from ktop.report import units
 from ktop.report.text import Span
@@ -30,15 +30,13 @@ def gpu_source_in_words(picture: Picture, now: float) -> list[Span]:
             return [(f"Unknown: {where} has no metrics from {_EXPORTERS}. {_NAME_IT}", "warn")]
         case "not-found":
             return [(f"Unknown: ktop found nothing from {_EXPORTERS}. {_NAME_IT}", "warn")]
-        case "off" if _has_accelerators(picture):
+        case "no-accelerators" if asks_for_accelerators(picture.jobs.values()):
+            return [("ktop looks for it once it sees a pod or a node that has GPUs.", "dim")]
+        case "off" if asks_for_accelerators(picture.jobs.values()):
             is_live = picture.origin.mode == "live"
             text = "--gpu-metrics is off." if is_live else "this file has none. `ktop record` saves it with the rest."
             return [(f"Unknown: {text}", "dim")]
     return []
-
-
-def _has_accelerators(picture: Picture) -> bool:
-    return any(accelerators_in(view.job.requests) for view in picture.jobs.values())
 
 
 def _where(source: GpuSource) -> str:

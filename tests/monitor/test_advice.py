@@ -8,6 +8,7 @@ from ktop.monitor.advice import find_advice, idle_holders_for
 from tests.lab import manifests as m
 from tests.lab.gpu_use import gpu_source, pod_gpus
 from tests.lab.world import START, World
+from tests.rules.devices import test_kueue as claims
 from tests.screen import scenes
 
 IDLE = {"busy": 0, "idleSince": START - 3600}
@@ -122,3 +123,12 @@ def test_a_job_that_takes_nothing_from_a_queue_bypasses_none():
 
 def test_a_job_whose_workload_cannot_be_read_is_not_called_unqueued():
     assert not advice_in(with_a_stray(*kueue(), hidden=["workloads.kueue.x-k8s.io"]))
+
+
+def test_claimed_devices_can_be_idle_too():
+    world = claims.cluster()
+    claims.admitted(world, "holder", pods=2, count=3)
+    world.waiting("q/waiter", 1, 2, **claims.from_template("gpus-2"))
+    world.add(gpu_source())
+    leave_idle(world, world.find("Job", "holder"))
+    assert advice_in(world) == {("idle", "holder"): ["waiter"]}

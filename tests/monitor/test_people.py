@@ -5,6 +5,7 @@ from ktop.monitor.people import Accelerator, Who, find_people
 from tests.lab import manifests as m
 from tests.lab.gpu_use import gpu_source, pod_gpus
 from tests.lab.world import START, World
+from tests.rules.devices import test_kueue as claims
 from tests.screen import scenes
 
 
@@ -60,3 +61,10 @@ def test_claimed_devices_are_unknown_until_they_are_measured():
     world.add(pod_gpus(world.find("Pod", "train-0"), *[{"busy": 1, "model": "H100"}] * 2))
     person = people_in(world)[Who("", "a")]
     assert (person.has_uncounted_claims, person.idle, held(person)) == (False, 0, {"H100": 2})
+
+
+def test_claimed_devices_count_once_although_their_queue_has_another_name_for_them():
+    world = claims.cluster()
+    claims.admitted(world, "holder", pods=2, count=3)
+    [person] = people_in(world).values()
+    assert held(person) == {"a": 6}

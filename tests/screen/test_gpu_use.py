@@ -121,7 +121,7 @@ def test_every_state_of_the_source_is_put_into_words(phase):
     text = as_text(gpu_source_in_words(world.picture(), START))
     expected = {
         "off": "this file has none",
-        "no-accelerators": "",
+        "no-accelerators": "once it sees",
         "searching": "looking",
         "not-found": "monitoring/prometheus:9090 has no metrics",
         "forbidden": "the right to get services/proxy",
@@ -129,4 +129,9 @@ def test_every_state_of_the_source_is_put_into_words(phase):
         "stale": "has not been read for 10 minutes (timed out)",
         "reading": "It comes from the service monitoring/prometheus:9090.",
     }[phase]
-    assert expected in text and bool(text) == bool(expected)
+    assert expected in text
+
+
+@pytest.mark.parametrize("phase", ["off", "no-accelerators"])
+def test_a_cluster_without_gpus_hears_nothing_of_them(phase):
+    assert not gpu_source_in_words(World(gpu_source(phase), m.job("ml", "build", {"cpu": 1})).picture(), START)
