@@ -5,16 +5,20 @@ from argparse import Namespace
 
 from ktop.cli import exit_status
 from ktop.cli.common import print_data, print_lines, scene_for, session_for, warned_about
-from ktop.cli.names import bare, matching, the_job
+from ktop.cli.names import bare, cluster_flags, matching, the_job
 from ktop.monitor.picture import Picture
+from ktop.monitor.remedies.search import remedies_for
+from ktop.monitor.session import Session
+from ktop.monitor.what_if.outcome import finished
 from ktop.report import json_report
+from ktop.report.explanation import without_advice
 from ktop.report.pages.job import explain, headline
 from ktop.report.pages.position import add_place_in_line
+from ktop.report.remedies import add_remedies, remedies_json
 from ktop.report.sheet import Page
 
 
-async def _read(args: Namespace) -> Picture:
-    session = session_for(args)
+async def _read(args: Namespace, session: Session) -> Picture:
     await session.connect(may_prompt=True)
     session.is_subject = lambda job: bool(matching([job], args.name, args.namespace))
     await session.narrow_to([bare(args.name)], args.namespace)
@@ -22,15 +26,19 @@ async def _read(args: Namespace) -> Picture:
 
 
 def run(args: Namespace) -> int:
-    picture = warned_about(asyncio.run(_read(args)))
+    session = session_for(args)
+    picture = warned_about(asyncio.run(_read(args, session)))
     job = the_job([view.job for view in picture.jobs.values()], args.name, args.namespace, picture)
     view, scene = picture.jobs[job.uid], scene_for(args, picture)
+    remedies = finished(remedies_for(session.monitor, job.uid, picture.time))
     if args.output:
-        print_data(args, json_report.envelope(picture, queues=[], jobs=[json_report.job_entry(picture, view)]))
+        entry = json_report.job_entry(picture, view) | remedies_json(picture, remedies, cluster_flags(args))
+        print_data(args, json_report.envelope(picture, queues=[], jobs=[entry]))
     else:
         page = Page(min(scene.width, 120))
         page.paragraph(headline(scene, view))
-        explain(page, scene, view)
+        explain(page, scene, without_advice(view) if remedies.found else view)
         add_place_in_line(page, scene, view)
+        add_remedies(page, picture, remedies, cluster_flags(args))
         print_lines(args, page.sheet("").lines())
     return exit_status.SUCCESS

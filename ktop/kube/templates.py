@@ -70,3 +70,10 @@ def _follow(holder: Document, minimum: str, before: int, after: int) -> None:
     """A job that needed all its pods still does, and none needs more than it has."""
     if stated := holder.get(minimum):
         holder[minimum] = after if stated == before else min(stated, after)
+
+
+def rename_resource(wrong: str, right: str, document: Document) -> None:
+    for container in (container for spec in pod_specs(document) for container in containers_in(spec)):
+        for amounts in container["resources"].values():
+            if wrong in amounts:
+                amounts[right] = amounts.pop(wrong)

@@ -1,6 +1,6 @@
 """How a system's own objects are changed in a what-if, and which changes may be worth trying for a job."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,10 +9,12 @@ from ktop.kube.meta import Stored
 from ktop.kube.patches import Document, Path
 from ktop.kube.pod import Pod
 from ktop.kube.requests import Write
-from ktop.kube.shape import PodBatch
+from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.findings import Finding
 from ktop.model.job import Job
-from ktop.model.reasons import Preempting
+from ktop.model.placement import NodePool
+from ktop.model.purposes import Purpose
+from ktop.model.reasons import Preempting, Shortage
 from ktop.model.store import Store
 
 if TYPE_CHECKING:  # A system has an editor, so its module imports this one.
@@ -45,15 +47,32 @@ class Entrant(NamedTuple):
     """A job that every gate so far would let through at this moment."""
 
     job: Job
-    finding: Finding | None
+    """With its pods as those gates leave them."""
+    finding: Finding | None = None
     """That of the gate which it has now reached."""
-    needed: tuple[PodBatch, ...]
-    """The pods that must get a node for it to start."""
-    wanted: tuple[PodBatch, ...]
-    """All of its pods that have no node."""
     victims: tuple[Victim, ...] = ()
     lost_to_chance_at: str = ""
     """A system that keeps no order, and where others may get the room first."""
+
+    @property
+    def needed(self) -> tuple[PodBatch, ...]:
+        """The pods that must get a node for it to start."""
+        return tuple(batch for pods in self.job.next_pods("placed") for batch in pods.needed)
+
+    @property
+    def wanted(self) -> tuple[PodBatch, ...]:
+        """All of its pods that have no node."""
+        unplaced = (PodBatch(each.shape, each.count - each.placed) for each in self.job.replicas)
+        return tuple(batch for batch in unplaced if batch.pods > 0)
+
+
+class Proposal(NamedTuple):
+    """A change to an object's JSON that may help a job."""
+
+    purpose: Purpose
+    apply: Callable[[Document], None]
+    target: "KindAndRecord | None" = None
+    """An object that only an admin may change. None is the job itself."""
 
 
 class Editor:
@@ -136,3 +155,31 @@ class Editor:
     def quota_patch(self, store: Store, line: QuotaLine, document: Document) -> Any:
         """The patch that sets the line's amount in the queue's JSON. Raises KtopError if the cluster refuses that."""
         raise NotImplementedError
+
+    # Finding remedies. Whatever is proposed is tried before it is offered, so it need only be likely to help.
+
+    def amount_held(self, store: Store, job: Job, holder: Job, shortage: Shortage) -> int:
+        """How much `holder` has of what `job` is short of."""
+        return requests_of(holder.live).get(shortage.resource, 0)
+
+    def amount_wanted(self, store: Store, job: Job, rival: Job, shortage: Shortage) -> int:
+        """How much more `rival` would take of what `job` is short of."""
+        return requests_of(Entrant(rival).wanted).get(shortage.resource, 0)
+
+    def quotas_for(
+        self, store: Store, job: Job, finding: Finding, shortage: Shortage
+    ) -> Sequence[tuple[QuotaLine, int]]:
+        """The quotas to raise, in order, each with the new amount that makes up for the shortage."""
+        return ()
+
+    def pools_for(self, store: Store, job: Job) -> Mapping[str, NodePool]:
+        """The flavors that the job's queue could give it."""
+        return {}
+
+    def nodes_meant_by(self, finding: Finding) -> Sequence[str]:
+        """Where it comes closest to fitting, for a reason of the system's own that is about the nodes."""
+        return ()
+
+    def proposals(self, store: Store, job: Job, finding: Finding) -> Iterable[Proposal]:
+        """For what only this system can hold against a job."""
+        return ()

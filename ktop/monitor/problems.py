@@ -43,6 +43,12 @@ class Problem:
         add_to(self.cost, other.cost)
 
     @property
+    def key(self) -> Hashable:
+        """Tells it from the other problems, and stays the same from picture to picture while its first job does."""
+        first = next(iter(self.culprits or self.affected), None)
+        return self.kind, self.subject, first.job.uid if first else ""
+
+    @property
     def bystanders(self) -> list[JobView]:
         culprits = {view.job.uid for view in self.culprits}
         return [view for view in self.affected if view.job.uid not in culprits]

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from ktop.kube.kubectl import shell_line, written_quantity
+from ktop.kube.topology import level_noun
+from ktop.model import purposes
 from ktop.monitor.picture import Picture
 from ktop.monitor.what_if import changes
 from ktop.monitor.what_if.applying import Step
@@ -54,7 +56,38 @@ def change_in_words(picture: Picture, change: Change, subject: str = "") -> str:
         case changes.ResumeJob(job):
             return f"resume {called(job)}"
     assert isinstance(change, changes.Patch)
-    return f"patch {change.kind.name} {'/'.join(filter(None, (change.namespace, change.name)))}"
+    name = "/".join(filter(None, (change.namespace, change.name)))
+    if change.purpose:
+        return _purpose_in_words(change.purpose, job="it" if subject else name)
+    return f"patch {change.kind.name} {name}"
+
+
+def _purpose_in_words(purpose: purposes.Purpose, job: str) -> str:
+    its = "its" if job == "it" else f"{job}'s"
+    match purpose:
+        case purposes.Resize(resource, amount, was, per):
+            new, old = (written_quantity(resource, each) for each in (amount, was))
+            return f"give each of {its} {per}s {new} {units.label(resource)} instead of {old}"
+        case purposes.Rename(noun, wrong, right):
+            return f"change {its} {noun} from {wrong} to {right}"
+        case purposes.Tolerate(taint):
+            return f"let {its} pods tolerate the taint {taint}"
+        case purposes.DropSelector(key):
+            return f"drop {its} node selector {key}"
+        case purposes.DropAffinity():
+            return f"drop {its} required node affinity"
+        case purposes.UseFlavor(flavor):
+            return f"send {its} pods to the {flavor} nodes"
+        case purposes.LoosenTopology(was, required) if required:
+            return f"require one {level_noun(required)} for {its} pods instead of one {level_noun(was)}"
+        case purposes.LoosenTopology(was):
+            return f"prefer one {level_noun(was)} for {its} pods instead of requiring it"
+        case purposes.AdmitNamespace(namespace, queue):
+            return f"let namespace {namespace} use queue {queue}"
+        case purposes.CoverResource(queue, resource, amount):
+            return f"give {queue} a quota of {written_quantity(resource, amount)} {resource} in each flavor"
+    assert isinstance(purpose, purposes.Resume)
+    return f"resume {job}"
 
 
 def _quota_in_words(change: changes.SetQuota) -> str:

@@ -1,5 +1,7 @@
 """Why a job waits or how it ended, for someone who knows nothing of Kubernetes."""
 
+from msgspec.structs import replace
+
 from ktop.kube.meta import Message
 from ktop.kube.shape import requests_of
 from ktop.model.findings import Finding
@@ -67,6 +69,11 @@ def remedy(view: JobView) -> str:
         return ""
     fits = "could fit" if finding.verdict == "never" else "fits now"
     return f"It {fits} with {units.counted(finding.fewer_pods.fitting, 'pod')} instead of {finding.fewer_pods.asked}."
+
+
+def without_advice(view: JobView) -> JobView:
+    """For a page that shows remedies which were tried, in place of the one that was only worked out."""
+    return replace(view, finding=replace(view.finding, fewer_pods=None)) if view.finding else view
 
 
 def evidence_of(picture: Picture, view: JobView) -> list[Message]:

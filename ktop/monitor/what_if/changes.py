@@ -9,6 +9,7 @@ from ktop.kube.meta import Record
 from ktop.kube.patches import takes_strategic_merge
 from ktop.model.editor import QuotaLine
 from ktop.model.job import Job
+from ktop.model.purposes import Purpose
 from ktop.model.queues import QueueKey
 from ktop.monitor.drafts import Draft
 
@@ -145,6 +146,8 @@ class Patch(Change):
     namespace: str
     name: str
     json: str
+    purpose: Purpose | None = None
+    """Set where ktop proposes it."""
 
     @property
     def arguments(self) -> tuple[str, str]:
@@ -154,8 +157,8 @@ class Patch(Change):
         return "--patch", f"{'/'.join(filter(None, (kind, self.namespace, self.name)))}={self.json}"
 
 
-def patch_of(kind: Kind[Any], namespace: str, name: str, patch: Any) -> Patch:
-    return Patch(kind=kind, namespace=namespace, name=name, json=compact_json(patch))
+def patch_of(kind: Kind[Any], namespace: str, name: str, patch: Any, purpose: Purpose | None = None) -> Patch:
+    return Patch(kind=kind, namespace=namespace, name=name, json=compact_json(patch), purpose=purpose)
 
 
 def arguments_of(changes: Iterable[Change]) -> list[str]:

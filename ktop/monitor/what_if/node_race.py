@@ -12,6 +12,7 @@ from ktop.model.editor import Entrant, Victim
 from ktop.model.packing import Binding, after_adding, first_fit, pack_gang, pods_fitting
 from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.reasons import Behind, NoNode, Preempting, Starting
+from ktop.model.tied_jobs import TiedJobs
 from ktop.monitor.what_if.trial import Trial
 
 _Room = MutableMapping[str, Amounts]
@@ -31,11 +32,12 @@ class NodeRace:
         self._trial = trial
         self._placement = Placement(trial.store)
         self._leaving = {pod.meta.uid: pod for each in entrants for victim in each.victims for pod in victim.pods}
-        self.room: _Room = self._free_room()
+        self.room: _Room = {}
         if not self._placement.sees_use:
             self.placed = [entrant for entrant in entrants if not _was_refused_a_node(entrant)]
             return
-        runners = [entrant for entrant in entrants if self._may_be_placed(entrant)]
+        runners = self._with_their_ties([entrant for entrant in entrants if self._may_be_placed(entrant)])
+        self.room = self._free_room()
         self.placed = self._run(sorted(runners, key=self._rank), self.room, is_spread=False)
         if self.placed and len(runners) > 1:
             reversed_retries = sorted(runners, key=lambda entrant: self._rank(entrant, retry_order=-1))
@@ -44,6 +46,14 @@ class NodeRace:
                 entrant if entrant.job.uid in again else entrant._replace(lost_to_chance_at=NODES_SYSTEM)
                 for entrant in self.placed
             ]
+
+    def _with_their_ties(self, entrants: Sequence[Entrant]) -> list[Entrant]:
+        """Held to their volumes, their ports and their rules about other pods."""
+        if not entrants:
+            return []
+        waiting = {entrant.job.uid: entrant.job for entrant in entrants}
+        tied = TiedJobs(self._trial.store, self._placement, self._trial.jobs | waiting, list(waiting.values()))
+        return [entrant._replace(job=tied.changed.get(entrant.job.uid, entrant.job)) for entrant in entrants]
 
     def _free_room(self) -> _Room:
         room: _Room = ChainMap({}, cast(_Room, self._placement.free))
@@ -57,10 +67,10 @@ class NodeRace:
 
     def _may_be_placed(self, entrant: Entrant) -> bool:
         finding = entrant.finding
-        if entrant.job.runs_elsewhere or not entrant.needed:
+        if entrant.job.runs_elsewhere:
             return False
         if not finding or isinstance(finding.reason, Starting | Preempting | Behind):
-            return True
+            return bool(entrant.needed)
         lacks_only_room = finding.verdict in ("starts", "stuck") and isinstance(finding.reason, NoNode)
         return lacks_only_room and (bool(entrant.victims) or self._may_preempt(entrant))
 
@@ -85,22 +95,22 @@ class NodeRace:
         refused: set[tuple[PodBatch, ...]] = set()
         gone = set(self._leaving)
         for entrant in entrants:
-            if entrant.needed in refused:
+            if (needed := entrant.needed) in refused:
                 continue
-            if pack_gang(entrant.needed, self._placement.eligible, room) is not None:
+            if pack_gang(needed, self._placement.eligible, room) is not None:
                 self._place(entrant.wanted, room, is_spread)
                 placed.append(entrant)
-            elif self._may_preempt(entrant) and (victims := self._preempt(entrant.needed, room, gone)):
+            elif self._may_preempt(entrant) and (victims := self._preempt(needed, room, gone)):
                 placed.append(entrant._replace(victims=(*entrant.victims, *self._by_job(victims))))
             else:
-                refused.add(entrant.needed)
+                refused.add(needed)
                 # Only a gang scheduler holds back the pods that do fit.
                 if not any(admission.gang for admission in entrant.job.admissions):
                     self._place(entrant.wanted, room, is_spread)
         return placed
 
     def _place(self, batches: Sequence[PodBatch], room: _Room, is_spread: bool) -> None:
-        if not is_spread:
+        if not is_spread or any(batch.shape.ties for batch in batches):
             _take(room, first_fit(batches, self._placement.eligible, room))
             return
         for shape, left in batches:
@@ -121,6 +131,9 @@ class NodeRace:
 
     def _preempt(self, batches: Sequence[PodBatch], room: _Room, gone: set[str]) -> list[Pod]:
         """Places all of the pods and returns their victims, or else changes nothing."""
+        # Whether the victims' going satisfies a pod's rules about other pods is not worked out here.
+        if any(batch.shape.ties for batch in batches):
+            return []
         if all(_priority(batch.shape) <= self._lowest_priority for batch in batches):
             return []
         changed: _Room = ChainMap({}, room)

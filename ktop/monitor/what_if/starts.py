@@ -7,10 +7,8 @@ which one of them takes is not counted again for another.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from ktop.kube.shape import PodBatch
 from ktop.model.editor import Entrant
 from ktop.model.findings import Finding
-from ktop.model.job import Job
 from ktop.model.packing import Room
 from ktop.model.placement import NODES_SYSTEM
 from ktop.model.reasons import Deactivated, Preempting, Starting
@@ -48,7 +46,7 @@ def who_starts(trial: Trial) -> Starts:
     """For a trial that has been judged."""
     starts = Starts()
     judged = dict(_with_their_judgements(trial))
-    entrants = [_entrant(trial.jobs[uid]) for uid in judged]
+    entrants = [Entrant(trial.jobs[uid]) for uid in judged]
     for system in trial.systems:
         of_system = {uid: each[system.name] for uid, each in judged.items() if system.name in each}
         arriving = [_at_gate(entrant, of_system.get(entrant.job.uid)) for entrant in entrants]
@@ -88,12 +86,6 @@ def _with_their_judgements(trial: Trial) -> Iterator[tuple[str, Mapping[str, Jud
             continue
         found = (each for each in trial.judgements_of(uid) if uid in each.findings)
         yield uid, {each.findings[uid].system or "": each for each in found}
-
-
-def _entrant(job: Job) -> Entrant:
-    needed = tuple(batch for pods in job.next_pods("placed") for batch in pods.needed)
-    wanted = tuple(PodBatch(each.shape, each.count - each.placed) for each in job.replicas if each.count > each.placed)
-    return Entrant(job=job, finding=None, needed=needed, wanted=wanted)
 
 
 def _at_gate(entrant: Entrant, judgement: Judgement | None) -> Entrant:

@@ -12,8 +12,11 @@ from ktop.kube.kubectl import written_quantity
 from ktop.kube.meta import Stored
 from ktop.kube.patches import Document, Path
 from ktop.kube.quantity import parse_quantity
-from ktop.model.editor import Editor, Entrant, QuotaLine
+from ktop.model.editor import Editor, Entrant, Proposal, QuotaLine
+from ktop.model.findings import Finding
 from ktop.model.job import Job
+from ktop.model.placement import NodePool
+from ktop.model.reasons import Shortage
 from ktop.model.store import Store
 from ktop.model.system import Judgement, KindAndRecord
 from ktop.systems.kueue import resubmission
@@ -27,8 +30,11 @@ from ktop.systems.kueue.objects import (
     WORKLOAD_PRIORITY_CLASSES,
     ClusterQueue,
     Cohort,
+    FlavorResource,
     LocalQueue,
 )
+from ktop.systems.kueue.proposals import flavors_for, proposals_for
+from ktop.systems.kueue.topology.wording import NoDomain
 from ktop.systems.kueue.workload import WORKLOADS, Workload, current_workloads
 
 _LABELS = {("metadata", "labels", QUEUE_NAME), ("metadata", "labels", PRIORITY_CLASS)}
@@ -126,6 +132,30 @@ class KueueEditor(Editor):
             {"op": "test", "path": f"{path}/name", "value": line.resource},
             {"op": "replace", "path": f"{path}/nominalQuota", "value": written_quantity(line.resource, amount)},
         ]
+
+    # Finding remedies
+
+    def amount_held(self, store: Store, job: Job, holder: Job, shortage: Shortage) -> int:
+        usage = (each for workload in current_workloads(holder) if workload.holds_quota for each in workload.usage)
+        return sum(amount for key, amount in usage if key == (shortage.flavor, shortage.resource))
+
+    def quotas_for(self, store: Store, job: Job, finding: Finding, shortage: Shortage) -> list[tuple[QuotaLine, int]]:
+        """The queue's own quota lifts what it can reach at every level of its cohorts, whatever their limits."""
+        queue = store.get(CLUSTER_QUEUES, finding.queue)
+        flavor = shortage.flavor or ""
+        if not (queue and (quota := queue.quotas.get(FlavorResource(flavor, shortage.resource)))):
+            return []
+        line = QuotaLine(CLUSTER_QUEUES, "", finding.queue, flavor, shortage.resource, quota.nominal)
+        return [(line, quota.nominal + shortage.amount)]
+
+    def pools_for(self, store: Store, job: Job) -> Mapping[str, NodePool]:
+        return {flavor.meta.name: flavor.pool for flavor in flavors_for(store, job)}
+
+    def nodes_meant_by(self, finding: Finding) -> Sequence[str]:
+        return finding.reason.facts.best_leaves if isinstance(finding.reason, NoDomain) else ()
+
+    def proposals(self, store: Store, job: Job, finding: Finding) -> Iterable[Proposal]:
+        return proposals_for(store, job, finding)
 
 
 def _entries_of(document: Document, line: QuotaLine) -> Iterator[tuple[str, str, Document]]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from random import Random
 
+from msgspec.structs import replace
+
 from ktop.kube.selectors import equalities
-from ktop.kube.shape import PodBatch
+from ktop.kube.shape import Shape
 from ktop.model.editor import Entrant, Victim
 from ktop.model.job import Job
 from ktop.model.play import schedule
@@ -37,22 +39,22 @@ def _as_admitted(store: Store, entrant: Entrant, scheduler: KueueScheduler, jobs
     keys = [workload.meta.uid for workload in current_workloads(entrant.job)]
     given = [flavor for key in keys for flavor in scheduler.flavors_given.get(key, {})]
     victims = [victim for key in keys for victim in scheduler.victims_taken.get(key, ()) if victim.job in jobs]
+    replicas = tuple(replace(each, shape=_on_its_flavors(store, each.shape, given)) for each in entrant.job.replicas)
     return entrant._replace(
-        needed=tuple(_on_its_flavors(store, batch, given) for batch in entrant.needed),
-        wanted=tuple(_on_its_flavors(store, batch, given) for batch in entrant.wanted),
+        job=replace(entrant.job, replicas=replicas),
         victims=tuple(_with_its_pods(victim, jobs[victim.job]) for victim in victims),
     )
 
 
-def _on_its_flavors(store: Store, batch: PodBatch, given: Iterable[FlavorResource]) -> PodBatch:
-    constraints = batch.shape.constraints
+def _on_its_flavors(store: Store, shape: Shape, given: Iterable[FlavorResource]) -> Shape:
+    constraints = shape.constraints
     for name, resource in given:
         flavor = store.get(FLAVORS, name)
         # Another pod set of the job may have been given another flavor for the same resource.
-        if flavor and resource in batch.shape.requests and not flavor.pool.mismatch(constraints):
+        if flavor and resource in shape.requests and not flavor.pool.mismatch(constraints):
             added = [each for each in equalities(flavor.pool.labels) if each not in constraints.selector]
             constraints = constraints._replace(selector=(*constraints.selector, *added))
-    return PodBatch(batch.shape.changed(constraints=constraints), batch.pods)
+    return shape.changed(constraints=constraints)
 
 
 def _with_its_pods(victim: WorkloadInfo, job: Job) -> Victim:

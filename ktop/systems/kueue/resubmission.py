@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ktop.kube.meta import Meta
-from ktop.kube.owner import Owner, PodSet
+from ktop.kube.owner import Owner, PodSet, pod_set_annotations
 from ktop.model.job import Job
 from ktop.model.store import Store
 from ktop.model.system import KindAndRecord
@@ -42,12 +42,14 @@ def objects_for(store: Store, before: Job, job: Job) -> Iterator[KindAndRecord]:
 def _stand_in_owner(before: Job, job: Job) -> Owner:
     """For bare pods, and for an owner whose pods are defined elsewhere."""
     meta = Meta(job.namespace, job.name, job.uid, labels=job.labels)
-    return Owner(meta, job.pod_sets or before.pod_sets)
+    annotations = pod_set_annotations(job.members.pods[0].meta.annotations) if job.members.pods else ()
+    pod_sets = [replace(pods, annotations=annotations) for pods in job.pod_sets or before.pod_sets]
+    return Owner(meta, tuple(replace(pods, name=pods.name or "main") for pods in pod_sets))
 
 
 def _is_unchanged(name: str, before: Job, pod_sets: tuple[PodSet, ...]) -> bool:
     old_pod_sets = before.members.owner.pod_sets if before.members.owner else before.pod_sets
-    shapes = [{pods.shape for pods in each if pods.name == name} for each in (old_pod_sets, pod_sets)]
+    shapes = [{pods.shape for pods in each if pods.name in (name, "")} for each in (old_pod_sets, pod_sets)]
     return shapes[0] == shapes[1]
 
 
@@ -63,9 +65,18 @@ def _with_what_kueue_found(pods: WorkloadPodSet, before: Job, job: Job, old: Wor
         return pods
     if earlier.min_count < earlier.count:
         pods = replace(pods, min_count=min(pods.count, earlier.min_count))
+    if _annotations_of(pods.name, before) == _annotations_of(pods.name, job):
+        pods = replace(pods, topology=earlier.topology)
     if _is_unchanged(pods.name, before, job.members.owner.pod_sets if job.members.owner else job.pod_sets):
         pods = replace(pods, reported_requests=earlier.reported_requests)
     return pods
+
+
+def _annotations_of(name: str, job: Job) -> list[object]:
+    """Those that ask for a topology are on a pod set's template, or on each bare pod."""
+    if owner := job.members.owner:
+        return [pods.annotations for pods in owner.pod_sets if pods.name == name]
+    return [pod_set_annotations(pod.meta.annotations) for pod in job.members.pods[:1]]
 
 
 def _priority_classes(job: Job) -> tuple[str, set[str]]:

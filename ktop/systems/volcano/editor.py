@@ -17,7 +17,9 @@ from ktop.kube.quantity import UNLIMITED
 from ktop.kube.requests import Write
 from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.editor import Editor, QuotaLine
+from ktop.model.findings import Finding
 from ktop.model.job import Job
+from ktop.model.reasons import Shortage
 from ktop.model.replicas import with_gang
 from ktop.model.store import Store
 from ktop.model.system import KindAndRecord
@@ -100,6 +102,31 @@ class VolcanoEditor(Editor):
         if refusal := _refusal_of(queues, line.name, line.resource, amount):
             raise KtopError(f"Volcano refuses a capability of {line.resource} in {line.name} that is {refusal}.")
         return {"spec": {"capability": {line.resource: written_quantity(line.resource, amount)}}}
+
+    # Finding remedies
+
+    def amount_held(self, store: Store, job: Job, holder: Job, shortage: Shortage) -> int:
+        """A PodGroup that is enqueued has room reserved, even before it has pods."""
+        groups = [group for group in pod_groups_among(holder.system_objects) if group.phase in ("Inqueue", "Running")]
+        reserved = sum((group.min_resources or {}).get(shortage.resource, 0) for group in groups)
+        placed = requests_of(PodBatch(each.shape, each.placed) for each in holder.replicas)
+        return max(reserved, placed.get(shortage.resource, 0)) if holder.state != "finished" else 0
+
+    def quotas_for(self, store: Store, job: Job, finding: Finding, shortage: Shortage) -> list[tuple[QuotaLine, int]]:
+        """From the top down, since no queue's capability may exceed that of a queue above it."""
+        queues = {queue.meta.name: queue for queue in store.all(QUEUES)}
+        name, resource = shortage.where, shortage.resource
+        if name == ROOT or name not in queues or resource not in queues[name].capability:
+            return []
+        amount = queues[name].capability[resource] + shortage.amount
+        if finding.verdict == "never":
+            amount = shortage.need or 0  # The rest of the shortage, if any, is in the nodes.
+        raised = []
+        for level in reversed(ancestry_of(name, queues)):
+            present = queues[level].capability.get(resource, UNLIMITED)
+            if level != ROOT and present < amount:
+                raised.append((QuotaLine(QUEUES, "", level, "", resource, present), amount))
+        return raised
 
 
 def _refusal_of(queues: dict[str, VolcanoQueue], name: str, resource: str, capability: int) -> str:
