@@ -43,17 +43,26 @@ def starts_now(view: JobView) -> bool:
     return finding is not None and finding.verdict == "starts" and finding.cause in ("starting", "preempting")
 
 
-def judge_drafts(monitor: Monitor, drafts: Sequence[Draft], now: float) -> tuple[Picture, list[Fit]]:
-    """The drafts are applied together. Its jobs are submitted in order, after all else, such as their queue."""
-    fork = Fork(monitor)
+def submit_drafts(fork: Fork, drafts: Sequence[Draft], now: float, created: float) -> list[str]:
+    """The jobs are submitted in order, after all else, such as their queue.
+
+    Returns each draft's uid, which is empty for what is not a job or cannot be sized.
+    """
     for kind, record, is_job in drafts:
         if kind and record and not is_job:
             _apply(fork, kind, record)
-    uids = [_create_job(fork, draft, f"{DRAFT}{number:06}", now) for number, draft in enumerate(drafts)]
+    first = max((int(uid.removeprefix(DRAFT)) + 1 for uid in fork.jobs if uid.startswith(DRAFT)), default=0)
+    uids = [_create_job(fork, draft, f"{DRAFT}{number:06}", created) for number, draft in enumerate(drafts, first)]
     fork.assemble(now)
-    submitted = [uid for uid in uids if uid in fork.jobs]
     for system in fork.systems:
-        _submit(fork, system, submitted)
+        _submit(fork, system, [uid for uid in uids if uid in fork.jobs])
+    return uids
+
+
+def judge_drafts(monitor: Monitor, drafts: Sequence[Draft], now: float) -> tuple[Picture, list[Fit]]:
+    fork = Fork(monitor)
+    uids = submit_drafts(fork, drafts, now, created=now)
+    submitted = [uid for uid in uids if uid in fork.jobs]
     picture = fork.snapshot(now)
     other_queues = _queues_that_start_them(fork, submitted, now)
 

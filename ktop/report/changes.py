@@ -20,9 +20,23 @@ def command_for(steps: Sequence[Step], cluster_flags: Sequence[str] = ()) -> str
     return shell_line((command for step in steps for command in step.commands), cluster_flags)
 
 
-def with_user(picture: Picture, job: JobName) -> str:
+def _with_user(picture: Picture, job: JobName) -> str:
     view = picture.jobs.get(job.uid)
     return f"{job}{units.aside(view.job.user if view else '')}"
+
+
+def changes_in_words(picture: Picture, alike: Sequence[Change], subject: str) -> str:
+    """Several stops, several nodes to uncordon, or several raises in one queue are said as one."""
+    first = alike[0]
+    if len(alike) == 1:
+        return change_in_words(picture, first, subject)
+    if isinstance(first, changes.SetQuota):
+        raises = (each for each in alike if isinstance(each, changes.SetQuota))
+        amounts = units.listed(f"{units.label(each.line.resource)} {_difference(each)}" for each in raises)
+        return f"raise the quotas of {_queue_of(first)}: {amounts}"
+    if isinstance(first, changes.Stop):
+        return "stop " + units.listed(_with_user(picture, each.job) for each in alike if isinstance(each, changes.Stop))
+    return "uncordon nodes " + units.listed(each.arguments[1] for each in alike)
 
 
 def change_in_words(picture: Picture, change: Change, subject: str = "") -> str:
@@ -33,7 +47,7 @@ def change_in_words(picture: Picture, change: Change, subject: str = "") -> str:
 
     match change:
         case changes.Stop(job):
-            return f"stop {with_user(picture, job)}"
+            return f"stop {_with_user(picture, job)}"
         case changes.Submit(file):
             return f"submit {file}"
         case changes.SetPriority(job, name):
@@ -91,11 +105,17 @@ def _purpose_in_words(purpose: purposes.Purpose, job: str) -> str:
 
 
 def _quota_in_words(change: changes.SetQuota) -> str:
-    line, was = change.line, change.was
-    amount = line.amount or 0
-    quota = f"the {units.label(line.resource)} quota of {line._replace(flavor='').queue}{units.aside(line.flavor)}"
-    new = written_quantity(line.resource, amount)
+    resource, amount, was = change.line.resource, change.line.amount or 0, change.was
+    quota = f"the {units.label(resource)} quota of {_queue_of(change)}"
     if was is None or was == amount:
-        return f"set {quota} to {new}"
-    verb = "raise" if amount > was else "lower"
-    return f"{verb} {quota} by {written_quantity(line.resource, abs(amount - was))}, to {new}"
+        return f"set {quota} to {written_quantity(resource, amount)}"
+    return f"{'raise' if amount > was else 'lower'} {quota} {_difference(change)}"
+
+
+def _queue_of(change: changes.SetQuota) -> str:
+    return change.line._replace(flavor="").queue + units.aside(change.line.flavor)
+
+
+def _difference(change: changes.SetQuota) -> str:
+    resource, amount = change.line.resource, change.line.amount or 0
+    return f"by {written_quantity(resource, abs(amount - (change.was or 0)))} to {written_quantity(resource, amount)}"

@@ -6,9 +6,9 @@ from itertools import groupby
 from ktop.monitor.picture import Picture
 from ktop.monitor.remedies.case import Who
 from ktop.monitor.remedies.remedy import Remedies, Remedy, Untried, who_makes
-from ktop.monitor.what_if.changes import Stop, Uncordon, arguments_of
+from ktop.monitor.what_if.changes import Change, SetQuota, Stop, Uncordon, arguments_of
 from ktop.report import units
-from ktop.report.changes import change_in_words, command_for, with_user
+from ktop.report.changes import changes_in_words, command_for
 from ktop.report.json_report import Json
 from ktop.report.names import name_of
 from ktop.report.sheet import Page
@@ -30,31 +30,29 @@ def remedy_in_words(picture: Picture, remedy: Remedy, names_its_job: bool = Fals
     action = _action(picture, remedy, subject="" if names_its_job else remedy.uid)
     sentences = [f"{action[0].upper()}{action[1:]}."]
     if remedy.uid:
-        job = name_of(picture, remedy.uid) if names_its_job else "It"
+        job = name_of(picture, remedy.uid) if names_its_job and remedy.who != "you" else "It"
         caveat = f", as far as ktop can see (not checked: {', '.join(remedy.unchecked)})" if remedy.unchecked else ""
         sentences.append(f"{job} then starts {'now' if remedy.starts_now else 'in its turn'}{caveat}.")
     if remedy.gains:
         sentences.append(f"That {'also ' if remedy.uid else ''}frees {_names(picture, remedy.gains)}.")
     if remedy.loses:
-        sentences.append(f"It is at the cost of {_names(picture, remedy.loses)}.")
+        sentences.append(f"That sets back {_names(picture, remedy.loses)}.")
     return units.sentences(*sentences)
 
 
 def _action(picture: Picture, remedy: Remedy, subject: str) -> str:
     parts = []
-    for kind, group in groupby(remedy.changes, key=type):
-        changes = list(group)
-        if kind is Stop:
-            parts.append(
-                "stop " + units.listed(with_user(picture, each.job) for each in changes if isinstance(each, Stop))
-            )
-        elif kind is Uncordon and len(changes) > 1:
-            parts.append("uncordon nodes " + units.listed(each.arguments[1] for each in changes))
-        else:
-            parts += [change_in_words(picture, change, subject) for change in changes]
+    for _, group in groupby(remedy.changes, key=_said_together):
+        parts.append(changes_in_words(picture, list(group), subject))
     action = ", and ".join(dict.fromkeys(parts))
     needs_a_new_job = any(not step.commands and who_makes([step.change]) == "you" for step in remedy.steps)
     return f"{action}, which means submitting it again" if needs_a_new_job else action
+
+
+def _said_together(change: Change) -> object:
+    if isinstance(change, SetQuota):
+        return change.line.queue
+    return type(change) if isinstance(change, Stop | Uncordon) else change.arguments
 
 
 def _names(picture: Picture, uids: Sequence[str]) -> str:

@@ -95,7 +95,7 @@ def test_stopping_a_holder_starts_those_that_then_fit(what_if):
 
 def test_the_text_says_what_was_tried_and_who_starts(what_if):
     lines = what_if(kueue(), "--quota", "q:cpu=10", text=True).out.splitlines()
-    assert lines[0] == "What if you raise the CPU quota of q (a) by 2, to 10"
+    assert lines[0] == "What if you raise the CPU quota of q (a) by 2 to 10"
     assert lines[3].startswith("This lets 1 job start now")
     assert lines[5] == "Would start now"
     assert lines[6].split()[0] == "x/first"

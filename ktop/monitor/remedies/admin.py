@@ -35,15 +35,11 @@ def admins_candidates(case: Case) -> Iterator[Candidate]:
 
 def _resuming(case: Case) -> Iterator[Candidate]:
     """With every stopped queue above it, from the top down."""
-    queues, finding = case.trial.queues, case.finding
-    named = (queue for key, queue in queues.items() if (key.system, key.title) == (finding.system, finding.queue))
-    queue = next((each for each in named if write_to_resume(case.trial, each)), None)
-    stopped: list[ResumeQueue] = []
-    while queue and ResumeQueue(queue.key) not in stopped and write_to_resume(case.trial, queue):
-        stopped.insert(0, ResumeQueue(queue.key))
-        queue = queues.get(queue.parent) if queue.parent else None
-    if stopped:
-        yield Candidate(tuple(stopped))
+    for key in case.trial.queues:
+        if (key.system, key.title) == (case.finding.system, case.finding.queue):
+            stopped = [queue for queue in case.queues_upwards(key) if write_to_resume(case.trial, queue)]
+            if stopped:
+                yield Candidate(tuple(ResumeQueue(queue.key) for queue in reversed(stopped)))
 
 
 def _raised_quotas(case: Case, shortages: Shortages) -> list[SetQuota]:

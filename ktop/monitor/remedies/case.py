@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from ktop.model.editor import Editor
 from ktop.model.findings import Finding
 from ktop.model.placement import Placement
+from ktop.model.queues import Queue, QueueKey
 from ktop.monitor.picture import JobView
 from ktop.monitor.remedies.cost import StopCosts
 from ktop.monitor.what_if.changes import Change, JobName, job_name
@@ -69,6 +70,14 @@ class Case:
 
     def name_of(self, uid: str) -> JobName:
         return job_name(self.trial.jobs[uid], self.trial.jobs.values())
+
+    def queues_upwards(self, key: QueueKey | None) -> list[Queue]:
+        """The queue and those above it, nearest first."""
+        path: dict[QueueKey, Queue] = {}
+        while key and key in self.trial.queues and key not in path:
+            path[key] = self.trial.queues[key]
+            key = path[key].parent
+        return list(path.values())
 
     def stays(self, holder: JobView) -> bool:
         """Whether it never gives its room back."""

@@ -81,18 +81,37 @@ def _with_more_room(
     case: Case, make_room: MakeRoom, own: Shortages, tried: Shortages, failed: Case
 ) -> Iterator[Candidate]:
     """Other jobs took the room, so they need some of their own."""
-    was_starting, starts = case.world.starts, failed.world.starts
-    takers = (starts.proved | starts.as_far_as_seen | starts.held_at.keys()) - was_starting.proved
-    takers = (takers | set(failed.finding.blockers)) - {case.job.uid}
-    lost_a_race = starts.held_at.get(case.job.uid) == case.finding.system
+    lost_a_race = failed.world.starts.held_at.get(case.job.uid) == case.finding.system
     if failed.finding.verdict == "never" or not (lost_a_race or failed.finding.system == case.finding.system):
         return
-    rivals = [case.trial.views[uid] for uid in sorted(takers) if uid in case.trial.views]
-    for others in (rivals, _jobs_ahead(case) if case.must_start_now else []):
+    takers, ahead = _takers(case, failed), _jobs_ahead(case)
+    if not case.must_start_now:
+        choices = [[taker for taker in takers if case.stays(taker)]]
+    elif any(taker.queue != case.view.queue for taker in takers) and any(view not in takers for view in ahead):
+        choices = [_ahead_in_the_whole_tree(case), takers]
+    else:
+        choices = [takers, ahead]
+    for others in choices:
         needed = _with_room_for(case, own, others)
         if any(new.amount > old.amount for new, old in zip(needed, tried, strict=True)):
             yield from _candidate(case, make_room, own, needed)
             return
+
+
+def _takers(case: Case, failed: Case) -> list[JobView]:
+    """The jobs that get the room which was made for this one."""
+    starts = failed.world.starts
+    uids = (starts.proved | starts.as_far_as_seen | starts.held_at.keys()) - case.world.starts.proved
+    uids = (uids | set(failed.finding.blockers)) - {case.job.uid}
+    return [case.trial.views[uid] for uid in sorted(uids) if uid in case.trial.views]
+
+
+def _ahead_in_the_whole_tree(case: Case) -> list[JobView]:
+    """Queues that share quota take turns, so each gets a job in for every one that is ahead in the job's own."""
+    tops = case.queues_upwards(case.view.queue)[-1:]
+    views = (case.trial.views[uid] for top in tops for uid in top.jobs.uids)
+    position = case.view.position or 0
+    return [view for view in views if 0 < (view.position or 0) < position and not view.needs_a_person]
 
 
 def _jobs_ahead(case: Case) -> list[JobView]:

@@ -34,7 +34,7 @@ def fixes_for(monitor: Monitor, problems: Sequence[Problem], now: float, is_idle
     world = as_it_is(monitor, now)
     yield
     costs = StopCosts(world.trial.durations(), is_idle, now)
-    tries_left = tries_for(monitor)
+    tries_left = tries_for(len(monitor.jobs))
     for problem in problems:
         if tries_left <= 0:
             break

@@ -21,6 +21,7 @@ from ktop.monitor.remedies.cost import IsIdle, StopCosts, none_is_idle
 from ktop.monitor.remedies.cover import MOST_STOPPED
 from ktop.monitor.remedies.holders import holders_candidates
 from ktop.monitor.remedies.owner import owners_candidates
+from ktop.monitor.remedies.quota_room import is_about_quota
 from ktop.monitor.remedies.remedy import Remedies, Remedy, Untried, remedy_in, who_makes
 from ktop.monitor.what_if.changes import Change, SetPods, Stop
 from ktop.monitor.what_if.jobs import pods_of
@@ -41,11 +42,13 @@ EVERYONE: tuple[Who, ...] = ("you", "holder", "admin")
 Changes = tuple[Change, ...]
 
 
-def tries_for(monitor: Monitor) -> int:
-    return max(_FEWEST_TRIES, min(_MOST_TRIES, _JOBS_TIMES_TRIES // max(1, len(monitor.jobs))))
+def tries_for(jobs: int) -> int:
+    return max(_FEWEST_TRIES, min(_MOST_TRIES, _JOBS_TIMES_TRIES // max(1, jobs)))
 
 
-def remedies_for(monitor: Monitor, uid: str, now: float, is_idle: IsIdle = none_is_idle) -> Work[Remedies]:
+def remedies_for(
+    monitor: Monitor, uid: str, now: float, is_idle: IsIdle = none_is_idle, most_tries: int | None = None
+) -> Work[Remedies]:
     """None are found for a job that is not waiting, or that starts as it is. It pauses after each try."""
     view = monitor.views.get(uid)
     if not (view and view.finding):
@@ -54,7 +57,7 @@ def remedies_for(monitor: Monitor, uid: str, now: float, is_idle: IsIdle = none_
     yield
     if not (case := case_of(world, uid, StopCosts(world.trial.durations(), is_idle, now))):
         return Remedies()
-    search = Search(case, tries_for(monitor))
+    search = Search(case, most_tries or tries_for(len(monitor.jobs)))
     yield from search.run(EVERYONE)
     return Remedies(search.remedies, search.untried(), search.tries)
 
@@ -206,7 +209,8 @@ class Search:
 
     def untried(self) -> list[Untried]:
         case, finding = self._case, self._case.finding
-        is_unreadable = isinstance(finding.doubt, CannotRead) or finding.evidence == "reported"
+        is_reported = finding.evidence == "reported" and is_about_quota(case)
+        is_unreadable = isinstance(finding.doubt, CannotRead) or is_reported
         gaps: dict[Untried, bool] = {
             "job": not submitted_objects(case.job),
             "holders": finding.holders.unseen,

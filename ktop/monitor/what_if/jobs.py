@@ -17,9 +17,9 @@ from ktop.kube.patches import Document, patch_between, takes_strategic_merge
 from ktop.kube.pod import Pod
 from ktop.kube.requests import Address, Write, address_of
 from ktop.kube.templates import add_pods, pod_specs
-from ktop.model.job import DRAFT, Job
+from ktop.model.job import Job
 from ktop.monitor.actions import job_actions
-from ktop.monitor.drafts import _apply, _create_job, _submit
+from ktop.monitor.drafts import submit_drafts
 from ktop.monitor.what_if.changes import JobName, Move, Patch, ResumeJob, SetPods, SetPriority, Stop, Submit, patch_of
 from ktop.monitor.what_if.mistakes import no_such
 from ktop.monitor.what_if.patching import apply_patch, can_be_patched, document_for
@@ -50,24 +50,15 @@ def stop(trial: Trial, change: Stop) -> list[Kubectl]:
 
 
 def submit(trial: Trial, change: Submit) -> list[Kubectl]:
-    for kind, record, is_job in change.drafts:
-        if kind and record and not is_job:
-            _apply(trial, kind, record)
-    uids = []
-    for draft in change.drafts:
-        if not (draft.is_job and draft.record):
+    uids = submit_drafts(trial, change.drafts, trial.now, created=trial.creation_time())
+    trial.assemble(trial.now)
+    for (_, record, is_job), uid in zip(change.drafts, uids, strict=True):
+        if not (is_job and record):
             continue
-        name = draft.record.meta.name or f"{draft.record.meta.prefix}*"
-        if not (uid := _create_job(trial, draft, f"{DRAFT}{len(trial.new_jobs):06}", trial.creation_time())):
+        name = record.meta.name or f"{record.meta.prefix}*"
+        if uid not in trial.jobs:
             raise KtopError(f"{change.file}: ktop cannot tell how large {name} is. Leave it out of the file.")
         trial.new_jobs[uid] = name
-        uids.append(uid)
-    trial.assemble(trial.now)
-    uids = [uid for uid in uids if uid in trial.jobs]
-    for system in trial.systems:
-        _submit(trial, system, uids)
-    trial.assemble(trial.now)
-    for uid in uids:
         join_queues(trial, trial.jobs[uid])
     namespace = ("-n", change.namespace) if change.namespace else ()
     return [] if change.file == "-" else [Kubectl(("create", "-f", change.file, *namespace))]
