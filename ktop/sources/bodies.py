@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import fields, replace
 
+from ktop.kube.dra.claims import RESOURCE_CLAIMS
+from ktop.kube.dra.slices import RESOURCE_SLICES
 from ktop.kube.event import EVENTS
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Object, ObjectMeta, rfc3339, shared
@@ -20,8 +22,8 @@ _encode = msgspec.json.Encoder().encode
 
 
 def body_of(kind: Kind[Any], wire: Object) -> bytes:
-    """Empty for what is never patched: events, what is polled, and the pods that an owner makes."""
-    if kind is EVENTS or kind.access == "poll":
+    """Empty for what is never patched: what only controllers write, and the pods that an owner makes."""
+    if kind in (EVENTS, RESOURCE_SLICES, RESOURCE_CLAIMS) or kind.access == "poll":
         return b""
     left_out: dict[str, Any] = {"metadata": _NO_METADATA}
     if isinstance(wire, PodObject):

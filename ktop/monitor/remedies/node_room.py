@@ -48,7 +48,11 @@ class NodeRoom:
         return [name for name in self.suitable(constraints) if name in in_service]
 
     def _pods_on(self, node: str) -> list[Pod]:
-        return self._case.store.find(PODS, "node", node)
+        """As their jobs have them, which is with the devices that they have claimed."""
+        trial = self._case.trial
+        uids = sorted({trial.graph.root_of(pod.meta.uid) for pod in trial.store.find(PODS, "node", node)})
+        pods = (pod for uid in uids if uid in trial.jobs for pod in trial.jobs[uid].members.pods)
+        return [pod for pod in pods if pod.node == node and pod.live]
 
     def _is_in_the_way(self, pod: Pod) -> bool:
         view = self._case.trial.views.get(self._case.trial.graph.root_of(pod.meta.uid))

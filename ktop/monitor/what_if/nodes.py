@@ -4,6 +4,7 @@ from itertools import count, islice
 
 from msgspec.structs import replace
 
+from ktop.kube.dra.slices import RESOURCE_SLICES, ResourceSlice
 from ktop.kube.errors import KtopError
 from ktop.kube.kubectl import Kubectl
 from ktop.kube.meta import Meta
@@ -64,7 +65,7 @@ def uncordon(trial: Trial, change: Uncordon) -> list[Kubectl]:
 
 
 def add_nodes(trial: Trial, change: AddNodes) -> list[Kubectl]:
-    """Each is in good health, and runs the DaemonSets' pods that its model does. kubectl cannot add a node."""
+    """Each is in good health, with its model's devices and DaemonSets' pods. kubectl cannot add a node."""
     model = _node(trial, change.like)
     if not 0 < change.count <= MOST_ADDED_NODES:
         raise KtopError(f"--add-nodes adds from 1 to {MOST_ADDED_NODES:,} nodes at a time. Give it another number.")
@@ -75,12 +76,25 @@ def add_nodes(trial: Trial, change: AddNodes) -> list[Kubectl]:
     status["conditions"] = [{"type": "Ready", "status": "True"}]
     status["allocatable"] |= {name: amount for name, amount in status["capacity"].items() if is_extended(name)}
     daemons = [pod for pod in trial.store.find(PODS, "node", change.like) if _owner_kind(pod) == "DaemonSet"]
+    slices = [each for each in trial.store.all(RESOURCE_SLICES) if each.node == change.like]
 
     names = (f"{change.like}-new-{number}" for number in count(1))
     for name in islice((name for name in names if not trial.store.get(NODES, name)), change.count):
         document["metadata"]["labels"][HOSTNAME] = name
         trial.apply([trial.read(NODES, Meta("", name, f"node/{name}", created=model.meta.created), document)])
         for pod in daemons:
-            meta = replace(pod.meta, name=f"{pod.meta.name}-{name}", uid=f"{pod.meta.uid}/{name}")
-            trial.put(PODS, replace(pod, meta=meta, node=name))
+            trial.put(PODS, replace(pod, meta=_meta_for(name, pod.meta), node=name))
+        for resource_slice in slices:
+            trial.put(RESOURCE_SLICES, _slice_for(name, resource_slice))
     return []
+
+
+def _meta_for(node: str, model: Meta) -> Meta:
+    return replace(model, name=f"{model.name}-{node}", uid=f"{model.uid}/{node}")
+
+
+def _slice_for(node: str, model: ResourceSlice) -> ResourceSlice:
+    """The new node's devices are a pool of their own."""
+    driver, pool = model.pool[0], f"{model.pool[1]}/{node}"
+    devices = tuple(replace(device, id=device.id._replace(pool=pool), node=node) for device in model.devices)
+    return replace(model, meta=_meta_for(node, model.meta), pool=(driver, pool), node=node, devices=devices)

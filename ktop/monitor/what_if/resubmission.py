@@ -5,12 +5,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ktop.kube.dra.claims import RESOURCE_CLAIMS
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Stored
 from ktop.kube.owner import Owner
 from ktop.kube.pod import PODS, Pod
 from ktop.model.as_created import as_created
+from ktop.model.devices.shapes import claims_made_for
 from ktop.model.job import Job
 from ktop.monitor.what_if.trial import Trial
 from ktop.sources.stream import Put
@@ -69,7 +71,7 @@ def _as_first_submitted(trial: Trial, job: Job) -> list[Put]:
 
 def _created_at(trial: Trial, record: Any, time: float) -> Any:
     if isinstance(record, Pod) and not record.meta.owner:
-        # The API server works out the priority afresh, and Kueue's gate is lifted on admission.
+        # The API server completes a bare pod afresh, as with the priority of its class.
         shape = as_created(trial.store, record.meta.namespace, record.shape)
         record = replace(record, shape=shape)
     return replace(record, meta=replace(record.meta, created=time))
@@ -103,6 +105,8 @@ def evict(trial: Trial, pods: Iterable[Pod]) -> None:
         if job:
             trial.evicted.add(job.uid)
         if pod.meta.owner and not pod.meta.deleting:
+            for claim in claims_made_for(trial.store, pod):
+                trial.put(RESOURCE_CLAIMS, replace(claim, allocation=None))
             trial.put(PODS, _created_at(trial, unplaced(pod), created))
         else:
             remove_pod(trial, pod)
@@ -113,4 +117,6 @@ def remove_pod(trial: Trial, pod: Pod) -> None:
     for child in list(trial.graph.beneath(pod.meta.uid)):
         if kind := PODS if isinstance(child, Pod) else trial.graph.kinds.get(child.meta.uid):
             trial.remove(kind, child)
+    for claim in claims_made_for(trial.store, pod):
+        trial.remove(RESOURCE_CLAIMS, claim)
     trial.remove(PODS, pod)
