@@ -1,9 +1,10 @@
 """What is kept of an object's JSON, so that a what-if can patch it and read it again.
 
-Only the fields that ktop reads are kept, as bytes. The metadata is left out, since the record has it.
+Only the fields that ktop reads are kept, compressed. The metadata is left out, since the record has it.
 """
 
-from functools import cache
+import zlib
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from ktop.kube.dra.claims import RESOURCE_CLAIMS
 from ktop.kube.dra.slices import RESOURCE_SLICES
 from ktop.kube.event import EVENTS
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Meta, Object, ObjectMeta, rfc3339, shared
+from ktop.kube.meta import RECENT, Meta, Object, ObjectMeta, rfc3339
 from ktop.kube.patches import Document
 from ktop.kube.pod import PodObject
 
@@ -32,12 +33,18 @@ def body_of(kind: Kind[Any], wire: Object) -> bytes:
         left_out["spec"] = replace(wire.spec, node_name="")
     if kind.role == "part" and hasattr(wire, "status"):
         left_out["status"] = None  # A job that is patched starts afresh.
-    return shared(_encode(replace(wire, **left_out)))
+    return _compressed(_encode(replace(wire, **left_out)))
+
+
+@lru_cache(maxsize=RECENT)
+def _compressed(text: bytes) -> bytes:
+    """The cache lets equal objects, such as the Workloads of a sweep, share one copy."""
+    return zlib.compress(text, level=1)
 
 
 def document_of(kind: Kind[Any], meta: Meta, body: bytes) -> Document:
     """With every default written out, so that a patch finds a field whether or not the object stated it."""
-    stated = {name: value for name, value in msgspec.json.decode(body).items() if value is not None}
+    stated = {name: value for name, value in msgspec.json.decode(zlib.decompress(body)).items() if value is not None}
     document: Document = _with_defaults(msgspec.convert(stated, kind.wire, strict=False))
     document["metadata"] = {
         "namespace": meta.namespace,

@@ -343,3 +343,14 @@ def test_a_change_that_makes_no_sense_is_an_error_of_one_line(what_if, change, s
 @pytest.mark.parametrize("change", ["", "--move first", "--quota q=3", "--patch first={}"])
 def test_a_change_of_the_wrong_form_is_wrong_usage(what_if, change):
     assert what_if(kueue(), *change.split()).status == 2
+
+
+def test_bare_pods_are_stopped_resubmitted_or_lost(what_if):
+    world = World(m.node("one", {"cpu": 4}))
+    for name, cpu, node in (("holder", 4, {"nodeName": "one"}), ("waiter", 5, {})):
+        later(world).add(m.obj("v1", "Pod", name, "x", spec=m.template(name, {"cpu": cpu})["spec"] | node))
+    smaller = 'pod/waiter={"spec":{"containers":[{"name":"main","resources":{"requests":{"cpu":"4"}}}]}}'
+    result = what_if(world, "--stop", "holder", "--patch", smaller)
+    assert (those(result, "starts_now"), commands(result)) == ({"waiter"}, ["kubectl delete pods/holder -n x", None])
+    drained = what_if(world, "--drain", "one")
+    assert (effects(drained)["holder"]["after"], commands(drained)[0].split()[-1]) == (None, "--force")

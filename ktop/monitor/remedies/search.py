@@ -23,7 +23,7 @@ from ktop.monitor.remedies.holders import holders_candidates
 from ktop.monitor.remedies.owner import owners_candidates
 from ktop.monitor.remedies.quota_room import is_about_quota
 from ktop.monitor.remedies.remedy import Remedies, Remedy, Untried, remedy_in, who_makes
-from ktop.monitor.what_if.changes import Change, SetPods, Stop
+from ktop.monitor.what_if.changes import Change, SetPods, SetQuota, Stop
 from ktop.monitor.what_if.jobs import pods_of
 from ktop.monitor.what_if.outcome import Work, World, as_it_is
 from ktop.monitor.what_if.resubmission import submitted_objects
@@ -179,7 +179,9 @@ class Search:
     def _trimmed(self, attempt: _Attempt) -> Work[Remedy | None]:
         """Without any change that can be left out, and with the most pods that work."""
         changes = attempt.changes
-        untested = list(changes) if len(changes) > 1 else []
+        # Quotas that were raised in one go were each found short.
+        may_have_spare = bool(attempt.earlier) or not all(isinstance(change, SetQuota) for change in changes)
+        untested = list(changes) if may_have_spare and len(changes) > 1 else []
         while untested and self.tries < self._most_tries:
             left_out = untested.pop()
             fewer = tuple(change for change in changes if change is not left_out)

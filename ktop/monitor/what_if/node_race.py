@@ -32,6 +32,8 @@ class NodeRace:
         self._trial = trial
         self._placement = Placement(trial.store)
         self._leaving = {pod.meta.uid: pod for each in entrants for victim in each.victims for pod in victim.pods}
+        self._turns: dict[Shape, deque[str]] = {}
+        """When pods are spread, the nodes that still have room for a shape take its pods in turn."""
         self.room: _Room = {}
         if not self._placement.sees_use:
             self.placed = [entrant for entrant in entrants if not _was_refused_a_node(entrant)]
@@ -114,8 +116,10 @@ class NodeRace:
             _take(room, first_fit(batches, self._placement.eligible, room))
             return
         for shape, left in batches:
-            eligible = self._placement.eligible(shape.constraints)
-            nodes = deque(sorted(eligible, key=lambda name: -pods_fitting(shape, room[name])))
+            if shape not in self._turns:
+                eligible = self._placement.eligible(shape.constraints)
+                self._turns[shape] = deque(sorted(eligible, key=lambda name: -pods_fitting(shape, room[name])))
+            nodes = self._turns[shape]
             while left and nodes:
                 node = nodes.popleft()
                 if pods_fitting(shape, room[node]):
