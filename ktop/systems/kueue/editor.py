@@ -21,7 +21,7 @@ from ktop.model.store import Store
 from ktop.model.system import Judgement, KindAndRecord
 from ktop.systems.kueue import resubmission
 from ktop.systems.kueue.entrants import admitted
-from ktop.systems.kueue.names import NAME, PRIORITY_CLASS, QUEUE_NAME
+from ktop.systems.kueue.names import JOB_MIN_PARALLELISM, NAME, PRIORITY_CLASS, QUEUE_NAME
 from ktop.systems.kueue.objects import (
     CLUSTER_QUEUES,
     COHORTS,
@@ -67,7 +67,10 @@ class KueueEditor(Editor):
             return fields | _LABELS
         if not job.suspended:
             return set()
-        return (fields | _LABELS) - {("spec", "suspend")}
+        fixed = {("spec", "suspend")}
+        if job.members.owner and job.members.owner.meta.tag(JOB_MIN_PARALLELISM):
+            fixed.add(("spec", "parallelism"))  # It must stay above that minimum.
+        return (fields | _LABELS) - fixed
 
     # Playing the part of its controllers
 

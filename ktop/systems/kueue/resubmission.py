@@ -10,7 +10,7 @@ from ktop.model.job import Job
 from ktop.model.store import Store
 from ktop.model.system import KindAndRecord
 from ktop.systems.kueue.drafts import draft_workload
-from ktop.systems.kueue.names import PRIORITY_CLASS, QUEUE_NAME
+from ktop.systems.kueue.names import NAME, PRIORITY_CLASS, QUEUE_NAME
 from ktop.systems.kueue.objects import LOCAL_QUEUES
 from ktop.systems.kueue.tree import cluster_queue_of
 from ktop.systems.kueue.visibility import PENDING_WORKLOADS, PendingWorkloads, WorkloadName
@@ -19,6 +19,8 @@ from ktop.systems.kueue.workload import WORKLOADS, Workload, WorkloadPodSet, cur
 
 def objects_for(store: Store, before: Job, job: Job) -> Iterator[KindAndRecord]:
     """A new Workload. It keeps what Kueue worked out for the old one, wherever the job is the same as it was."""
+    if not (before.admission(NAME) or QUEUE_NAME in job.labels):
+        return
     old = next(iter(current_workloads(before)), None)
     owner = job.members.owner
     if not (owner and owner.pod_sets):
