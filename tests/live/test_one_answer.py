@@ -50,6 +50,7 @@ def test_why_and_wait_agree_with_status(plane, ns):
         assert [holder["name"] for holder in jobs["unschedulable"]["holders"]] == ["hog"]
         for name in expected:
             why = ktop("why", name, "-n", jobs[name]["namespace"], *source, "-o", "json").json
+            del why["jobs"][0]["remedies"], why["jobs"][0]["not_tried"]
             assert [timeless(job) for job in why["jobs"]] == [timeless(jobs[name])]
             assert why["unreadable"] == report["unreadable"]
 
