@@ -1,15 +1,13 @@
 """Judges the waiting jobs against the nodes: too big for any, out of service, full, or fragmented."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from ktop.kube.admission import PRIORITY_CLASSES
-from ktop.kube.node import NODES
 from ktop.kube.selectors import Taint, Toleration
-from ktop.kube.shape import PodBatch, SchedulingRule, Shape
-from ktop.kube.unschedulable import is_about_nodes, rules_named_in
+from ktop.kube.shape import PodBatch
 from ktop.model.as_created import tolerating
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import Finding, worst
@@ -18,7 +16,7 @@ from ktop.model.job import Job, NextPods
 from ktop.model.packing import count_fitting, pack_gang
 from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.play import schedule
-from ktop.model.reasons import Behind, NodeFacts, NoNode, Preempting, Starting, Unreadable
+from ktop.model.reasons import Behind, NodeFacts, NoNode, Starting, Unreadable
 from ktop.model.system import UNSEEN, Context
 from ktop.model.volumes import PodVolumes
 from ktop.systems.nodes import wording
@@ -28,13 +26,12 @@ from ktop.systems.nodes.growth import Growth, node_on_its_way
 from ktop.systems.nodes.lasting import LastingPods
 from ktop.systems.nodes.node_holders import NodeHolders
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
+from ktop.systems.nodes.short_waits import ShortWaits, has_unmodelled_scheduler
 from ktop.systems.nodes.tie_doubts import TieDoubts
 from ktop.systems.nodes.tie_findings import TieBlame, reason_for
 from ktop.systems.nodes.volume_findings import (
     naming_volumes,
-    waits_for_a_volume,
     with_its_own_volumes,
-    without_seeing_the_volumes,
 )
 from ktop.systems.nodes.waiting_services import WaitingServices
 
@@ -52,6 +49,7 @@ class NodeJudge:
         self._obstacles: dict[object, Finding | None] = {}
         self._obstacles_to_pods: dict[object, Finding | None] = {}
         self._tie_doubts = TieDoubts(placement)
+        self._short_waits = ShortWaits(placement, context, volumes)
 
     def findings(self) -> dict[str, Finding]:
         findings = {}
@@ -75,7 +73,7 @@ class NodeJudge:
             lasting = self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
             return lasting.doubted(unread_devices) if unread_devices else lasting
         if is_with_scheduler:
-            return self._short_wait(job, obstacle)
+            return self._short_waits.finding(job, obstacle, self._devices if self._needs_devices(job) else None)
         if isinstance(unread_devices, CannotRead):
             return Finding("unknown", Unreadable(), NODES_SYSTEM, doubt=replace(unread_devices, hides_the_system=True))
         return None
@@ -177,7 +175,7 @@ class NodeJudge:
         doubt: Doubt | None = None
         at_best = []
         for shape, count in pods.needed:
-            if _has_unmodelled_scheduler(job, shape):
+            if has_unmodelled_scheduler(job, shape):
                 doubt = NotModelled(wording.other_scheduler(shape.scheduler))
                 at_best.append(PodBatch(shape.changed(scheduler=""), count))
             elif shape.priority_class and shape.priority is None:
@@ -231,59 +229,6 @@ class NodeJudge:
             never_fits(self._placement, pods) for pods in replace(job, replicas=replicas).next_pods("placed")
         )
 
-    def _short_wait(self, job: Job, obstacle: Finding | None) -> Finding | None:
-        """For pods that are with the scheduler, and that nothing is known to keep out for good."""
-        if job.nominated:
-            return Finding("starts", Preempting(), NODES_SYSTEM)
-        if not obstacle and (unanswered := _unanswered(job)):
-            return unanswered
-        volumes = self._volumes.get(job.uid, ())
-        if unbound := waits_for_a_volume(volumes):
-            return unbound
-        if not self._placement.sees_use:
-            return self._without_seeing_the_nodes(job)
-        if reported := without_seeing_the_volumes(self._context.store, job, volumes):
-            return reported
-        finding = obstacle or Finding("starts", Starting(self._last_movement), NODES_SYSTEM)
-        # A pod that nothing has refused yet is simply about to be placed.
-        if (obstacle or job.unschedulable or job.draft) and (doubt := next(self._unmodelled_rules(job), None)):
-            return finding.doubted(doubt)
-        return finding
-
-    def _without_seeing_the_nodes(self, job: Job) -> Finding | None:
-        doubt = CannotRead(wording.OTHER_NAMESPACES if self._placement.sees_nodes else NODES, hides_the_system=True)
-        if job.unschedulable and is_about_nodes(job.unschedulable.text):
-            rules = tuple(rules_named_in(job.unschedulable.text))
-            reason = wording.RefusedByRules(rules) if rules else NoNode()
-            return Finding("unknown", reason, NODES_SYSTEM, evidence="reported", doubt=doubt)
-        return None if job.draft else Finding("unknown", Unreadable(), NODES_SYSTEM, doubt=doubt)
-
-    def _counts_devices_of(self, shape: Shape) -> bool:
-        """Where the class that serves a resource cannot be read, the pods that run with it show how much there is."""
-        if self._placement.devices.classes.are_asked_by(shape):
-            return True
-        return any(self._context.witnesses.using_unlisted(resource) for resource in shape.requests)
-
-    def _unmodelled_rules(self, job: Job) -> Iterator[Doubt]:
-        if self._needs_devices(job) and (doubt := self._devices.unreadable(job) or self._devices.doubt(job)):
-            yield doubt
-        shapes = [replicas.shape for replicas in job.replicas if replicas.placed < replicas.count]
-        for shape in shapes:
-            yield from map(NotModelled, shape.unmodelled)
-        if job.unschedulable:
-            volumes = self._volumes.get(job.uid, ())
-            for rule in self._tie_doubts.unreproduced_in(job.unschedulable.text, shapes, volumes):
-                if rule is not SchedulingRule.RESOURCE_CLAIMS or not any(map(self._counts_devices_of, shapes)):
-                    yield NotModelled(rule)
-        for shape in shapes:
-            if _has_unmodelled_scheduler(job, shape):
-                yield NotModelled(wording.other_scheduler(shape.scheduler))
-
-    @cached_property
-    def _last_movement(self) -> float:
-        job_ends = (job.finished for job in self._context.all_jobs.values())
-        return max([*job_ends, *(node.meta.created for node in self._placement.nodes.values())])
-
     def _behind_earlier_drafts(self, findings: Mapping[str, Finding]) -> dict[str, Finding]:
         """Drafts are submitted together, so those that would fit alone take their room in turn."""
         waiters = [
@@ -304,23 +249,3 @@ class NodeJudge:
 def _is_about_room_in_use(finding: Finding) -> bool:
     facts = finding.node_facts
     return facts is not None and facts.problem in ("full", "fragmented")
-
-
-def _has_own_scheduler(job: Job) -> bool:
-    """A system that states a gang's size places the pods itself, whatever name its scheduler goes by."""
-    return any(admission.gang for admission in job.admissions)
-
-
-def _has_unmodelled_scheduler(job: Job, shape: Shape) -> bool:
-    return bool(shape.scheduler) and not (job.admission(shape.scheduler) or _has_own_scheduler(job))
-
-
-def _unanswered(job: Job) -> Finding | None:
-    if job.unschedulable or job.draft:
-        return None
-    for replicas in job.replicas:
-        if replicas.placed < replicas.created and _has_unmodelled_scheduler(job, replicas.shape):
-            scheduler = replicas.shape.scheduler
-            doubt = NotModelled(wording.other_scheduler(scheduler))
-            return Finding("unknown", wording.Unanswered(scheduler), NODES_SYSTEM, doubt=doubt)
-    return None
