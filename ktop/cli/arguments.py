@@ -11,7 +11,8 @@ from ktop.cli import exit_status
 from ktop.cli.file_lists import with_a_flag_for_each_file
 
 SORT_KEYS = ("position", "name", "age", "outlook", "user", "size", "priority")
-COMMANDS = ("status", "why", "wait", "fit", "what-if", "problems", "record", "usage", "doctor", "completion")
+GRANT_STEPS = ("quotas", "namespace", "line", "settings", "nodes", "devices", "workloads", "jobs", "gpu")
+COMMANDS = ("status", "why", "wait", "fit", "what-if", "problems", "users", "record", "usage", "doctor", "completion")
 _EXAMPLES = """examples:
   ktop                           the live screen; ? lists the keys
   ktop --demo                    try it with no cluster
@@ -22,6 +23,7 @@ _EXAMPLES = """examples:
   ktop wait job/train-7          block until it starts; fail at once if it never can
   ktop wait train-7 --for done   block until it ends; say why if it failed
   ktop problems                  what needs a person
+  ktop users                     who holds, waits for and wastes what
   ktop status -o json            the whole picture, for scripts
   ktop record night.jsonl.gz     save the stream; replay it with ktop -f night.jsonl.gz
 """
@@ -212,6 +214,7 @@ def build_parser() -> argparse.ArgumentParser:
         if form == "FILE":
             _completes_paths(change)
     command("problems", "what needs a person, by root cause", "json", "yaml")
+    command("users", "who holds, waits for and wastes what", "json", "yaml")
     record = command("record", "save the stream, for later or for a colleague")
     _completes_paths(
         record.add_argument("recording", metavar="FILE", help="compressed if it ends in .gz; - is standard output")
@@ -224,7 +227,13 @@ def build_parser() -> argparse.ArgumentParser:
     usage.add_argument("--by", choices=("queue", "namespace", "user", "flavor", "model"), default="queue")
     usage.add_argument("--since", type=_time, metavar="TIME", help="the start of the period (RFC 3339)")
     usage.add_argument("--until", type=_time, metavar="TIME", help="its end")
-    command("doctor", "what ktop can read here, and the rights that would give the rest")
+    command("doctor", "what ktop can read here, and the rights that would give the rest").add_argument(
+        "--grant",
+        choices=(*GRANT_STEPS, "all"),
+        metavar="STEP",
+        default="",
+        help=f"print only the YAML of one step, for kubectl apply -f -: {', '.join(GRANT_STEPS)} or all",
+    )
     commands.add_parser("completion", help="print a shell completion script").add_argument(
         "shell", choices=("bash", "zsh", "tcsh")
     )
@@ -277,6 +286,8 @@ def _misuse(args: argparse.Namespace) -> str:
         return "the screen needs standard output: give --record a file, or use `ktop record -`"
     if from_files and args.command == "fit" and args.dry_run == "server":
         return "--dry-run=server needs a live cluster: leave out -f and --demo"
+    if from_files and args.command == "doctor" and args.grant:
+        return "--grant needs a live cluster: leave out -f and --demo"
     if args.command == "usage" and not from_files:
         return "usage reads recordings: add -f FILE"
     if args.command == "wait" and not (args.names or args.selector):

@@ -1,58 +1,16 @@
-"""What was discovered, what is readable, and the smallest read-only RBAC that would give the rest."""
+"""What was discovered, what is readable, and the steps of read-only RBAC that would give the rest."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-from ktop.kube.yaml_output import dump_yaml
-from ktop.monitor.rights import Examination, Right
+from ktop.monitor.rights import Examination
+from ktop.report.grants import NAME_THE_GPU_SOURCE, grant_lines, offer
 from ktop.report.pages.access import access_page
 from ktop.report.sheet import Page, Scene
-from ktop.report.text import Line
+from ktop.report.text import Line, cell
 
-_RBAC = "rbac.authorization.k8s.io"
-
-
-def _rules(rights: Sequence[Right]) -> list[dict[str, list[str]]]:
-    """Resources of one API group that need the same verbs share a rule."""
-    verbs: dict[tuple[str, str], set[str]] = {}
-    for right in rights:
-        verbs.setdefault((right.group, right.resource), set()).add(right.verb)
-    resources: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for (group, resource), needed in sorted(verbs.items()):
-        resources.setdefault((group, tuple(sorted(needed))), []).append(resource)
-    return [
-        {"apiGroups": [group], "resources": names, "verbs": list(needed)}
-        for (group, needed), names in resources.items()
-    ]
+_STEP_WIDTH = 11
 
 
-def _subject(username: str) -> dict[str, str]:
-    match username.split(":"):
-        case ["system", "serviceaccount", namespace, name]:
-            return {"kind": "ServiceAccount", "namespace": namespace, "name": name}
-    return {"kind": "User", "apiGroup": _RBAC, "name": username or "YOUR-USER-NAME"}
-
-
-def manifests(examination: Examination) -> Iterator[dict[str, Any]]:
-    """A role and its binding for the cluster, and for each namespace in which rights are lacking."""
-    subject = _subject(examination.username)
-    # They are named for the user, since what is lacking differs from one user to the next.
-    name = "ktop-" + "".join(letter if letter.isalnum() else "-" for letter in subject["name"].lower())
-    for namespace in sorted({right.namespace for right in examination.lacking}):
-        kind = "Role" if namespace else "ClusterRole"
-        metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
-        rules = _rules([right for right in examination.lacking if right.namespace == namespace])
-        yield {"apiVersion": f"{_RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules}
-        yield {
-            "apiVersion": f"{_RBAC}/v1",
-            "kind": f"{kind}Binding",
-            "metadata": dict(metadata),
-            "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": name},
-            "subjects": [subject],
-        }
-
-
-def diagnosis(scene: Scene, examination: Examination | None) -> list[Line]:
+def diagnosis(scene: Scene, examination: Examination | None, with_manifests: bool) -> list[Line]:
+    """The manifests come last, so that all from the first `---` on is YAML."""
     page = Page(scene.width)
     where = f" at {examination.server}, as {examination.username or 'an unnamed user'}" if examination else ""
     page.row([(scene.picture.origin.label, "strong"), (where, "")])
@@ -63,10 +21,23 @@ def diagnosis(scene: Scene, examination: Examination | None) -> list[Line]:
     for line in access_page(scene, advise=False).lines():
         page.row(line)
     if examination and examination.lacking:
-        page.heading("An admin can give you the rest, read-only, by applying this")
-        page.say("Whoever may list pods or jobs can also read their environment values.", "dim")
-        roles = manifests(examination)
-        text = dump_yaml(roles, explicit_start=True, default_flow_style=None, width=200)
-        for row in text.splitlines():
-            page.row([(row, "")])
+        _add_steps(page, examination)
+        if with_manifests:
+            for step in examination.lacking:
+                for text in grant_lines(examination, step):
+                    page.row(cell(text))
     return page.sheet("").lines()
+
+
+def _add_steps(page: Page, examination: Examination) -> None:
+    margin = " " * _STEP_WIDTH
+    page.heading("An admin can give you the rest, read-only, one step at a time")
+    for step, rights in examination.lacking.items():
+        gives, exposes = offer(step, rights)
+        page.paragraph([(step.ljust(_STEP_WIDTH), "accent"), (gives, "")], indent=_STEP_WIDTH)
+        page.paragraph([(margin, ""), (f"Exposes: {exposes}", "dim")], indent=_STEP_WIDTH)
+        if not rights:
+            page.paragraph([(margin, ""), (NAME_THE_GPU_SOURCE, "warn")], indent=_STEP_WIDTH)
+    if first := next((step for step, rights in examination.lacking.items() if rights), None):
+        page.row([])
+        page.say(f"`ktop doctor --grant {first}` prints that step for `kubectl apply -f -`; `--grant all` prints all.")

@@ -1,6 +1,8 @@
 """Real RBAC."""
 
 import asyncio
+import re
+import shutil
 
 import pytest
 import yaml
@@ -8,9 +10,10 @@ from aiohttp import web
 
 from tests.conftest import ktop
 from tests.lab import manifests as m
-from tests.lab.plane import until
+from tests.lab.plane import missing_programs, until
 from tests.lab.proxy import FaultyProxy
 from tests.lab.screen import eventually, job_in, screen, watching
+from tests.live.tenant_lab import PROMISES, Sight, tenant_lab
 from tests.live.test_stream import fill_quota
 
 READ = "get list watch"
@@ -136,3 +139,39 @@ def test_impersonation(plane, ns, user, how, tmp_path):
     )
     report = ktop("status", "--kubeconfig", path, *(["--as", user] if how == "flag" else []), "-o", "json").json
     assert {"resource": "pods", "reason": "forbidden"} in report["unreadable"]
+
+
+async def test_each_step_gives_what_it_promises(tmp_path):
+    if missing := missing_programs() + ([] if shutil.which("prometheus") else ["prometheus"]):
+        pytest.skip(f"no control plane: {', '.join(missing)} not on PATH (.ci/run installs them)")
+    with tenant_lab(tmp_path) as lab:
+        async with FaultyProxy(lab.plane) as proxy:
+            proxy.interfere = lab.answer_for_kueues_visibility_api
+            await asyncio.to_thread(
+                take_each_step, lab, with_visibility=lab.plane.kubeconfig(lab.user, "ml", proxy.url)
+            )
+
+
+def take_each_step(lab, with_visibility):
+    unnamed = lab.ktop("doctor", "--grant", "gpu", "--gpu-metrics", "auto")
+    assert (unnamed.status, unnamed.out, "--gpu-metrics NAMESPACE/SERVICE:PORT" in unnamed.err) == (1, "", True)
+    _, *printed = re.split(r"^(?=---\n# Step)", lab.ktop("doctor").out, flags=re.MULTILINE)
+    grants = {text.split()[3]: text for text in printed}
+    assert list(grants) == list(PROMISES)
+    assert lab.ktop("doctor", "--grant", "quotas").out == grants["quotas"]
+
+    broken = []
+    sight = Sight(lab)
+    for step, grant in grants.items():
+        broken += [f"{promise}, before {step}" for promise, holds in PROMISES[step](sight).items() if holds]
+        lab.apply(grant)
+        # The proxy is slow, so it is used only just before and after the step that needs it.
+        sight = Sight(lab, with_visibility if step in ("namespace", "line") else None)
+        broken += [f"{promise}, after {step}" for promise, holds in PROMISES[step](sight).items() if not holds]
+    assert not broken
+
+    doctor = lab.ktop("doctor").out
+    assert "can read all that it needs" in doctor and "An admin" not in doctor and "---" not in doctor
+    assert "It comes from the service metrics/gpus:9090." in doctor
+    assert not lab.may("get", resource="services", subresource="proxy", namespace="metrics", name="other:9090")
+    assert not lab.may("list", resource="configmaps", namespace="kube-system")
