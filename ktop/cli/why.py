@@ -2,10 +2,12 @@
 
 import asyncio
 from argparse import Namespace
+from functools import partial
 
 from ktop.cli import exit_status
 from ktop.cli.common import print_data, print_lines, scene_for, session_for, warned_about
 from ktop.cli.names import bare, cluster_flags, matching, the_job
+from ktop.monitor.advice import is_wholly_idle
 from ktop.monitor.picture import Picture
 from ktop.monitor.remedies.search import remedies_for
 from ktop.monitor.session import Session
@@ -30,7 +32,7 @@ def run(args: Namespace) -> int:
     picture = warned_about(asyncio.run(_read(args, session)))
     job = the_job([view.job for view in picture.jobs.values()], args.name, args.namespace, picture)
     view, scene = picture.jobs[job.uid], scene_for(args, picture)
-    remedies = finished(remedies_for(session.monitor, job.uid, picture.time))
+    remedies = finished(remedies_for(session.monitor, job.uid, picture.time, partial(is_wholly_idle, picture)))
     if args.output:
         entry = json_report.job_entry(picture, view) | remedies_json(picture, remedies, cluster_flags(args))
         print_data(args, json_report.envelope(picture, queues=[], jobs=[entry]))

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from ktop.kube.node import Node
 from ktop.kube.quantity import ONE, add_to
-from ktop.model.gpu_use import GpuUse
+from ktop.model.gpu_use import GpuUse, reserved_gpus
 from ktop.model.job import Family, Job
 from ktop.model.queues import QueueKey
 from ktop.monitor.contention import Contention
@@ -57,6 +57,12 @@ def idle_holders(picture: Picture, uids: Iterable[str]) -> list[IdleHolder]:
         if use and use.idle_gpus and (view := picture.jobs.get(uid)) and not view.job.trouble:
             holders.append(IdleHolder(view, use))
     return sorted(holders, key=lambda each: (-(each.use.idle_gpus or 0), each.use.idle_since or 0, each.view.job.uid))
+
+
+def is_wholly_idle(picture: Picture, uid: str) -> bool:
+    """Stopping such a job loses no work on a GPU. One with a single idle rank may lose a great deal."""
+    holders = idle_holders(picture, [uid])
+    return any((use.idle_gpus or 0) >= reserved_gpus(view.job, use) for view, use in holders)
 
 
 def idle_holders_for(picture: Picture, waiter: JobView, among: Iterable[str]) -> list[IdleHolder]:

@@ -9,6 +9,7 @@ from ktop.monitor.problems import Problem, find_problems
 from ktop.monitor.remedies.remedy import Remedy
 from ktop.monitor.remedies.root_causes import Fixes
 from ktop.report import units
+from ktop.report.advice import add_advice, advice_json
 from ktop.report.changes import command_for
 from ktop.report.filters import hidden_by_filters
 from ktop.report.health import why_blind
@@ -64,6 +65,7 @@ def problems_page(scene: Scene, fixes: Fixes = _NO_FIXES, cluster_flags: Sequenc
         unjudged = scene.selection.totals["unknown"]
         caveat = f" ktop cannot judge {units.counted(unjudged, 'waiting job')}." if unjudged else ""
         page.say(HEALTHY + caveat, "good")
+    add_advice(page, scene)
     page.say(hidden_by_filters(scene.selection), "dim")
     return page.sheet("problems")
 
@@ -95,7 +97,7 @@ def problems_json(
 ) -> Json:
     problems = _most_freed_first(problems_of(selection), fixes)
     entries = [_entry(picture, problem, fixes.get(problem.key), cluster_flags) for problem in problems]
-    return envelope(picture, problems=entries, hidden=hidden(selection))
+    return envelope(picture, problems=entries, advice=advice_json(picture, selection), hidden=hidden(selection))
 
 
 def _entry(picture: Picture, problem: Problem, fix: Remedy | None, cluster_flags: Sequence[str]) -> Json:

@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+import jsonschema
 import pytest
 
 from ktop.kube.gpu_metrics import SourcePhase
@@ -17,6 +18,7 @@ from tests.lab import manifests as m
 from tests.lab.gpu_use import gpu_source, pod_gpus
 from tests.lab.screen import screen
 from tests.lab.world import START, World
+from tests.rules.test_cases import SCHEMA
 from tests.screen import scenes
 
 SENTENCE = "You wait for 8 GPUs. wei's notebook has held 8 at 0% for 14 hours."
@@ -52,9 +54,28 @@ def test_why_names_the_idle_holder_first(measured):
     assert [holder["name"] for holder in job["holders"]] == ["vit-large", "notebook"], "the largest is still first"
 
 
+def test_an_idle_holder_is_the_first_to_be_asked_to_stop(tmp_path):
+    world = World(gpu_source(), m.flavor("a100"), m.node("big", {"gpu": 8}), now=START - 9000)
+    world.add(m.cluster_queue("q", {"a100": {"gpu": 8}}), m.local_queue("ml", "q"))
+    for name in ("old", "young"):
+        world.admit(m.job("ml", name, {"gpu": 4}), "q", "a100")
+        world.now += 4000
+    world.submit(m.job("ml", "waiter", {"gpu": 4}))
+
+    def stopped_when_old_has(*devices):
+        world.add(pod_gpus(world.find("Pod", "old-0"), *devices))
+        [job] = ktop("why", "waiter", "-o", "json", "-f", world.dump(tmp_path / "f")).json["jobs"]
+        return next(remedy["what_if"] for remedy in job["remedies"] if remedy["who"] == "holder")
+
+    idle = {"busy": 0, "idleSince": START - 8000}
+    assert stopped_when_old_has(idle, idle, idle, idle) == ["--stop", "ml/old"]
+    assert stopped_when_old_has(idle, 1, 1, 1) == ["--stop", "ml/young"]
+
+
 def test_json_has_a_jobs_use_or_null():
     world = scenes.measured()
     idle = {"busy": 0, "memory": 0.02, "idle_gpus": 8, "idle_since": "2026-05-28T06:26:40Z"}
+    jsonschema.validate(world.report(), SCHEMA)
     assert world.job("notebook")["gpu_use"] == idle
     assert world.job("asr")["gpu_use"] == {"busy": 0.55, "memory": 0.4, "idle_gpus": 0, "idle_since": None}
     assert [world.job(name)["gpu_use"] for name in ("tts", "demo", "resnet")] == [None, None, None]
