@@ -50,6 +50,8 @@ class AdmissionStatus(Record):
     """Those that admission may yet add to its pods."""
     provisions_nodes: bool = False
     """The system has nodes made for the job before it lets it through."""
+    flavors: tuple[tuple[str, str], ...] = ()
+    """Each resource with the flavor in which the job got it. Its pods may have got one resource in several."""
     worker_cluster: str = ""
     """The other cluster that took the job, if the system sends jobs to others."""
     conditions: tuple[Condition, ...] = ()
@@ -182,6 +184,10 @@ class Job(Record):
     @property
     def has_unplaced_pods(self) -> bool:
         return any(each.placed + each.gated < each.created for each in self.replicas)
+
+    @property
+    def worker_cluster(self) -> str:
+        return next((each.worker_cluster for each in self.admissions if each.worker_cluster), "")
 
     def admission(self, system: str) -> AdmissionStatus | None:
         return next((admission for admission in self.admissions if admission.system == system), None)

@@ -9,7 +9,6 @@ from ktop.kube.pod import Pod
 from ktop.kube.selectors import equalities
 from ktop.kube.shape import Shape
 from ktop.kube.topology import accelerator_model
-from ktop.model.queues import QueueKey
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.subscriber import Subscriber
 from ktop.sources.stream import Change, Put
@@ -45,12 +44,9 @@ class ByModel(Split):
 
 
 class ByFlavor(Split):
-    """Admission adds the flavor's node labels to a pod's node selector, which tells it from the queue's others."""
-
     def __init__(self) -> None:
-        self._queue_of_job: dict[str, QueueKey] = {}
-        self._flavors: dict[tuple[QueueKey, str], set[str]] = {}
-        """By queue and resource."""
+        self._given: dict[str, set[tuple[str, str]]] = {}
+        """By job, each resource with a flavor in which it was ever admitted."""
         self._node_labels: dict[str, Labels] = {}
 
     def part_of(self, pod: Pod) -> Hashable:
@@ -58,26 +54,28 @@ class ByFlavor(Split):
 
     def look(self, monitor: Monitor, now: float) -> None:
         picture = monitor.picture(now)
-        self._queue_of_job |= {uid: view.queue for uid, view in picture.jobs.items() if view.queue}
         self._node_labels |= {flavor: pool.labels for flavor, pool in picture.pools.items()}
-        for key, queue in picture.queues.items():
-            for meter in queue.meters:
-                if meter.flavor:
-                    self._flavors.setdefault((key, meter.resource), set()).add(meter.flavor)
+        for uid, view in picture.jobs.items():
+            for admission in view.job.admissions:
+                if admission.flavors:
+                    self._given.setdefault(uid, set()).update(admission.flavors)
 
     def name(self, job_uid: str, part: Hashable) -> str:
-        queue = self._queue_of_job.get(job_uid)
-        if not queue or not isinstance(part, Shape):
+        given = self._given.get(job_uid)
+        if not given or not isinstance(part, Shape):
             return ""
         # A pod whose resources have different flavors counts under that of its accelerators.
-        resources = sorted(part.requests, key=lambda resource: (not is_accelerator(resource), resource))
-        offered = next((self._flavors[queue, each] for each in resources if (queue, each) in self._flavors), set())
-        if len(offered) == 1:
-            return min(offered)
-        if not offered <= self._node_labels.keys():
+        for resource in sorted(part.requests, key=lambda resource: (not is_accelerator(resource), resource)):
+            if flavors := {flavor for given_for, flavor in given if given_for == resource}:
+                return min(flavors) if len(flavors) == 1 else self._selected_by(part, flavors)
+        return ""
+
+    def _selected_by(self, pod: Shape, flavors: set[str]) -> str:
+        """Admission adds the flavor's node labels to a pod's node selector, which tells it from the job's others."""
+        if not flavors <= self._node_labels.keys():
             return ""
-        selector = set(part.constraints.selector)
-        matching = [flavor for flavor in offered if selector.issuperset(equalities(self._node_labels[flavor]))]
+        selector = set(pod.constraints.selector)
+        matching = [flavor for flavor in flavors if selector.issuperset(equalities(self._node_labels[flavor]))]
         most_labels = max((len(self._node_labels[flavor]) for flavor in matching), default=0)
         closest = [flavor for flavor in matching if len(self._node_labels[flavor]) == most_labels]
         return closest[0] if len(closest) == 1 else ""

@@ -141,6 +141,7 @@ def job_entry(picture: Picture, view: JobView) -> Json:
         "family": job.family.name,
         "system": _system(view),
         "queue": view.queue.name if view.queue else None,
+        "worker_cluster": job.worker_cluster or None,
         "state": job.state,
         "since": stamp(job.since),
         "outcome": job.outcome,

@@ -138,10 +138,12 @@ def test_a_job_counts_under_each_flavor_and_model_that_it_ran_on(tmp_path, capsy
         world.add(m.flavor(flavor, nodeLabels={"pool": flavor}))
         world.add(m.node(flavor, {"gpu": 8}, {"pool": flavor, "nvidia.com/gpu.product": product}))
     job = world.admit(m.job("ml", "train", {"gpu": 2}, nodeSelector={"pool": "a100"}), "all", "a100", node="a100")
+    world.admit(m.job("ml", "no-selector", {"gpu": 1}), "all", "a100", node="a100")
     world.run(m.job("bio", "unqueued", {"gpu": 4}), "h100")
     events = [(0, "ADDED", each) for each in world.objects.values()]
     moved = world.pod(job, "train-1", m.template("train", {"gpu": 2}, nodeSelector={"pool": "h100"}), "h100")
-    events += [(900, "DELETED", world.find("Pod", "train-0")), (900, "ADDED", moved)]
+    readmitted = world.find("Workload", "train-wl") | {"status": m.admission("all", "h100", {"gpu": 2}, 1, at(900))}
+    events += [(900, "DELETED", world.find("Pod", "train-0")), (900, "MODIFIED", readmitted), (900, "ADDED", moved)]
     files = saved(tmp_path, tape(0, 3600, *events, kinds=[kind.key for kind in SETUP.kinds if kind.access == "watch"]))
 
     def hours_by(split):
@@ -150,5 +152,5 @@ def test_a_job_counts_under_each_flavor_and_model_that_it_ran_on(tmp_path, capsy
         assert main.run(args) == 0
         return {row["name"]: (row["gpu_hours"], row["jobs"]) for row in json.loads(capsys.readouterr().out)["rows"]}
 
-    assert hours_by("flavor") == {"a100": (0.5, 1), "h100": (1.5, 1), None: (4, 1)}
-    assert hours_by("model") == {"A100-80GB": (0.5, 1), "H100-80GB": (5.5, 2)}
+    assert hours_by("flavor") == {"a100": (1.5, 2), "h100": (1.5, 1), None: (4, 1)}
+    assert hours_by("model") == {"A100-80GB": (1.5, 2), "H100-80GB": (5.5, 2)}

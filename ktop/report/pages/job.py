@@ -95,6 +95,8 @@ def job_page(scene: Scene, uid: str) -> Sheet | None:
     pods = sorted(job.members.pods, key=most_telling_first)
     page = Page(scene.width)
     page.paragraph(headline(scene, view))
+    if job.worker_cluster:
+        page.say(f"{'Ran' if job.state == 'finished' else 'Runs'} on cluster {job.worker_cluster}.")
     explain(page, scene, view, holders_shown=_FEW_HOLDERS if pods else MAX_HOLDERS)
     add_place_in_line(page, scene, view)
     idle_pod = add_gpus_by_pod(page, scene, job)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ktop.kube.meta import Condition, Ref
+from ktop.kube.meta import Condition, Ref, shared
 from ktop.kube.owner import Ending, PodSet
 from ktop.kube.references import Reference
 from ktop.kube.selectors import TOLERATE_ALL, Toleration
@@ -48,6 +48,7 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
         pod_sets=_pod_sets_unknown_to_owner(objects, workload),
         tolerations=_flavor_tolerations(store) if waiting else (),
         provisions_nodes=any_provisions_nodes(store, _checks_of(store, workload)),
+        flavors=_flavors_given(workloads),
         worker_cluster=workload.worker_cluster,
         device_names=device_names(store, workload),
         conditions=workload.conditions + _checks_as_conditions(workload),
@@ -84,6 +85,11 @@ def _from_labels(store: Store, objects: JobObjects) -> AdmissionStatus | None:
         provisions_nodes=any_provisions_nodes(store, checks),
         references=(Reference(WORKLOAD_PRIORITY_CLASSES, priority_class),) if priority_class and lacks_workload else (),
     )
+
+
+def _flavors_given(workloads: Sequence[Workload]) -> tuple[tuple[str, str], ...]:
+    given = {(key.resource, key.flavor) for workload in workloads for key, _ in workload.usage if key.flavor}
+    return shared(tuple(sorted(given)))
 
 
 def _checks_of(store: Store, workload: Workload) -> list[str]:

@@ -6,6 +6,7 @@ from ktop.kube.meta import rfc3339
 from tests.lab import manifests as m
 from tests.rules.kueue.cluster import CLUSTER_QUEUES, FLAVORS, STARTING, Cluster, queue
 from tests.rules.kueue.racks import NO_NODES, RACK, Racks, gpu_queue
+from tests.rules.pages import details
 
 CHECKS = "admissionchecks.kueue.x-k8s.io"
 PROVISIONING, MULTIKUEUE = "kueue.x-k8s.io/provisioning-request", "kueue.x-k8s.io/multikueue"
@@ -124,7 +125,8 @@ def test_an_admitted_multikueue_job_knows_the_cluster_that_took_it(message, stat
     cluster = reserved(check(MULTIKUEUE), state="Ready", message=message)
     cluster.change_workload("train", status=status)
     cluster.set_condition("train", "Admitted")
-    assert admission(cluster).worker_cluster == "east"
+    assert cluster.job("train")["worker_cluster"] == "east"
+    assert "Runs on cluster east." in details(cluster, "train")
 
 
 def test_an_inactive_check_stops_its_queue_until_it_recovers():
