@@ -95,7 +95,7 @@ class Queue(Record):
 class OrderKey(NamedTuple):
     """One of the values by which a line is sorted. The higher priority goes first, and the lower of any other."""
 
-    rule: Literal["past-use", "priority", "gang-readiness", "share", "queued-at"]
+    rule: Literal["enqueued", "past-use", "priority", "gang-readiness", "share", "queued-at"]
     value: float
 
 

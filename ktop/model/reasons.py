@@ -35,6 +35,11 @@ class Reason(Record):
     cause: ClassVar[Cause]
     cause_detail: ClassVar[str | None] = None
 
+    @property
+    def is_lack_of_room(self) -> bool:
+        """Whether others hold what the job needs, so that its start depends on their leaving."""
+        return False
+
 
 class SystemReason(Reason):
     """A reason that only one system has. Its subclass lives in that system's wording.py, and words itself."""
@@ -60,9 +65,6 @@ class Terms(Protocol):
 
     @property
     def holder_count(self) -> int: ...
-
-    @property
-    def blockers(self) -> str: ...
 
     def label(self, resource: str, /) -> str:
         """As in "GPU"."""
@@ -94,6 +96,10 @@ class QuotaInUse(Reason):
     """Those that a message names without figures. Where there are figures, they are the finding's shortfall."""
     note: Phrase | None = None
     """A sentence on the rule that decides it."""
+
+    @property
+    def is_lack_of_room(self) -> bool:
+        return True
 
 
 class Behind(Reason):
@@ -144,6 +150,10 @@ class NoNode(Reason):
     cause: ClassVar[Cause] = "nodes"
     facts: NodeFacts | None = None
     """None when all that is known is that the scheduler refused the pods."""
+
+    @property
+    def is_lack_of_room(self) -> bool:
+        return self.facts is not None and self.facts.problem != "outage"
 
 
 class ExceedsQuota(Reason):

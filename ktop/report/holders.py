@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from ktop.kube.shape import requests_of
 from ktop.model.holders import Holding
 from ktop.model.job import Job
-from ktop.model.reasons import NoNode, QuotaInUse, Reason
 from ktop.monitor.advice import IdleHolder, idle_holders_for
 from ktop.monitor.holdings import accelerator_resources, charges_of
 from ktop.monitor.picture import Picture
@@ -80,19 +79,13 @@ def _held_by(wait: Wait, holdings: Sequence[Holding]) -> str:
 
 def whether_room_frees_up(wait: Wait) -> str:
     """Empty when there is no cause to doubt that it will."""
-    if not _is_lack_of_room(wait.finding.reason):
+    if not wait.finding.reason.is_lack_of_room:
         return ""
     if wait.finding.verdict == "stuck":
         return f"That will not change by itself: {_why_stuck(wait)}."
     if wait.finding.verdict == "starts" and (uids := _holders_that_need_not_end(wait)):
         return f"Its start may rest on {wait.names_of(uids)}, which need not end."
     return ""
-
-
-def _is_lack_of_room(reason: Reason) -> bool:
-    if isinstance(reason, NoNode):
-        return reason.facts is not None and reason.facts.problem != "outage"
-    return isinstance(reason, QuotaInUse)
 
 
 def _holders_that_need_not_end(wait: Wait) -> list[str]:
@@ -108,4 +101,4 @@ def _why_stuck(wait: Wait) -> str:
         return f"{units.listed(names)} will never give the room back"
     if blockers := wait.finding.blockers:
         return f"{wait.name_of(blockers[0])} gets the room first, and keeps it"
-    return "its own pods fill the room"
+    return "its own pods fill the room" if wait.view.job.live else "what is in its way will never give the room back"

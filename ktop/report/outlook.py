@@ -4,7 +4,7 @@ import humanize
 
 from ktop.model.findings import Verdict
 from ktop.model.job import Job
-from ktop.model.reasons import Loading, NoNode, QuotaInUse, Starting
+from ktop.model.reasons import Loading, Starting
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.gpu_use import idle_note
@@ -91,6 +91,6 @@ def why(picture: Picture, view: JobView, now: float) -> list[Span]:
 def _obstacles(wait: Wait) -> list[Span]:
     reason, staying = wait.finding.reason, wait.finding.holders.staying
     notes: list[Span] = [(words_for(reason, wait).brief, "dim" if isinstance(reason, Starting) else "")]
-    if isinstance(reason, QuotaInUse | NoNode) and wait.finding.verdict == "stuck" and staying:
+    if reason.is_lack_of_room and wait.finding.verdict == "stuck" and staying:
         notes.append((f"{wait.name_of(staying[0].uid)} never leaves", ""))
     return notes

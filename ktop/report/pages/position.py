@@ -15,6 +15,7 @@ from ktop.report.sheet import Link, Page, Scene
 from ktop.report.text import Line, cell
 
 _RULES = {
+    "enqueued": "already let into the queue",
     "past-use": "from a queue that has used less",
     "priority": "with a higher priority",
     "gang-readiness": "yet to get a whole gang",

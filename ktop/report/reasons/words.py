@@ -66,7 +66,3 @@ class WaitTerms:
     def holders(self) -> str:
         largest = self._wait.finding.holders.largest[:2]
         return units.listed((self._wait.name_of(holding.uid) for holding in largest), self.holder_count)
-
-    @property
-    def blockers(self) -> str:
-        return self._wait.names_of(self._wait.finding.blockers)

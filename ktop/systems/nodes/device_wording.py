@@ -16,6 +16,10 @@ class LacksDevices(SystemReason):
     tainted: int
     """How many of the devices that would do are tainted."""
 
+    @property
+    def is_lack_of_room(self) -> bool:
+        return not self.when_empty
+
     def brief(self, queue: str) -> str:
         if self.fitting:
             return f"devices for {self.fitting} of its {self.pods} pods"
@@ -40,6 +44,10 @@ class ClaimIsOnAFullNode(SystemReason):
     cause: ClassVar[Cause] = "nodes"
     claim: str
     node: str
+
+    @property
+    def is_lack_of_room(self) -> bool:
+        return True
 
     def brief(self, queue: str) -> str:
         return f"its devices are on {self.node}"

@@ -26,4 +26,5 @@ def _order_keys(limits: Limits, gang: Gang) -> tuple[OrderKey, ...]:
         "gang": OrderKey("gang-readiness", int(gang.is_ready)),
         "drf": OrderKey("share", limits.dominant_share(gang.allocated)),
     }
-    return *(by_plugin[plugin] for plugin in limits.policy.job_order), OrderKey("queued-at", gang.created)
+    enqueued = OrderKey("enqueued", 0 if gang.is_enqueued else 1)
+    return enqueued, *(by_plugin[plugin] for plugin in limits.policy.job_order), OrderKey("queued-at", gang.created)

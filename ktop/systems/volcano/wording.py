@@ -103,6 +103,10 @@ class NodeGroupsFull(SystemReason):
     cause_detail: ClassVar[str | None] = "node-groups"
     usable: UsableNodes
 
+    @property
+    def is_lack_of_room(self) -> bool:
+        return True
+
     def brief(self, queue: str) -> str:
         return "its queue's nodes are full"
 

@@ -46,7 +46,7 @@ def test_a_line_is_sorted_by_the_configured_plugins(first, position, rules):
     world.vcjob("older", "q", {"cpu": 6})
     world.vcjob("urgent", "q", {"cpu": 6}, priorityClassName="high")
     view = world.view("urgent")
-    assert (view.position, [key.rule for key in view.order]) == (position, rules)
+    assert (view.position, [key.rule for key in view.order]) == (position, ["enqueued", *rules])
     assert (world.job("urgent")["cause"] == "starting") == (position == 1)
     admission = view.job.admission("volcano")
     assert (admission.priority, admission.priority_class) == (100, "high")

@@ -23,6 +23,10 @@ class NoDomain(ReasonWithFigures):
     cause_detail: ClassVar[str | None] = "topology"
     facts: DomainFacts
 
+    @property
+    def is_lack_of_room(self) -> bool:
+        return self.facts.when in ("now", "lasting")
+
     def brief(self, terms: Terms) -> str:
         facts = self.facts
         needed = terms.amount(facts.resource, facts.needed)
@@ -43,7 +47,7 @@ class NoDomain(ReasonWithFigures):
         if facts.when in ("empty", "in-service"):
             sentences = [f"{need}, but {_room_when_empty(facts, terms)}.", _about_the_nodes(facts)]
         else:
-            sentences = [f"{need}.", _room_left(facts, terms), _whether_it_lasts(facts, terms)]
+            sentences = [f"{need}.", _room_left(facts, terms)]
         return " ".join(filter(None, [*sentences, _looser(facts)]))
 
 
@@ -125,14 +129,6 @@ def _where(facts: DomainFacts, terms: Terms) -> str:
     if not terms.holder_count:
         return f"{facts.best_domain}, which has no more"
     return f"{facts.best_domain}, where {terms.holders} {'holds' if terms.holder_count == 1 else 'hold'} the rest"
-
-
-def _whether_it_lasts(facts: DomainFacts, terms: Terms) -> str:
-    if facts.when == "lasting":
-        return f"That will not change by itself: {terms.holders or 'what is in its way'} will never give the room back."
-    if terms.blockers:
-        return f"That will not change by itself: {terms.blockers} will get the room first, and keep it."
-    return ""
 
 
 def _looser(facts: DomainFacts) -> str:
