@@ -11,7 +11,7 @@ from ktop.kube.quantity import ONE, Amounts
 from ktop.kube.shape import PodBatch
 from ktop.model.job import Job
 from ktop.model.reasons import Shortage
-from ktop.systems.resourcequota.device_claims import charge_of_claims
+from ktop.systems.resourcequota.device_claims import charge_as_requests, charge_of_claims
 from ktop.systems.resourcequota.objects import POD_OBJECTS, Quota
 
 
@@ -109,3 +109,9 @@ class NamespaceCharges:
         for charges in self.held.values():
             rest.subtract(charges)
         return rest
+
+    @cached_property
+    def shows_claims_as_requests(self) -> bool:
+        """Whether the use in some quota's status includes claimed devices under the name of an ordinary request."""
+        claiming = {shape for job in self._jobs for shape, _ in job.live if shape.device_claims}
+        return any(self.unseen[limit] >= 0 for shape in claiming for limit in self.of_claims(charge_as_requests(shape)))

@@ -46,12 +46,19 @@ def charge_of_batches(pods: Iterable[PodBatch]) -> Amounts:
 
 @lru_cache(maxsize=RECENT)
 def _charge_of_own_claims(shape: Shape) -> Amounts:
-    """Their devices also count under each name by which a container could have asked for them."""
-    charge = charge_of_claims(claim.spec for claim in shape.device_claims if not claim.name)
+    return total([(_charge_by_class(shape), 1), (charge_as_requests(shape), 1)])
+
+
+def _charge_by_class(shape: Shape) -> Amounts:
+    return charge_of_claims(claim.spec for claim in shape.device_claims if not claim.name)
+
+
+def charge_as_requests(shape: Shape) -> Amounts:
+    """Where DRAExtendedResource is on in 1.35, claimed devices also count under each name that a container may use."""
+    charge = _charge_by_class(shape)
     implicit = {implicit_resource(name): amount for key, amount in charge.items() if (name := class_named_by(key))}
     extended = {resource: amount for resource, amount in shape.claimed.items() if not class_named_by(resource)}
-    as_requests = {f"requests.{resource}": amount for resource, amount in (implicit | extended).items()}
-    return total([(charge, 1), (as_requests, 1)])
+    return {f"requests.{resource}": amount for resource, amount in (implicit | extended).items()}
 
 
 def pods_without_claims(job: Job) -> NextPods | None:

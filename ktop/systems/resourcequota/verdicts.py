@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, violations
 from ktop.kube.refusal import Refusal, parse_refusal
 from ktop.kube.shape import PodBatch
-from ktop.model.doubts import CannotRead
+from ktop.model.doubts import CannotRead, NotModelled
 from ktop.model.findings import Finding, worst
 from ktop.model.holders import Holders, Holding, rank_holders
 from ktop.model.job import Job, NextPods
@@ -18,7 +18,7 @@ from ktop.model.reasons import Behind, ExceedsQuota, OutOfBounds, QuotaInUse, Sh
 from ktop.model.system import UNSEEN, Context
 from ktop.systems.resourcequota import wording
 from ktop.systems.resourcequota.charges import Charges, Limit, NamespaceCharges, outlasts_the_job, shortages
-from ktop.systems.resourcequota.device_claims import charge_of_batches, pods_without_claims
+from ktop.systems.resourcequota.device_claims import charge_as_requests, charge_of_batches, pods_without_claims
 from ktop.systems.resourcequota.objects import NAME, QUOTAS, is_storage_key
 from ktop.systems.resourcequota.reported import claim_finding, reported_finding
 from ktop.systems.resourcequota.scheduler import PodCreation, QuotaScheduler
@@ -60,8 +60,22 @@ class NamespaceJudge:
                 # The arithmetic takes the place of a refusal of the same claims.
                 finding = worst([None if finding and lacks_storage(finding) else finding, for_claims])
             if finding:
-                findings[job.uid] = finding
+                findings[job.uid] = self._allowing_for_uncharged_claims(job, finding)
         return findings | self._behind_earlier_drafts(findings)
+
+    def _allowing_for_uncharged_claims(self, job: Job, finding: Finding) -> Finding:
+        """Not every cluster charges claims as requests, so nothing is hopeless for that alone until this one has."""
+        claiming = [each.shape for each in job.replicas if each.shape.device_claims]
+        if not claiming or finding.verdict not in ("never", "stuck"):
+            return finding
+        lacking = finding.reason.excess if isinstance(finding.reason, ExceedsQuota) else finding.shortfall
+        keys = {shortage.resource for shortage in lacking}
+        if not keys or not keys <= {key for shape in claiming for key in charge_as_requests(shape)}:
+            return finding
+        refusal = _refusal_of(job)
+        if self._charges.shows_claims_as_requests or (refusal and not keys.isdisjoint(refusal.requested)):
+            return finding
+        return finding.doubted(NotModelled(wording.CLAIMS_AS_REQUESTS))
 
     def _finding(self, job: Job) -> Finding | None:
         refusal = _refusal_of(job)

@@ -10,6 +10,7 @@ from ktop.model.wording import Phrase, Wording
 from ktop.systems.resourcequota.objects import Quota, ScopeRule
 
 WORDING = Wording(title="ResourceQuota", actor="its controller", passed="started", message=lambda job: job.refusal)
+CLAIMS_AS_REQUESTS = Phrase("whether this cluster counts claimed devices as requests")
 QUOTA_USE = Phrase("what the quota's use is")
 QUOTA_HOLDERS = Phrase("what holds that quota")
 OTHER_ADMISSION_CHECK = Phrase("the admission check that refuses it")

@@ -18,6 +18,7 @@ from tests.rules.devices.cluster import (
 from tests.rules.nodes.cluster import NAMESPACE
 
 CLAIM_COUNT = "count/resourceclaims.resource.k8s.io"
+AS_REQUEST = f"requests.{m.GPU}"
 TOO_BIG = ("never", "exceeds-quota")
 
 
@@ -80,7 +81,26 @@ def test_a_quota_with_a_scope_counts_no_claim():
     assert asking(world, exactly(2)) == STARTING
 
 
-def test_a_claim_is_also_charged_as_the_resource_that_its_class_serves():
-    world = DeviceCluster(device_class(extendedResourceName=m.GPU), a=4)
-    world.quota(NAMESPACE, {f"requests.{m.GPU}": 1}, {f"requests.{m.GPU}": 0})
-    assert asking(world, exactly(2)) == TOO_BIG
+@pytest.mark.parametrize(
+    ("used", "count", "verdict"),
+    [(2, 4, "never"), (2, 2, "stuck"), (0, 4, "unknown"), (None, 4, "unknown"), (None, 3, "starts")],
+)
+def test_a_claim_counts_as_the_resource_that_its_class_serves_only_where_the_quota_shows_that(used, count, verdict):
+    """Not every release charges it so. Without `used`, nothing has claimed a device yet."""
+    world = DeviceCluster(device_class(extendedResourceName=m.GPU), a=8)
+    if used is not None:
+        world.holder("chat", "a", [0, 1], forever=True)
+    world.quota(NAMESPACE, {AS_REQUEST: 3}, {AS_REQUEST: used or 0})
+    assert asking(world, exactly(count))[0] == verdict
+
+
+def test_a_refusal_shows_it_too():
+    world = DeviceCluster(device_class(extendedResourceName=m.GPU), a=8)
+    world.quota(NAMESPACE, {AS_REQUEST: 3}, {AS_REQUEST: 0})
+    asking(world, exactly(4))
+    refusal = (
+        'resourceclaims.resource.k8s.io "next-0-gpu-x" is forbidden: exceeded quota: compute, '
+        f"requested: {AS_REQUEST}=4, used: {AS_REQUEST}=0, limited: {AS_REQUEST}=3"
+    )
+    world.event(world.find("Pod", "next-0"), refusal, reason="FailedResourceClaimCreation")
+    assert world.verdict("next") == TOO_BIG
