@@ -75,8 +75,11 @@ def any_provisions_nodes(store: Store, names: Iterable[str]) -> bool:
     return any(check is None or check.controller in (PROVISIONING_REQUEST, MULTIKUEUE) for check in checks)
 
 
-def provisions_nodes_in(store: Store, queue: ClusterQueue, flavor: str) -> bool:
-    names = (rule.name for rule in queue.admission_checks if not rule.on_flavors or flavor in rule.on_flavors)
+def postpones_placement(store: Store, queue: ClusterQueue, flavor: str) -> bool | None:
+    """Whether a check has nodes made or finds another cluster, so that quota comes first. None if that is unread."""
+    names = [rule.name for rule in queue.admission_checks if not rule.on_flavors or flavor in rule.on_flavors]
+    if names and not store.has_seen(ADMISSION_CHECKS):
+        return None
     return any_provisions_nodes(store, names)
 
 

@@ -60,6 +60,7 @@ class WaitForPodsReady(Wire):
 
 class FeatureGates(Wire):
     disables_pods_ready: bool = field(default=False, name="DisableWaitForPodsReady")
+    places_by_topology: bool | None = field(default=None, name="TopologyAwareScheduling")
 
 
 class Configuration(Wire):
@@ -113,6 +114,8 @@ class Config(Record):
     ignores_undeclared: bool = False
     """A Workload may ask for resources that its ClusterQueue does not cover."""
     fair_sharing: FairSharingRules = FairSharingRules()
+    places_by_topology: bool | None = None
+    """None if it does not say, and may be from a release before 0.14, where that is off by default."""
     requeues_by_creation: bool = False
     """A Workload whose pods were not ready in time keeps its old place in line."""
 
@@ -153,6 +156,12 @@ def _read_fair_sharing(config: Configuration, text: str) -> FairSharingRules:
     return read_rules(config.api_version, config.fair_sharing, config.admission_fair_sharing)
 
 
+def _places_by_topology(config: Configuration) -> bool | None:
+    if config.feature_gates and config.feature_gates.places_by_topology is not None:
+        return config.feature_gates.places_by_topology
+    return True if config.api_version.endswith("/v1beta2") else None
+
+
 def _read_transformation(wire: Transformation) -> ResourceTransformation:
     return ResourceTransformation(
         input=wire.input,
@@ -183,6 +192,7 @@ def _read_config(wire: ConfigMapObject, meta: Meta) -> Config | None:
         charged_by_capacity=frozenset(each.name for each in mappings if each.sources),
         ignores_undeclared=config.resources.quota_check_strategy == "IgnoreUndeclared",
         fair_sharing=fair_sharing,
+        places_by_topology=_places_by_topology(config),
         requeues_by_creation=config.wait_for_pods_ready.requeuing_strategy.timestamp == "Creation",
     )
 

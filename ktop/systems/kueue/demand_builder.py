@@ -13,7 +13,6 @@ from ktop.kube.shape import Shape
 from ktop.model.devices.allocator import Allocator
 from ktop.model.devices.room import DeviceRoom
 from ktop.model.devices.shapes import with_templates
-from ktop.model.doubts import CannotRead
 from ktop.model.store import Store
 from ktop.systems.kueue.config import Config
 from ktop.systems.kueue.demand import Demand, GroupRequest
@@ -27,7 +26,7 @@ from ktop.systems.kueue.requests import adjusted, charged, outputs_for, rejectio
 from ktop.systems.kueue.topology.eligibility import QueueTopology
 from ktop.systems.kueue.topology.pods import TopologyPods, pod_size, with_leaders
 from ktop.systems.kueue.topology.request import TopologyRequest
-from ktop.systems.kueue.topology.wording import UNRECORDED_REQUEST, NoSingleTopology
+from ktop.systems.kueue.topology.wording import NoSingleTopology
 from ktop.systems.kueue.workload import WorkloadPodSet
 
 
@@ -52,7 +51,7 @@ class DemandBuilder:
 
     def _new_demand(self, queue: ClusterQueue, namespace: str, pod_sets: tuple[WorkloadPodSet, ...]) -> Demand:
         if queue.meta.name not in self._topologies:
-            self._topologies[queue.meta.name] = QueueTopology(self._store, queue)
+            self._topologies[queue.meta.name] = QueueTopology(self._store, queue, self._precedents)
         topology = self._topologies[queue.meta.name]
         if stated := {each.name: each.topology for each in pod_sets if each.topology}:
             loosened = tuple(structs.replace(each, topology=topology.loosened(each.topology)) for each in pod_sets)
@@ -173,15 +172,18 @@ def _note_topology(demand: Demand, topology: QueueTopology) -> None:
     for pods in demand.topology_pods:
         requests = [request for request in demand.requests if request.pod_set == pods.pod_set]
         flavors = {flavor for request in requests for flavor in request.per_pod}
-        if pods.request.is_unrecorded:
-            demand.topology_doubt = CannotRead(UNRECORDED_REQUEST)
+        if pods.request.is_unknown:
+            demand.topology_doubt = topology.why_request_is_unknown
             continue
         demand.placed_flavors |= topology.placed & flavors
-        if topology.unreadable & flavors:
-            demand.topology_doubt = topology.doubt
+        for flavor, doubt in topology.doubts.items():
+            if flavor in flavors:
+                demand.topology_doubt = doubt
         # Kueue places a pod set in exactly one topology, and gives up if its flavors have none or several.
         with_topology = sum(1 for request in requests if request.per_pod.keys() <= topology.flavors)
-        if with_topology > 1 or not (flavors & topology.flavors or pods.leader):
+        # Devices whose charge is unknown may yet bring a flavor with them.
+        may_have_one = flavors & topology.flavors or pods.leader or demand.unmodelled
+        if with_topology > 1 or not may_have_one:
             demand.no_flavor = demand.no_flavor or NoSingleTopology(pods.pod_set, has_several=with_topology > 1)
 
 

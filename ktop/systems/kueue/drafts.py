@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.meta import Meta
 from ktop.kube.owner import PodSet
+from ktop.model.as_created import as_admitted
 from ktop.model.job import Job
 from ktop.model.store import Store
 from ktop.systems.kueue.names import JOB_MIN_PARALLELISM, PRIORITY_CLASS, QUEUE_NAME
@@ -31,18 +32,26 @@ def draft_workload(store: Store, job: Job, local_queue: str) -> Workload | None:
         return None
     annotation = tags.get(JOB_MIN_PARALLELISM, "")
     min_parallelism = int(annotation) if annotation.isdecimal() else None
+    pod_sets = _first_workloads_pods(job, owner.pod_sets)
+    if _is_deployment(job):
+        # Its Workloads are made from pods, which the API server has completed, and not from the template.
+        pod_sets = [_with_added_tolerations(store, job.namespace, each) for each in pod_sets]
     return Workload(
         meta=Meta(namespace=job.namespace, name=job.uid, uid=f"{job.uid}/workload", created=job.created, owner=job.ref),
         local_queue=local_queue,
         priority=priority,
         priority_class=job.labels.get(PRIORITY_CLASS) or job.pod_sets[0].shape.priority_class,
-        pod_sets=tuple(_pod_set(store, each, min_parallelism) for each in _first_workloads_pods(job, owner.pod_sets)),
+        pod_sets=tuple(_pod_set(store, each, min_parallelism) for each in pod_sets),
     )
+
+
+def _is_deployment(job: Job) -> bool:
+    return (job.ref.group, job.ref.kind) == ("apps", "Deployment")
 
 
 def _first_workloads_pods(job: Job, pod_sets: tuple[PodSet, ...]) -> list[PodSet]:
     """A Deployment has a Workload for each pod, and a LeaderWorkerSet one for each group. The first is enough."""
-    if (job.ref.group, job.ref.kind) == ("apps", "Deployment"):
+    if _is_deployment(job):
         return [replace(pod_set, count=1) for pod_set in pod_sets]
     if job.ref.kind != "LeaderWorkerSet" or not pod_sets[0].count:
         return list(pod_sets)
@@ -51,6 +60,12 @@ def _first_workloads_pods(job: Job, pod_sets: tuple[PodSet, ...]) -> list[PodSet
     if leaders.template_of:
         return [replace(workers, count=workers_each + 1)]
     return [replace(leaders, count=1), replace(workers, count=workers_each)]
+
+
+def _with_added_tolerations(store: Store, namespace: str, pod_set: PodSet) -> PodSet:
+    shape = pod_set.shape
+    tolerations = as_admitted(store, namespace, shape).constraints.tolerations
+    return replace(pod_set, shape=shape.changed(constraints=shape.constraints._replace(tolerations=tolerations)))
 
 
 def _pod_set(store: Store, pod_set: PodSet, min_parallelism: int | None) -> WorkloadPodSet:

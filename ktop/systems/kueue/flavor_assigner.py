@@ -15,6 +15,7 @@ from ktop.systems.kueue.workload_info import WorkloadInfo
 
 _MAX_COMBINATIONS = 6
 _MAX_RETRIES = 64
+_MAX_SEARCH_STEPS = 300
 
 
 class Assignment(NamedTuple):
@@ -99,7 +100,7 @@ class FlavorAssigner:
         if all(len(request.per_pod) == 1 for request in requests):
             return preferred
         # Nobody can be preempted in the preferred flavors, but somebody may be in others.
-        for other in islice(self._combinations(waiter.demand, shrink, _NOTHING_ASSIGNED), _MAX_COMBINATIONS):
+        for other in islice(self._combinations(waiter.demand, shrink), _MAX_COMBINATIONS):
             if other.fits or other.usage == preferred.usage:
                 continue
             if preempting := self._with_victims(waiter, other):
@@ -136,7 +137,7 @@ class FlavorAssigner:
         if preferred:
             yield preferred
         if any(len(request.per_pod) > 1 for request in waiter.demand.requests):
-            others = islice(self._combinations(waiter.demand, shrink, _NOTHING_ASSIGNED), _MAX_RETRIES)
+            others = islice(self._combinations(waiter.demand, shrink), _MAX_RETRIES)
             yield from (other for other in others if not preferred or other.flavors != preferred.flavors)
 
     def _preferred(self, waiter: WorkloadInfo, shrink: float) -> Assignment | None:
@@ -179,12 +180,18 @@ class FlavorAssigner:
             lenders = [self._usage.lender(self._node, key, amount) for key, amount in option.usage.items()]
         return option._replace(borrowing=max(map(self._height_of, lenders), default=0), victims=victims)
 
-    def _combinations(self, demand: Demand, shrink: float, so_far: Assignment) -> Iterator[Assignment]:
-        if len(so_far.flavors) == len(demand.requests):
-            yield so_far
-            return
-        for option in sorted(self._options(demand, shrink, so_far), key=self._preference):
-            yield from self._combinations(demand, shrink, so_far.extended(option))
+    def _combinations(self, demand: Demand, shrink: float) -> Iterator[Assignment]:
+        """In order of preference. Many pod sets and flavors make too many dead ends to follow them all."""
+        untried = [_NOTHING_ASSIGNED]
+        for _ in range(_MAX_SEARCH_STEPS):
+            if not untried:
+                return
+            so_far = untried.pop()
+            if len(so_far.flavors) == len(demand.requests):
+                yield so_far
+                continue
+            options = sorted(self._options(demand, shrink, so_far), key=self._preference)
+            untried += [so_far.extended(option) for option in reversed(options)]
 
     def _options(self, demand: Demand, shrink: float, so_far: Assignment) -> list[Assignment]:
         """For the first request that has no flavor yet, in the ClusterQueue's order."""

@@ -192,7 +192,7 @@ class _Findings:
 
     def _never(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
         never = self._never_fits.finding(info, workload)
-        return never or (self._topology.never(info) if self._topology else None)
+        return never or (self._topology.never(info, workload) if self._topology else None)
 
     def _finding(self, unadmitted: Unadmitted) -> Finding:
         workload, info, obstacle = unadmitted.workload, unadmitted.info, unadmitted.obstacle
@@ -209,7 +209,7 @@ class _Findings:
         assert self._flavor_nodes
         if never := self._never_fits.finding(info, workload):
             return never
-        if self._topology and not self._outlook.starts(info) and (never := self._topology.never(info)):
+        if self._topology and not self._outlook.starts(info) and (never := self._topology.never(info, workload)):
             return never
         return self._flavor_nodes.checked(self._outlook.finding(info, workload), unadmitted.job, workload, info)
 

@@ -5,6 +5,8 @@ import math
 from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES
+from ktop.kube.dra.classes import DEVICE_CLASSES
+from ktop.kube.quantity import is_extended
 from ktop.model.doubts import CannotRead
 from ktop.model.findings import Finding
 from ktop.model.reasons import ExceedsQuota, NamespaceNotAllowed, NoFlavor, OutOfBounds, Reason, ResourceNotCovered
@@ -46,6 +48,8 @@ class NeverFits:
             return replace(finding, holds_since=max(finding.holds_since, workload.message.time))
         if self._depends_on_configuration(finding, info.demand):
             return finding.doubted(CannotRead(wording.CONFIGURATION))
+        if self._depends_on_device_classes(finding):
+            return finding.doubted(CannotRead(DEVICE_CLASSES))
         return finding
 
     def _shared_finding(self, cluster_queue: str, demand: Demand) -> Finding | None:
@@ -86,6 +90,15 @@ class NeverFits:
             return finding.reason.resource not in self._precedents.refused
         has_inferred_outputs = demand.precedent is not None and bool(demand.precedent.outputs)
         return has_inferred_outputs and isinstance(finding.reason, ExceedsQuota | NoFlavor)
+
+    def _depends_on_device_classes(self, finding: Finding) -> bool:
+        """A class may serve the resource that is not covered, and Kueue then charges it under the class's name."""
+        reason = finding.reason
+        if not isinstance(reason, ResourceNotCovered) or self._store.has_seen(DEVICE_CLASSES):
+            return False
+        mapped_names = self._config.device_class_names.values()
+        may_be_renamed = bool(mapped_names) and is_extended(reason.resource) and reason.resource not in mapped_names
+        return may_be_renamed and reason.resource not in self._precedents.refused
 
     def _reported(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
         """Kueue's own refusal is believed if it rests on something that ktop cannot read."""

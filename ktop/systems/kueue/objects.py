@@ -162,7 +162,7 @@ def _consumed(wire: QueueObject) -> Amounts | None:
 
 
 def _weight(spec: QueueSpec) -> float:
-    return 1 if spec.fair_sharing.weight is None else parse_quantity(spec.fair_sharing.weight) / ONE
+    return 1 if spec.fair_sharing.weight is None else max(0, parse_quantity(spec.fair_sharing.weight)) / ONE
 
 
 def _stop_policy(spec: QueueSpec) -> str:

@@ -11,7 +11,9 @@ from ktop.model.store import Store
 from ktop.systems.kueue.config import config_in
 from ktop.systems.kueue.devices import ChargedNames, Source, names_shown_by
 from ktop.systems.kueue.messages import parse_message
+from ktop.systems.kueue.objects import FLAVORS
 from ktop.systems.kueue.requests import adjusted
+from ktop.systems.kueue.topology.kind import TOPOLOGIES
 from ktop.systems.kueue.workload import WorkloadPodSet, current_workloads
 
 
@@ -27,7 +29,7 @@ class Precedent(NamedTuple):
 
 
 class Precedents:
-    """It looks at the jobs only when some Workload asks for devices, or for what its queue does not cover."""
+    """It looks at the jobs only if a Workload asks for devices, a topology, or what its queue does not cover."""
 
     def __init__(self, store: Store, jobs: Sequence[Job]) -> None:
         self._store = store
@@ -53,6 +55,21 @@ class Precedents:
         for namespace, pod_set in pod_sets:
             names = names_shown_by(self._store, config, namespace, pod_set) | names
         return names
+
+    @cached_property
+    def places_by_topology(self) -> bool | None:
+        """Whether topology-aware scheduling is on. None if there is cause to doubt it, and nothing settles that."""
+        store = self._store
+        workloads = [workload for job in self._jobs if not job.draft for workload in current_workloads(job)]
+        if any(each.assigned_pods or any(pod_set.topology for pod_set in each.pod_sets) for each in workloads):
+            return True
+        if (configured := config_in(store).places_by_topology) is not None:
+            return configured
+        flavors = {flavor.meta.name for flavor in store.find(FLAVORS, "has_topology", True)}
+        admitted = (each for each in workloads if each.stage == "admitted" and not each.admission_checks)
+        runs_unplaced = any(key.flavor in flavors for workload in admitted for key, _ in workload.usage)
+        # An old recording has neither Topologies nor assignments.
+        return None if not flavors or (runs_unplaced and store.has_seen(TOPOLOGIES)) else True
 
     @cached_property
     def _by_resource(self) -> dict[str, Precedent]:

@@ -203,7 +203,7 @@ def _pod_sets(wire: WorkloadObject, reservation: Condition | None, reclaimable: 
             name=spec.name,
             shape=shape,
             count=count,
-            min_count=count if spec.min_count is None else min(count, spec.min_count),
+            min_count=count if spec.min_count is None else max(0, min(count, spec.min_count)),
             reported_requests=requests.per_pod,
             topology=read_request(spec.topology_request),
             assigned=_assigned(wire.status, spec),

@@ -162,3 +162,10 @@ def test_a_missing_template_blocks_until_it_is_created():
     assert (world.job("next")["cause_detail"], world.positions()) == ("missing-reference", {"next": None})
     world.add(template("typo", exactly(1), namespace="q"))
     assert world.verdict("next") == ("starts", "backoff")
+
+
+@pytest.mark.parametrize(("hidden", "verdict"), [((), "starts"), ((CLASSES,), "unknown")])
+def test_a_class_that_cannot_be_read_may_give_a_request_another_name(hidden, verdict):
+    world = cluster(hidden, extendedResourceName="example.com/card")
+    world.waiting("q/next", {"cpu": 1, "example.com/card": 1})
+    assert world.verdict("next")[0] == verdict

@@ -12,6 +12,7 @@ OTHER_STRATEGIES = ((FINAL_SHARE,), (INITIAL_SHARE,))
 """Kueue refuses to start with any list but these and the default."""
 
 _DEFAULT_SAMPLING_INTERVAL = 5 * 60
+_MAX_RESOURCE_WEIGHT = 1e100
 
 
 class FairSharingSection(Wire):
@@ -53,6 +54,8 @@ def read_rules(
         strategies = between_queues.preemption_strategies or DEFAULT_STRATEGIES
     past_use = None
     if admission:
+        if not all(abs(weight) < _MAX_RESOURCE_WEIGHT for weight in admission.resource_weights.values()):
+            raise ValueError("a resource weight is out of range")
         past_use = PastUseRules(
             half_life=seconds_in(admission.usage_half_life_time) or 0,
             sampling_interval=seconds_in(admission.usage_sampling_interval) or _DEFAULT_SAMPLING_INTERVAL,

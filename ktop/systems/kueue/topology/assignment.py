@@ -74,6 +74,6 @@ def read_assignment(wire: TopologyAssignment, flavors: Iterable[str]) -> PodsByL
     pods: dict[str, int] = {}
     for flavor in sorted(set(flavors)) or [""]:
         for domain in domains:
-            if wire.levels and domain.values:
+            if wire.levels and domain.values and domain.count > 0:
                 pods[leaf_name(flavor, wire.levels, domain.values)] = domain.count
     return tuple(pods.items())

@@ -6,10 +6,12 @@ from itertools import pairwise
 from ktop.kube.node import NODES
 from ktop.model.doubts import CannotRead
 from ktop.model.store import Store
-from ktop.systems.kueue.checks import provisions_nodes_in
+from ktop.systems.kueue.checks import ADMISSION_CHECKS, postpones_placement
 from ktop.systems.kueue.objects import FLAVORS, ClusterQueue, ResourceGroup
+from ktop.systems.kueue.precedents import Precedents
 from ktop.systems.kueue.topology.kind import TOPOLOGIES
 from ktop.systems.kueue.topology.request import FlavorRefusal, TopologyRequest
+from ktop.systems.kueue.topology.wording import FEATURE_GATES, UNRECORDED_REQUEST
 
 
 def levels_of(store: Store, flavor_name: str) -> tuple[str, ...]:
@@ -20,31 +22,51 @@ def levels_of(store: Store, flavor_name: str) -> tuple[str, ...]:
 
 
 class QueueTopology:
-    def __init__(self, store: Store, queue: ClusterQueue) -> None:
+    def __init__(self, store: Store, queue: ClusterQueue, precedents: Precedents) -> None:
+        self._precedents = precedents
         names = [name for group in queue.resource_groups for name in group.flavors]
-        self._levels = {name: levels_of(store, name) for name in names if _has_topology(store, name)}
-        self.flavors = frozenset(self._levels)
-        """Those that have a topology."""
-        self._has_no_other_flavor = bool(names) and len(self.flavors) == len(set(names))
-        # An admission check may have nodes made, or send the job to another cluster. Kueue then places it afterwards.
-        at_admission = frozenset(name for name in self.flavors if not provisions_nodes_in(store, queue, name))
-        sees_nodes = store.knows(NODES) and bool(store.all(NODES))
-        self.placed = frozenset(name for name in at_admission if self._levels[name] and sees_nodes)
-        """The flavors in which Kueue needs nodes before it gives quota, and ktop can look for them."""
-        self.unreadable = at_admission - self.placed
-        """Those in which ktop cannot."""
+        with_topology = [name for name in names if _has_topology(store, name)]
+        if with_topology and precedents.places_by_topology is False:
+            with_topology = []
+        self._levels = {name: levels_of(store, name) for name in with_topology}
+        self._has_no_other_flavor = bool(names) and with_topology == names
         self._loosened: dict[TopologyRequest, TopologyRequest | None] = {}
-        self.doubt = CannotRead(NODES if all(self._levels[name] for name in self.unreadable) else TOPOLOGIES)
+        self.flavors = frozenset(with_topology)
+        """Those that have a topology."""
+        self.placed: set[str] = set()
+        """The flavors in which Kueue needs nodes before it gives quota, and ktop can look for them."""
+        self.doubts: dict[str, CannotRead] = {}
+        """By flavor, why ktop cannot."""
+        for name in with_topology:
+            is_postponed = postpones_placement(store, queue, name)
+            if is_postponed:
+                continue
+            if not self._levels[name]:
+                self.doubts[name] = CannotRead(TOPOLOGIES)
+            elif not (store.knows(NODES) and store.all(NODES)):
+                self.doubts[name] = CannotRead(NODES)
+            elif is_postponed is None:
+                self.doubts[name] = CannotRead(ADMISSION_CHECKS)
+            else:
+                self.placed.add(name)
 
     def request_of(self, stated: TopologyRequest | None) -> TopologyRequest | None:
         """A pod set that asks nothing is placed as unconstrained if all of the queue's flavors have a topology."""
+        if not (stated or self.flavors) or self._precedents.places_by_topology is False:
+            return None
+        if self._precedents.places_by_topology is None:
+            return TopologyRequest(is_unknown=True)
         if self._has_no_other_flavor:
             return stated or TopologyRequest()
-        return None if stated and stated.is_unrecorded and not self.flavors else stated
+        return None if stated and stated.is_unknown and not self.flavors else stated
+
+    @property
+    def why_request_is_unknown(self) -> CannotRead:
+        return CannotRead(UNRECORDED_REQUEST if self._precedents.places_by_topology else FEATURE_GATES)
 
     def loosened(self, stated: TopologyRequest | None) -> TopologyRequest | None:
         """The simplest request that has the same flavors to choose from."""
-        if stated is None or stated.is_unrecorded:
+        if stated is None or stated.is_unknown:
             return stated
         if stated not in self._loosened:
             rules_out_none = not any(self._refusal_by_levels(stated, flavor) for flavor in self.flavors)
@@ -59,7 +81,7 @@ class QueueTopology:
         """`resources` are those that the pods themselves ask for, before any transformation."""
         if request is None:
             return FlavorRefusal(flavor, "only-topology") if flavor in self.flavors else None
-        if request.is_unrecorded:
+        if request.is_unknown:
             return None
         if flavor not in self.flavors:
             gives_only_quota = not any(resource in resources for resource in group.resources)

@@ -42,6 +42,8 @@ class DomainFacts(Record, kw_only=True):
     """Empty if no node suits its pods."""
     fitting: int = 0
     """The pods that the best domain takes, in whole slices."""
+    is_served_by_a_class: bool = False
+    """No node lists the resource, and a device class serves it."""
     wider_level: str = ""
     """The next wider level, if there is one."""
     fits_wider: bool = False

@@ -8,22 +8,25 @@ from itertools import islice
 from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES
-from ktop.model.doubts import CannotRead, Contradicted, NodesStarting
+from ktop.model.devices.classes import device_classes
+from ktop.model.doubts import CannotRead, Contradicted, NodesStarting, NotModelled
 from ktop.model.findings import FewerPods, Finding, Verdict, Witness
 from ktop.model.holders import Holders
 from ktop.model.node_changes import may_add_nodes
 from ktop.model.reasons import Shortage
 from ktop.systems.kueue.demand import MINIMUM_SIZE, Demand, Flavors
 from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.reported import reported_no_domain
 from ktop.systems.kueue.shortages import Room, fewer_pods, flavor_choices, shortages
 from ktop.systems.kueue.snapshot import Snapshot
 from ktop.systems.kueue.topology.domains import DomainRoom
 from ktop.systems.kueue.topology.facts import DomainFacts, When, misfit_facts
 from ktop.systems.kueue.topology.gang import Gangs
-from ktop.systems.kueue.topology.placing import fits, most_slices
+from ktop.systems.kueue.topology.placing import fits, fits_in_some_order, most_slices
 from ktop.systems.kueue.topology.tree_nodes import TreeNodes
-from ktop.systems.kueue.topology.wording import NoDomain
+from ktop.systems.kueue.topology.wording import LOST_NODE, UNCHARGED_RESOURCE, NoDomain
 from ktop.systems.kueue.usage import PresentUsage
+from ktop.systems.kueue.workload import Workload
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
 _MAX_CHOICES = 64
@@ -38,9 +41,10 @@ class TopologyFindings:
         self.last_change = nodes.occupancy.last_change
         self._misfits: dict[tuple[Gangs, When], tuple[NoDomain, Holders]] = {}
         self._present_choices: dict[Demand, list[Flavors]] = {}
+        self._lost_a_node: dict[str, bool] = {}
         self._never: dict[Demand, Finding | None] = {}
 
-    def never(self, waiter: WorkloadInfo) -> Finding | None:
+    def never(self, waiter: WorkloadInfo, workload: Workload) -> Finding | None:
         """None if empty nodes would take it, in some flavors whose quota could hold it."""
         if not waiter.demand.placed_flavors:
             return None
@@ -49,6 +53,8 @@ class TopologyFindings:
         finding = self._never[waiter.demand]
         if not finding or finding.doubt:
             return finding
+        if self._rests_on_an_uncharged_resource(finding, waiter.demand) and not reported_no_domain(workload):
+            return finding.doubted(NotModelled(UNCHARGED_RESOURCE))
         growth = may_add_nodes(self._snapshot.store, self._snapshot.context.all_jobs[waiter.job])
         return finding.doubted(growth) if growth else finding
 
@@ -64,7 +70,26 @@ class TopologyFindings:
             finding = replace(finding, shortfall=quota_shortfall)
         if twin := self._placed_jobs.get(_what_is_placed(waiter)):
             return replace(finding.doubted(Contradicted()), witness=Witness(twin))
+        if any(map(self._has_lost_a_node, demand.placed_flavors)):
+            return finding.doubted(NotModelled(LOST_NODE))
         return finding.doubted(CannotRead(LIMIT_RANGES)) if demand.depends_on_limit_ranges else finding
+
+    def _rests_on_an_uncharged_resource(self, finding: Finding, demand: Demand) -> bool:
+        """Older releases leave what the configuration excludes or replaces out of placement too."""
+        assert isinstance(finding.reason, NoDomain)
+        facts = finding.reason.facts
+        if facts.resource == "pods" or facts.is_served_by_a_class or not facts.best_leaves:
+            return False
+        return not any(facts.resource in request.resources for request in demand.requests)
+
+    def _has_lost_a_node(self, flavor: str) -> bool:
+        """Whether a job is still assigned to one that no longer exists."""
+        if flavor not in self._lost_a_node:
+            nodes, charges = self._occupancy.nodes, self._occupancy.charges
+            holders = (each for each in self._usage.holders if any(key.flavor == flavor for key, _ in each.usage))
+            assigned = {leaf for each in holders for _, leaves in charges.get(each.key, ()) for leaf, _ in leaves}
+            self._lost_a_node[flavor] = nodes.has_hosts_as_leaves(flavor) and not assigned <= nodes.all_leaves
+        return self._lost_a_node[flavor]
 
     @cached_property
     def _placed_jobs(self) -> dict[object, str]:
@@ -110,9 +135,10 @@ class TopologyFindings:
     ) -> Finding | None:
         """It tells of the flavors that come closest."""
         misfits: list[tuple[NoDomain, Holders]] = []
+        has_room = fits_in_some_order if when in ("empty", "in-service") else fits
         for flavors in choices:
             gangs = self._nodes.gangs(demand, flavors, MINIMUM_SIZE, when_healthy=when == "empty")
-            if fits(self._room(when), gangs):
+            if has_room(self._room(when), gangs):
                 return None
             misfits.append(self._misfit(gangs, when))
         if not misfits:
@@ -124,6 +150,8 @@ class TopologyFindings:
         if (gangs, when) not in self._misfits:
             facts = misfit_facts(self._room(when), gangs, when)
             assert facts, "only gangs that do not fit are explained"
+            if when == "empty" and not facts.free and facts.resource in device_classes(self._snapshot.store).serving:
+                facts = replace(facts, is_served_by_a_class=True)
             holders = Holders()
             if when in ("now", "lasting"):
                 holders = self._occupancy.holders(facts.best_leaves, facts.resource, only_staying=when == "lasting")

@@ -26,9 +26,10 @@ class Topology(Record):
 
 
 def _read(wire: TopologyObject, meta: Meta) -> Topology:
-    if not wire.spec.levels:
-        raise ValueError("it has no levels")
-    return Topology(meta, tuple(level.node_label for level in wire.spec.levels))
+    levels = tuple(level.node_label for level in wire.spec.levels)
+    if not levels or not all(levels):
+        raise ValueError("it has no levels, or one without a label")
+    return Topology(meta, levels)
 
 
 TOPOLOGIES = Kind(

@@ -19,6 +19,7 @@ from ktop.systems.kueue.topology.capacity import PodCounter
 from ktop.systems.kueue.topology.domains import DomainPool, DomainRoom, Layout
 from ktop.systems.kueue.topology.eligibility import levels_of
 from ktop.systems.kueue.topology.gang import GangRules, first_height, height_of, slice_sizes
+from ktop.systems.kueue.topology.listed_room import ListedRoom
 from ktop.systems.kueue.topology.pods import TopologyPods
 
 
@@ -44,6 +45,7 @@ class TopologyNodes:
 
     def __init__(self, store: Store, placement: Placement) -> None:
         self._placement = placement
+        self._listed = ListedRoom(store, placement)
         self._pool = DomainPool()
         self._flavors: dict[str, _Flavor] = {}
         for flavor in store.all(FLAVORS):
@@ -84,17 +86,24 @@ class TopologyNodes:
         nodes = (self._placement.nodes[name] for name in self._flavors[flavor].members)
         return bool(keys) and any(taint.key in keys for node in nodes for taint in node.taints)
 
+    def has_hosts_as_leaves(self, flavor: str) -> bool:
+        return self._flavors[flavor].levels[-1] == HOSTNAME
+
     def leaves_of(self, flavor: str) -> set[str]:
         return {member.leaf for member in self._flavors[flavor].members.values()}
 
     @cached_property
+    def all_leaves(self) -> set[str]:
+        return {leaf for flavor in self._flavors for leaf in self.leaves_of(flavor)}
+
+    @cached_property
     def empty(self) -> DomainRoom:
-        allocatable = self._placement.allocatable
+        allocatable = self._listed.now()
         return self._room_of({name: allocatable[name] for name in self._in_service})
 
     @cached_property
     def empty_when_healthy(self) -> DomainRoom:
-        return self._room_of(self._placement.when_healthy)
+        return self._room_of(self._listed.when_healthy())
 
     def _room_of(self, amounts: Mapping[str, Amounts]) -> DomainRoom:
         by_leaf = defaultdict[str, dict[str, Amounts]](dict)

@@ -6,11 +6,14 @@ Unconstrained pods are placed by least free capacity: they fill the fullest doma
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, permutations
 from typing import NamedTuple
 
 from ktop.systems.kueue.topology.capacity import Capacity
 from ktop.systems.kueue.topology.domains import Charge, Charges, DomainRoom, Rows
 from ktop.systems.kueue.topology.gang import Gang, GangRules, Gangs
+
+_MAX_ORDERS = 24
 
 
 class _Candidate(NamedTuple):
@@ -32,6 +35,13 @@ def fits(room: DomainRoom, gangs: Gangs) -> bool:
         return _fits_alone(room, gangs[0])
     with placed_until_misfit(room, gangs) as misfit:
         return misfit is None
+
+
+def fits_in_some_order(room: DomainRoom, gangs: Gangs) -> bool:
+    """Kueue keeps to one order. But where an early gang takes a later one's room, other jobs may send it elsewhere."""
+    if not all(_fits_alone(room, gang) for gang in gangs):
+        return False
+    return any(fits(room, order) for order in islice(permutations(gangs), _MAX_ORDERS))
 
 
 @contextmanager

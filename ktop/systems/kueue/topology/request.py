@@ -44,8 +44,8 @@ class TopologyRequest(Record):
     """From the outermost layer in."""
     group: str = ""
     """A leader and its workers name the same group, and so share a flavor and a domain."""
-    is_unrecorded: bool = False
-    """A recording has left out what the pod set asks, which may be nothing."""
+    is_unknown: bool = False
+    """It may ask nothing: a recording has left the request out, or Kueue may be set to ignore topologies."""
 
     @property
     def levels(self) -> list[str]:
@@ -73,8 +73,9 @@ def read_request(wire: TopologyRequestSpec | None) -> TopologyRequest | None:
         return None
     # Kueue never writes an empty request, but ktop 1.0 recorded only the fields that name a required level.
     if wire == TopologyRequestSpec():
-        return TopologyRequest(is_unrecorded=True)
+        return TopologyRequest(is_unknown=True)
     layers = wire.podset_slice_required_topology_constraints
+    layers = tuple(layer for layer in layers if layer.topology)
     if not layers and wire.pod_set_slice_required_topology:
         layers = (SliceLayer(wire.pod_set_slice_required_topology, wire.pod_set_slice_size),)
     if not (wire.required or wire.preferred or layers) and wire.unconstrained is None:

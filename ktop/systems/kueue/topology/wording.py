@@ -10,6 +10,9 @@ from ktop.systems.kueue.topology.messages import Exclusion, Fitting, NoRoomMessa
 from ktop.systems.kueue.topology.request import FlavorRefusal
 
 UNRECORDED_REQUEST = Phrase("the topology that it asks for")
+FEATURE_GATES = Phrase("Kueue's feature gates")
+LOST_NODE = Phrase("whether a node that has gone is replaced")
+UNCHARGED_RESOURCE = Phrase("whether this Kueue looks on the nodes for what it leaves out of quota")
 
 
 def topology_missing(topology: str, flavor: str) -> Phrase:
@@ -102,6 +105,8 @@ def _room_when_empty(facts: DomainFacts, terms: Terms) -> str:
 def _about_the_nodes(facts: DomainFacts) -> str:
     if facts.when == "in-service":
         return "It would fit if the nodes and devices that are out of service came back."
+    if facts.is_served_by_a_class:
+        return "Those devices come from a DRA driver, and Kueue finds room only in what a node itself lists."
     return "That takes the nodes as they are today."
 
 
