@@ -8,20 +8,16 @@ from collections.abc import AsyncGenerator, Iterator
 
 from ktop.kube.errors import KtopError
 from ktop.kube.meta import rfc3339
-from ktop.model.job import Job
+from ktop.monitor.checkpoints import Checkpoints
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Origin, Picture
+from ktop.monitor.playhead import OPENING_BURST_SECONDS, Playhead
 from ktop.monitor.session import Session
 from ktop.monitor.setup import Setup
-from ktop.monitor.subscriber import Subscriber
 from ktop.sources.files import Files
-from ktop.sources.stream import Moment
 
 SPEEDS = (0.5, 1, 2, 5, 10, 30, 60, 300, 1800)
 _TICK_SECONDS = 0.1
-# A recording with no header begins with a burst of every object there is.
-_OPENING_BURST_SECONDS = 2
-_SAMPLES_ON_A_SEEK = 100
 
 
 def _origin(files: Files, label: str) -> Origin:
@@ -33,38 +29,19 @@ def _origin(files: Files, label: str) -> Origin:
     return Origin("replay", label, header.namespace, header.me)
 
 
-class _Setbacks(Subscriber):
-    """Notices a failure, trouble or an eviction, which a later state of the job might no longer show."""
-
-    def __init__(self) -> None:
-        self.has_unseen = False
-
-    def on_job(self, old: Job | None, new: Job | None) -> None:
-        if not new:
-            return
-        has_failed = new.outcome == "failed" and not (old and old.outcome)
-        is_in_trouble = new.trouble and not (old and old.trouble)
-        was_evicted = new.eviction and not (old and old.eviction == new.eviction)
-        if has_failed or is_in_trouble or was_evicted:
-            self.has_unseen = True
-
-
 class FileSession(Session):
     def __init__(self, setup: Setup, files: Files, at: float | None = None, label: str = "") -> None:
-        self._setup = setup
         self._files = files
         self._at = at
-        self._origin = _origin(files, label or files.name)
-        self._setbacks = _Setbacks()
-        super().__init__(self._new_monitor())
+        origin = _origin(files, label or files.name)
+        self._playhead = Playhead(Monitor(setup, origin), files)
+        self._checkpoints = Checkpoints(lambda: Playhead(Monitor(setup, origin), files))
+        super().__init__(self._playhead.monitor)
         self.start = files.timeline.start if files.timeline else 0
-        self.end = math.inf if at is None else at
+        self.end = files.end() if files.is_recording else math.inf
         self.speed: float = 1
-        self.paused = not files.is_recording
+        self.paused = at is not None or not files.is_recording
         self._notices = list(files.notices)
-        self._clock = 0.0
-        self._moments: Iterator[Moment] = files.moments()
-        self._next: Moment | None = None
         if at is not None:
             self._check_at(at)
 
@@ -74,88 +51,59 @@ class FileSession(Session):
             raise KtopError(f"--at needs a recording, and {files.name} is a dump of one moment. Leave --at out.")
         if at < self.start:
             raise KtopError(f"{files.name} begins at {rfc3339(math.ceil(self.start))}. Give --at a later time.")
-        if at > math.ceil(files.end()):
-            self._notices.append(
-                f"{rfc3339(at)} is not recorded. This is the end of the recording, {rfc3339(files.end())}."
-            )
 
-    def _new_monitor(self) -> Monitor:
-        monitor = Monitor(self._setup, self._origin)
-        monitor.subscribers.append(self._setbacks)
-        return monitor
+    def _notice_at(self, clock: float) -> str:
+        notices = list(self._notices)
+        if self._at is not None and self._at > math.ceil(self.end) and clock >= self.end:
+            asked_for, end = rfc3339(self._at), rfc3339(self.end)
+            notices.append(f"{asked_for} is not recorded. This is the end of the recording, {end}.")
+        return " ".join(notices)
 
     @property
     def notice(self) -> str:
-        return " ".join(self._notices)
+        return self._notice_at(self.now())
 
     def now(self) -> float:
-        return self._clock
+        return self._playhead.clock
 
     def _seconds_until(self, moment: float) -> float | None:
         return None  # The player wakes the publisher as the clock moves.
 
-    def _peek(self) -> Moment | None:
-        if not self._next:
-            self._next = next(self._moments, None)
-        return self._next
-
-    def _playing_to(self, target: float) -> Iterator[None]:
-        """Applies everything up to that time, pausing whenever the clock is about to enter a new second or a gap."""
-        while (moment := self._peek()) and moment.time <= target:
-            is_under_way = self._clock > 0 and moment.time > self.start + _OPENING_BURST_SECONDS
-            if is_under_way and (int(moment.time) != int(self._clock) or moment.after_gap):
-                yield
-            self._next = None
-            self._clock = moment.time
-            self.monitor.apply(moment.changes)
-        if self._peek():
-            self._clock = max(self._clock, target)
+    @property
+    def _time_asked_for(self) -> float:
+        return math.inf if self._at is None else self._at
 
     def advance(self, target: float) -> None:
         """Jobs are assembled on the way, so that runs which were later deleted still count."""
-        for _ in self._playing_to(target):
-            self.monitor.assemble(self._clock)
+        for _ in self._playhead.seconds_to(target):
+            self.monitor.assemble(self.now())
 
-    def _play(self, target: float, seconds_between_samples: float = math.inf) -> None:
-        """Advances for the screen, which shows what happened on the way as well as where it led.
+    def each_second(self) -> Iterator[float]:
+        """Pauses after each second in which something was recorded, up to `--at`, and gives its time."""
+        for _ in self._playhead.seconds_to(self._time_asked_for):
+            yield self.now()
+        yield self.now()
 
-        The activity feed compares one judged state with the next. Judging every second would make a seek slow, so
-        between samples it is done only for what a later state might no longer show.
-        """
-        monitor, sampled = self.monitor, self._clock
-        for _ in self._playing_to(target):
-            monitor.assemble(self._clock)
-            is_sample = self._clock - sampled >= seconds_between_samples
-            # Until the first state after loading is judged, the feed takes nothing for news.
-            has_just_loaded = not monitor.is_complete and not monitor.loading
-            if is_sample or has_just_loaded or self._setbacks.has_unseen:
-                monitor.settle(self._clock)
-                monitor.is_dirty = True  # It has yet to be published.
-                self._setbacks.has_unseen = False
-                sampled = self._clock
-
-    def _snapshot(self) -> Picture:
-        return dataclasses.replace(self.monitor.snapshot(self._clock), notice=self.notice)
+    def _snapshot(self, playhead: Playhead) -> Picture:
+        return dataclasses.replace(playhead.monitor.snapshot(playhead.clock), notice=self._notice_at(playhead.clock))
 
     async def once(self) -> Picture:
-        self.advance(self.end)
+        self.advance(self._time_asked_for)
         if self.monitor.loading:
             self._notices.append("At that moment the recorder was still loading, so objects may be missing.")
-        return self._snapshot()
+        return self._snapshot(self._playhead)
 
     async def pictures(self) -> AsyncGenerator[Picture, None]:
         """As fast as they can be made."""
-        for _ in self._playing_to(self.end):
-            yield self._snapshot()
-        yield self._snapshot()
+        for _ in self.each_second():
+            yield self._snapshot(self._playhead)
 
     def cue(self) -> None:
         if self._files.is_recording:
-            self.end = min(self.end, self._files.end())
             self.seek(self.start if self._at is None else self._at)
         else:
             self.advance(math.inf)
-            self.monitor.snapshot(self._clock)
+            self.monitor.snapshot(self.now())
             self.publish()
 
     async def run(self) -> None:
@@ -167,38 +115,37 @@ class FileSession(Session):
                 if not self.paused:
                     # After the process was stopped for a while, it goes on from where it was.
                     elapsed = min(1, time.monotonic() - before)
-                    self._play(min(self.end, self._clock + self.speed * elapsed))
-                    self.paused = self._clock >= self.end
+                    self.play_to(self.now() + self.speed * elapsed)
+                    self.paused = self.now() >= self.end
                     self._wake.set()
 
     def control(self, name: str) -> None:
         tenth = (self.end - self.start) / 10
         jumps = {"back": -60, "forward": 60, "far back": -tenth, "far forward": tenth}
         if name in jumps:
-            self.seek(self._clock + jumps[name])
+            self.seek(self.now() + jumps[name])
         elif name == "faster":
             self.speed = min((speed for speed in SPEEDS if speed > self.speed), default=self.speed)
         elif name == "slower":
             self.speed = max((speed for speed in SPEEDS if speed < self.speed), default=self.speed)
         elif name == "pause":
             self.paused = not self.paused
-        elif moment := self._peek():
+        elif moment := self._playhead.peek():
             self.paused = True
-            self.seek(math.floor(moment.time) + 1)
+            self.play_to(math.floor(moment.time) + 1)
+            self._show(self._playhead)
+
+    def play_to(self, target: float) -> None:
+        # Checkpoints are made first, so that the clock does not stand ahead of the picture in the meantime.
+        self._checkpoints.keep_up_with(self._playhead)
+        self._playhead.play_to(min(self.end, target))
 
     def seek(self, target: float) -> None:
-        target = min(self.end, max(target, self.start + _OPENING_BURST_SECONDS))
-        if target < self._clock:
-            self._rewind()
-        distance = target - max(self._clock, self.start)
-        self._play(target, seconds_between_samples=distance / _SAMPLES_ON_A_SEEK)
-        while self.monitor.loading and (moment := self._peek()) and moment.time <= self.end:
-            self._play(moment.time)
-        self.monitor.snapshot(self._clock)
-        self.publish()
+        """The screen keeps the old clock with the old picture until the new ones are ready."""
+        target = min(self.end, max(target, self.start + OPENING_BURST_SECONDS))
+        self._show(self._checkpoints.playhead_at(target))
 
-    def _rewind(self) -> None:
-        self.monitor = self._new_monitor()
-        self._moments = self._files.moments()
-        self._next = None
-        self._clock = 0
+    def _show(self, playhead: Playhead) -> None:
+        picture = self._snapshot(playhead)
+        self.picture, self.monitor, self._playhead = picture, playhead.monitor, playhead
+        self.on_picture()

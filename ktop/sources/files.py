@@ -14,7 +14,7 @@ from ktop.sources.dump_kinds import DumpKinds
 from ktop.sources.input_file import InputFile, input_files
 from ktop.sources.recording_index import Contents, Recording, contents_of, is_recording
 from ktop.sources.stream import Change, Moment, Put
-from ktop.sources.timeline import Timeline, changes_in, stored_kinds
+from ktop.sources.timeline import Cursor, Timeline, changes_in, stored_kinds
 
 # Only fields that tell of the past: a deletion or a requeue is dated in the future.
 _PAST = re.compile(
@@ -64,9 +64,9 @@ class Files:
     def end(self) -> float:
         return max(timeline.end for timeline in self.timelines)
 
-    def moments(self) -> Iterator[Moment]:
+    def moments(self, cursor: Cursor | None = None) -> Iterator[Moment]:
         if timeline := self.timeline:
-            yield from timeline.moments()
+            yield from timeline.moments(cursor)
         else:
             kinds = DumpKinds(stored_kinds(self._decoder))
             time, changes = self._read_dumps(kinds.note_list)

@@ -30,6 +30,16 @@ class TimedLine(NamedTuple):
     after_damage: bool
 
 
+class Bookmark(NamedTuple):
+    """The last line that was read of a recording, with all that it takes to read on from there."""
+
+    recording: "Recording"
+    place: Place
+    run: int
+    lines_of_run: int
+    time: float
+
+
 @dataclass(eq=False)
 class Recording:
     """What one recorder wrote, or one stream of watch events."""
@@ -71,24 +81,39 @@ class Recording:
             self.stated_kinds.add(line.kind)
 
     def lines(self) -> Iterator[TimedLine]:
+        return (timed for timed, _ in self.lines_after(None))
+
+    def lines_after(self, bookmark: Bookmark | None) -> Iterator[tuple[TimedLine, Bookmark]]:
+        """Each with its own bookmark. With none given, it begins at the first line."""
         # Only a recorder writes ticks, so silence among bare watch events is no gap.
         has_ticks = self.kinds is not None
-        whole_lines = self._whole_lines()
-        clock, last_shift = self.start, 0.0
-        for run in self.runs:
-            for line, after_damage in islice(whole_lines, run.lines):
+        if bookmark:
+            first_run, lines_read, clock = bookmark.run, bookmark.lines_of_run, bookmark.time
+            whole_lines = self._whole_lines(bookmark.place)
+            next(whole_lines, None)
+            last_shift = self.runs[first_run].shift
+        else:
+            first_run, lines_read, clock = 0, 0, self.start
+            whole_lines = self._whole_lines(self.place)
+            last_shift = 0.0
+        for run_index in range(first_run, len(self.runs)):
+            run = self.runs[run_index]
+            for place, line, after_damage in islice(whole_lines, run.lines - lines_read):
                 time = max(clock, line.time.timestamp() + run.shift)
                 # A run that was moved lies against one neighbour, which leaves two silences in one on its other side.
                 longest_silence = GAP_SECONDS if run.shift == last_shift else 2 * GAP_SECONDS
                 after_gap = after_damage or (has_ticks and time - clock > longest_silence)
-                yield TimedLine(time, line, after_gap, after_damage)
+                lines_read += 1
+                after_line = Bookmark(self, place, run=run_index, lines_of_run=lines_read, time=time)
+                yield TimedLine(time, line, after_gap, after_damage), after_line
                 clock, last_shift = time, run.shift
+            lines_read = 0
 
-    def _whole_lines(self) -> Iterator[tuple[Line, bool]]:
+    def _whole_lines(self, start: Place) -> Iterator[tuple[Place, Line, bool]]:
         after_damage = False
-        for _, entry in _entries(self.file, self.pieces, self.place):
+        for place, entry in _entries(self.file, self.pieces, start):
             if isinstance(entry, Line):
-                yield entry, after_damage
+                yield place, entry, after_damage
             after_damage = isinstance(entry, Damage)
 
 

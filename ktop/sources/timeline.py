@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from ktop.sources.decode import Decoder, identify
 from ktop.sources.documents import Document
 from ktop.sources.dump_kinds import DumpKinds
 from ktop.sources.overlaps import Turn, turns
-from ktop.sources.recording_index import Recording, TimedLine
+from ktop.sources.recording_index import Bookmark, Recording, TimedLine
 from ktop.sources.stream import NOT_RECORDED, Change, Delete, Moment, Prune, Put, SetState, key_of
 
 _KIND_NOT_RECORDED = KindState("forbidden", "not in the recording")
@@ -35,6 +36,21 @@ def changes_in(documents: Iterable[Document], decoder: Decoder) -> Iterator[Chan
                 yield decoder.change(kind, document.raw)
 
 
+@dataclass
+class Cursor:
+    """How far a timeline has been read. A generator cannot be copied, so all that it must remember is kept here."""
+
+    dump_kinds: DumpKinds
+    last_time: float
+    states: dict[Kind[Any], KindState] = field(default_factory=dict)
+    turns_begun: int = 0
+    bookmarks: dict[Recording, Bookmark] = field(default_factory=dict)
+    """Of the recordings of the present turn."""
+    moment_of_last_line: Moment | None = None
+    can_resume: bool = False
+    """Whether a copy would go on with the next moment. At a gap or a change of recordings, lines are read ahead."""
+
+
 class Timeline:
     def __init__(self, name: str, recordings: Sequence[Recording], decoder: Decoder) -> None:
         self.name = name
@@ -48,43 +64,62 @@ class Timeline:
         self._kinds = {kind.key: kind for kind in stored_kinds(decoder)}
         self._turns = list(turns(recordings))
 
-    def moments(self) -> Iterator[Moment]:
-        states: dict[Kind[Any], KindState] = {}
-        last_time = self.start
-        for moment in self._recorded_moments():
-            if moment.after_gap and moment.time > last_time:
-                stale = _stale_since(last_time, states)
-                # The last moment before the gap was itself recorded.
-                yield Moment(math.nextafter(last_time, math.inf), stale, after_gap=True)
-                restored = [SetState(kind, states[kind]) for kind, _ in stale]
-                yield moment._replace(changes=[*restored, *moment.changes])
-            else:
-                yield moment
-            states.update(change for change in moment.changes if isinstance(change, SetState))
-            last_time = moment.time
+    def new_cursor(self) -> Cursor:
+        return Cursor(self._new_dump_kinds(), last_time=self.start)
 
-    def _recorded_moments(self) -> Iterator[Moment]:
-        dump_kinds = DumpKinds(list(self._kinds.values()))
-        if self.initial:
-            yield Moment(self.start, [*dump_kinds.states(self.initial), *self.initial])
-        for turn in self._turns:
+    def _new_dump_kinds(self) -> DumpKinds:
+        return DumpKinds(list(self._kinds.values()))
+
+    def moments(self, cursor: Cursor | None = None) -> Iterator[Moment]:
+        """From the start, or from the cursor, which it moves as it goes."""
+        cursor = cursor or self.new_cursor()
+        for moment in self._recorded_moments(cursor):
+            is_of_last_line = moment is cursor.moment_of_last_line
+            if moment.after_gap and moment.time > cursor.last_time:
+                stale = _stale_since(cursor.last_time, cursor.states)
+                cursor.can_resume = False
+                # The last moment before the gap was itself recorded.
+                yield Moment(math.nextafter(cursor.last_time, math.inf), stale, after_gap=True)
+                restored = [SetState(kind, cursor.states[kind]) for kind, _ in stale]
+                moment = moment._replace(changes=[*restored, *moment.changes])
+            cursor.states.update(change for change in moment.changes if isinstance(change, SetState))
+            cursor.last_time = moment.time
+            cursor.can_resume = is_of_last_line
+            yield moment
+
+    def _recorded_moments(self, cursor: Cursor) -> Iterator[Moment]:
+        if cursor.turns_begun:
+            turn = self._turns[cursor.turns_begun - 1]
+            yield from _until(turn, self._from_the_bookmarks(turn.recordings, cursor))
+        elif self.initial:
+            yield Moment(self.start, [*cursor.dump_kinds.states(self.initial), *self.initial])
+        for turn in self._turns[cursor.turns_begun :]:
+            cursor.turns_begun += 1
+            cursor.bookmarks = {}
             if turn.joined_at is None:
-                yield from _until(turn, self._from_the_start(turn.recordings, dump_kinds))
+                yield from _until(turn, self._from_the_start(turn.recordings, cursor))
             else:
                 # The recording is read again from its start, so what was inferred from others must not count.
-                dump_kinds = DumpKinds(list(self._kinds.values()))
-                moments = _until(turn, self._from_the_start(turn.recordings, dump_kinds))
+                cursor.dump_kinds = self._new_dump_kinds()
+                moments = _until(turn, self._from_the_start(turn.recordings, cursor))
                 yield from self._joined(turn.joined_at, moments)
 
-    def _from_the_start(self, recordings: Sequence[Recording], dump_kinds: DumpKinds) -> Iterator[Moment]:
+    def _from_the_start(self, recordings: Sequence[Recording], cursor: Cursor) -> Iterator[Moment]:
         recorded_kinds = recordings[0].kinds
         opening = [] if recorded_kinds is None else self._opening(recorded_kinds)
         yield Moment(recordings[0].start, opening, after_gap=True)
-        for timed in heapq.merge(*(recording.lines() for recording in recordings), key=lambda timed: timed.time):
+        yield from self._from_the_bookmarks(recordings, cursor)
+
+    def _from_the_bookmarks(self, recordings: Sequence[Recording], cursor: Cursor) -> Iterator[Moment]:
+        are_bare_events = recordings[0].kinds is None
+        streams = [recording.lines_after(cursor.bookmarks.get(recording)) for recording in recordings]
+        for timed, bookmark in heapq.merge(*streams, key=lambda marked: marked[1].time):
             changes = self._changes(timed)
-            if recorded_kinds is None:
-                changes = dump_kinds.states(changes) + changes
-            yield Moment(timed.time, changes, timed.after_gap)
+            if are_bare_events:
+                changes = cursor.dump_kinds.states(changes) + changes
+            cursor.bookmarks[bookmark.recording] = bookmark
+            cursor.moment_of_last_line = Moment(timed.time, changes, timed.after_gap)
+            yield cursor.moment_of_last_line
 
     def _opening(self, recorded_kinds: set[str]) -> list[Change]:
         """A recorder lists everything anew, so nothing is kept from an earlier recording."""

@@ -88,7 +88,7 @@ async def screen(*arguments, size=(120, 40)):
     backend = backend_for(args)
     await asyncio.to_thread(backend.start)
     try:
-        if backend.player:
+        if backend.player and not backend.player.paused:
             await backend.play("pause")
         async with KtopApp(backend, lens_for(args), ascii_only=args.ascii, save=save_preferences).run_test(
             size=size
