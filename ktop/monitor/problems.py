@@ -2,7 +2,10 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Literal, NamedTuple
+
+import msgspec
 
 from ktop.kube.node import Node
 from ktop.kube.quantity import Amounts, add_to, beyond, extended_total, is_extended, total
@@ -15,12 +18,19 @@ from ktop.monitor.picture import JobView, Picture
 ProblemKind = Literal["never", "blocked", "queue", "stalled", "stuck", "trouble", "outage", "overpromised"]
 _QUEUE_CAUSES = ("queue-missing", "queue-stopped", "queue-inactive")
 _OUTAGE = "outage"
+_ID_DIGITS = 12
+# The kubelet goes back and forth between these two for as long as an image cannot be pulled.
+_SAME_TROUBLE = {"ErrImagePull": "ImagePullBackOff"}
 
 
 class Promise(NamedTuple):
     resource: str
     in_quotas: int
     on_nodes: int
+
+
+def stable_id(kind: str, root_cause: Hashable) -> str:
+    return f"{kind}-{sha256(msgspec.json.encode(root_cause)).hexdigest()[:_ID_DIGITS]}"
 
 
 @dataclass(eq=False)
@@ -35,12 +45,23 @@ class Problem:
     subject: str = ""
     nodes: list[str] = field(default_factory=list)
     promised: Promise | None = None
+    root_cause: Hashable = None
+    """What its jobs have in common, in terms that outlast any one of them."""
 
     def absorb(self, other: "Problem") -> None:
         known = {view.job.uid for view in self.culprits}
         self.culprits += [view for view in other.culprits if view.job.uid not in known]
         self.affected += other.affected
         add_to(self.cost, other.cost)
+
+    @property
+    def id(self) -> str:
+        """The same in every run of ktop, for as long as the root cause lasts."""
+        if self.kind == "stuck" and self.culprits:
+            # Which queues they hold up changes with who waits, so it goes by the oldest of the jobs in the way.
+            oldest = min((view.job for view in self.culprits), key=lambda job: (job.created, job.uid))
+            return stable_id(self.kind, oldest.uid)
+        return stable_id(self.kind, self.root_cause)
 
     @property
     def key(self) -> Hashable:
@@ -89,10 +110,12 @@ class _Classified(NamedTuple):
 def _classify(picture: Picture, root: JobView) -> _Classified:
     job, finding, queue = root.job, root.finding, root.queue
     if not finding or finding.verdict not in NEEDS_A_PERSON or job.trouble:
-        return _Classified(("trouble", job.family, job.trouble), Problem("trouble", queue=queue), [root])
+        trouble = _SAME_TROUBLE.get(job.trouble, job.trouble)
+        return _Classified(("trouble", job.family, trouble), Problem("trouble", queue=queue), [root])
     reason = finding.reason
     if isinstance(reason, MissingReference):
-        return _Classified(("missing", reason), Problem("blocked", queue=queue), [root])
+        missing = ("missing", reason.noun, reason.namespace, reason.name)
+        return _Classified(missing, Problem("blocked", queue=queue), [root])
     if isinstance(reason, Stalled):
         return _Classified(("stalled", finding.system), Problem("stalled", queue=queue, subject=finding.system or ""))
     if finding.cause in _QUEUE_CAUSES:
@@ -139,16 +162,23 @@ def _overpromised(picture: Picture) -> Iterator[Problem]:
         for resource, excess in beyond(promised, present).items():
             if is_extended(resource) and resource in offered:
                 promise = Promise(resource, promised[resource], present.get(resource, 0))
-                yield Problem("overpromised", cost={resource: excess}, subject=flavor, promised=promise)
+                yield Problem(
+                    "overpromised",
+                    cost={resource: excess},
+                    subject=flavor,
+                    promised=promise,
+                    root_cause=(flavor, resource),
+                )
 
 
 def find_problems(picture: Picture, views: Iterable[JobView]) -> list[Problem]:
-    problems: dict[Hashable, Problem] = {_OUTAGE: Problem("outage")}
+    problems: dict[Hashable, Problem] = {_OUTAGE: Problem("outage", root_cause=_OUTAGE)}
     blamed: set[tuple[Hashable, str]] = set()
     in_need = [view for view in views if view.needs_a_person]
     for view in sorted(in_need, key=lambda view: (view.job.since, view.job.uid)):
         key, new_problem, culprits = _classify(picture, _root_cause(picture, view))
         problem = problems.setdefault(key, new_problem)
+        problem.root_cause = key
         for culprit in culprits:
             if (key, culprit.job.uid) not in blamed:
                 blamed.add((key, culprit.job.uid))

@@ -3,6 +3,7 @@
 from ktop.model.gpu_use import gpu_totals
 from ktop.monitor.advice import Advice, find_advice
 from ktop.monitor.picture import Picture
+from ktop.monitor.problems import stable_id
 from ktop.report import units
 from ktop.report.gpu_use import gpus, idle_duration, percent
 from ktop.report.json_report import Json, identity, numbers
@@ -55,6 +56,7 @@ def advice_json(picture: Picture, selection: Selection) -> list[Json]:
 def _entry(picture: Picture, advice: Advice) -> Json:
     words = _in_words(picture, advice, picture.time)
     return {
+        "id": stable_id(advice.kind, advice.culprits[0].job.family),
         "kind": advice.kind,
         "summary": words.headline,
         "explanation": words.facts,

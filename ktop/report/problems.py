@@ -103,6 +103,7 @@ def problems_json(
 def _entry(picture: Picture, problem: Problem, fix: Remedy | None, cluster_flags: Sequence[str]) -> Json:
     words = _in_words(picture, problem, fix, picture.time)
     return {
+        "id": problem.id,
         "kind": problem.kind,
         "summary": words.headline,
         "explanation": words.facts,
