@@ -9,10 +9,25 @@ from typing import Any, NoReturn
 from ktop import __version__
 from ktop.cli import exit_status
 from ktop.cli.file_lists import with_a_flag_for_each_file
+from ktop.cli.listen_address import listen_address
 
 SORT_KEYS = ("position", "name", "age", "outlook", "user", "size", "priority")
 GRANT_STEPS = ("quotas", "namespace", "line", "settings", "nodes", "devices", "workloads", "jobs", "gpu")
-COMMANDS = ("status", "why", "wait", "fit", "what-if", "problems", "users", "record", "usage", "doctor", "completion")
+COMMANDS = (
+    "status",
+    "why",
+    "wait",
+    "fit",
+    "what-if",
+    "problems",
+    "users",
+    "activity",
+    "export",
+    "record",
+    "usage",
+    "doctor",
+    "completion",
+)
 _EXAMPLES = """examples:
   ktop                           the live screen; ? lists the keys
   ktop --demo                    try it with no cluster
@@ -215,6 +230,15 @@ def build_parser() -> argparse.ArgumentParser:
             _completes_paths(change)
     command("problems", "what needs a person, by root cause", "json", "yaml")
     command("users", "who holds, waits for and wastes what", "json", "yaml")
+    command("activity", "what happened to jobs, a line for each event", "json").add_argument(
+        "--follow", action="store_true", help="print what happens from now on, until Ctrl-C"
+    )
+    command("export", "metrics for Prometheus").add_argument(
+        "--listen",
+        type=listen_address,
+        metavar="ADDRESS",
+        help="serve them until Ctrl-C: PORT or :PORT on loopback, or HOST:PORT (default: print them once)",
+    )
     record = command("record", "save the stream, for later or for a colleague")
     _completes_paths(
         record.add_argument("recording", metavar="FILE", help="compressed if it ends in .gz; - is standard output")
