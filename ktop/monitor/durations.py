@@ -1,50 +1,33 @@
-"""How long jobs run, and when their families submit again."""
+"""How long jobs run: by their progress, by their family's runs if those are alike, and else by a life table."""
 
 import math
-from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from random import Random
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from ktop.model.job import Family, Job
+from ktop.model.job import Job
+from ktop.monitor.learning.life_table import ASSUMED, LifeTable, Tally, tally_of
+from ktop.monitor.learning.past_runs import CLUSTER, Group, PastRuns, Profile, Run, profile_of
 from ktop.monitor.picture import Basis
-from ktop.monitor.recent import Observation, Recent
-from ktop.monitor.subscriber import Subscriber
 
-MAX_FAMILIES = 2000
-_RUNS_KEPT = 30
+STRATA = 11
+"""Over this many plays, a job draws once from each such part of its life table. It must be a prime."""
 _NORMAL = NormalDist()
 # The scatter of log durations that is assumed before any has been seen. Real training runs differ a lot.
 _UNKNOWN_SCATTER = 0.6
 _LEAST_SCATTER = 0.02
 _OVERDUE = 0.99
-
-
-class FamilyPast(NamedTuple):
-    runs: Recent
-    """Their values are durations."""
-    arrivals: Recent
-
-
-class PastRuns(Subscriber):
-    """The latest runs and submissions of the families that were seen last."""
-
-    def __init__(self) -> None:
-        self.families: OrderedDict[Family, FamilyPast] = OrderedDict()
-
-    def on_job(self, old: Job | None, new: Job | None) -> None:
-        if not new or new.ends is False:
-            return
-        past = self.families.pop(new.family, None) or FamilyPast(Recent(_RUNS_KEPT), Recent(_RUNS_KEPT))
-        self.families[new.family] = past
-        if len(self.families) > MAX_FAMILIES:
-            self.families.popitem(last=False)
-        past.arrivals.add(Observation(new.created, new.uid))
-        if new.outcome == "succeeded" and new.started and new.finished > new.started:
-            past.runs.add(Observation(new.finished, new.uid, new.finished - new.started))
+# A family is regular if its runs scatter no more than this, and this share of them succeed.
+_MOST_REGULAR_SCATTER = 1
+_LEAST_REGULAR_SUCCESS = 2 / 3
+# A job that has run this many times as long as its family usually does is something else under the same name.
+_UNLIKE_ITS_FAMILY = 3
+# With fewer runs of other families than these, a life table would be little more than what is assumed.
+_FEWEST_RUNS_IN_QUEUE, _FEWEST_RUNS_IN_CLUSTER = 10, 50
+_BURST_SECONDS = 3600
 
 
 class _LogDurations(NamedTuple):
@@ -59,68 +42,151 @@ class _LogNormal(NamedTuple):
     runs: int
 
 
-def _log_durations(past: FamilyPast) -> _LogDurations:
-    logs = [math.log(run.value) for run in past.runs]
+def _log_durations(runs: Sequence[Run]) -> _LogDurations | None:
+    """Of the runs that succeeded."""
+    logs = [math.log(run.seconds) for run in runs if run.succeeded]
+    if not logs:
+        return None
     mean = fmean(logs)
     return _LogDurations(mean, sum((log - mean) ** 2 for log in logs), len(logs))
 
 
 class Durations:
-    """Each family's runs are taken as log-normal, with a scatter that leans on other families' while it has few."""
-
-    def __init__(self, families: Mapping[Family, FamilyPast], now: float) -> None:
-        self._families = families
+    def __init__(self, past: PastRuns, now: float) -> None:
+        self.past = past
         self._now = now
-        self._fitted: dict[Family, _LogNormal | None] = {}
+        self._play: int | None = None
+        self._profiles: dict[str, Profile] = {}
+        self._tallies: dict[Group, Tally] = {}
+        self._lucks: dict[str, int] = {}
+        self._fitted: dict[Profile, _LogNormal | None] = {}
+        self._tables: dict[Profile, LifeTable | None] = {}
+        self._refined: dict[tuple[Group, ...], LifeTable] = {}
+
+    def begin_play(self, seed: int) -> None:
+        self._play = seed
+
+    def random_for(self, subject: object, random: Random) -> Random:
+        """The generator from which a job or a stream of jobs draws."""
+        return random
+
+    def profile(self, job: Job) -> Profile:
+        if job.uid not in self._profiles:
+            self._profiles[job.uid] = profile_of(job)
+        return self._profiles[job.uid]
+
+    # What is known
 
     @cached_property
     def _usual_variance(self) -> float:
         """Pooled over all families, with the assumed scatter counting for half a run."""
-        seen = [_log_durations(past) for past in self._families.values() if len(past.runs) > 1]
+        families = (runs for runs in self.past.runs.families.values() if len(runs) > 1)
+        seen = list(filter(None, map(_log_durations, families)))
         squares = _UNKNOWN_SCATTER**2 / 2 + sum(each.sum_of_squares for each in seen)
         return squares / (0.5 + sum(each.runs - 1 for each in seen))
 
-    def _fit(self, family: Family) -> _LogNormal | None:
-        if family not in self._fitted:
-            self._fitted[family] = None
-            past = self._families.get(family)
-            if past and past.runs:
-                mean, squares, runs = _log_durations(past)
-                variance = (self._usual_variance + squares) / runs
-                scatter = math.sqrt(variance * (1 + 1 / runs))  # The mean is itself uncertain.
-                self._fitted[family] = _LogNormal(mean, max(_LEAST_SCATTER, scatter), runs)
-        return self._fitted[family]
+    def _fit(self, profile: Profile) -> _LogNormal | None:
+        """A regular family's runs are log-normal, with a scatter that leans on other families' while it has few."""
+        if profile not in self._fitted:
+            self._fitted[profile] = None
+            runs = self.past.runs.of(profile.family)
+            logs = _log_durations(runs)
+            if logs and logs.runs >= _LEAST_REGULAR_SUCCESS * len(runs):
+                variance = (self._usual_variance + logs.sum_of_squares) / logs.runs
+                scatter = math.sqrt(variance * (1 + 1 / logs.runs))  # The mean is itself uncertain.
+                if scatter <= _MOST_REGULAR_SCATTER:
+                    self._fitted[profile] = _LogNormal(logs.mean, max(_LEAST_SCATTER, scatter), logs.runs)
+        return self._fitted[profile]
+
+    def _fit_that_holds(self, job: Job, elapsed: float) -> _LogNormal | None:
+        fit = self._fit(self.profile(job))
+        return fit if fit and elapsed <= _UNLIKE_ITS_FAMILY * math.exp(fit.mean + fit.scatter) else None
+
+    def _groups(self, profile: Profile) -> tuple[Group, ...]:
+        """Those that speak for such a job, from the narrowest. The cluster does only if its queue has few runs."""
+        if len(self.past.runs.of(profile.whole_queue)) >= _FEWEST_RUNS_IN_QUEUE:
+            return tuple(group for group in profile.groups if group != CLUSTER)
+        if len(self.past.runs.of(CLUSTER)) >= _FEWEST_RUNS_IN_CLUSTER:
+            return profile.groups
+        return profile.groups if any(run.succeeded for run in self.past.runs.of(profile.family)) else ()
+
+    def table(self, profile: Profile) -> LifeTable | None:
+        if profile not in self._tables:
+            groups = self._groups(profile)
+            self._tables[profile] = self._table_of(groups) if groups else None
+        return self._tables[profile]
+
+    def _table_of(self, groups: tuple[Group, ...]) -> LifeTable:
+        if not groups:
+            return ASSUMED
+        if groups not in self._refined:
+            self._refined[groups] = self._table_of(groups[1:]).refined(self._tally(groups[0]))
+        return self._refined[groups]
+
+    def _tally(self, group: Group) -> Tally:
+        if group not in self._tallies:
+            lengths = (run.seconds for run in self.past.runs.of(group))
+            ages = (self._now - started for started in self.past.starts_of_running(group))
+            self._tallies[group] = tally_of(lengths, ages)
+        return self._tallies[group]
+
+    def knows_runs_like(self, profile: Profile) -> bool:
+        return bool(self._groups(profile))
+
+    def has_regular_family(self, profile: Profile) -> bool:
+        return self._fit(profile) is not None
 
     def basis(self, job: Job) -> Basis | None:
         if _completions(job):
             return Basis("progress", job.name)
-        if fit := self._fit(job.family):
+        if fit := self._fit_that_holds(job, self._elapsed(job)):
             return Basis("runs", job.family.name, fit.runs)
+        for group in self._groups(self.profile(job)):
+            if runs := self.past.runs.of(group):
+                return _basis_in(group, len(runs))
         return Basis("deadline", job.name) if job.time_limit else None
+
+    # Draws
+
+    def _elapsed(self, job: Job) -> float:
+        return self._now - job.started if job.started else 0
 
     def remaining(self, job: Job, random: Random) -> float:
         """For a job that holds room now."""
+        random = self.random_for(job.uid, random)
         if completions := _completions(job):
             left = self._by_progress(job, *completions, random)
         else:
-            elapsed = self._now - job.started if job.started else 0
-            left = self._beyond(job.family, elapsed, random)
-        if job.deadline:
-            return min(left, max(0, job.deadline - self._now))
-        return min(left, job.time_limit or math.inf)
+            left = self._beyond(job, self._elapsed(job), random)
+        return min(left, self.time_allowed(job))
+
+    def time_allowed(self, job: Job) -> float:
+        """The longest that a job which holds room now can go on."""
+        return max(0, job.deadline - self._now) if job.deadline else job.time_limit or math.inf
 
     def whole(self, job: Job, random: Random) -> float:
-        return min(self._beyond(job.family, 0, random), job.time_limit or math.inf)
+        return min(self._beyond(job, 0, self.random_for(job.uid, random)), job.time_limit or math.inf)
 
-    def _beyond(self, family: Family, elapsed: float, random: Random) -> float:
-        """How much longer a run lasts, drawn from those of the family that last at least this long."""
-        if not (fit := self._fit(family)):
-            return math.inf
-        ended_by_now = _NORMAL.cdf((math.log(elapsed) - fit.mean) / fit.scatter) if elapsed > 0 else 0
-        if ended_by_now > _OVERDUE:
-            return _overdue(elapsed - math.exp(fit.mean), random)
-        quantile = ended_by_now + (1 - ended_by_now) * random.uniform(0.001, 0.999)
-        return math.exp(fit.mean + fit.scatter * _NORMAL.inv_cdf(quantile)) - elapsed
+    def _beyond(self, job: Job, elapsed: float, random: Random) -> float:
+        """How much longer a run lasts, drawn from those like it that last at least this long."""
+        if fit := self._fit_that_holds(job, elapsed):
+            return _beyond_in_fit(fit, elapsed, random)
+        table = self.table(self.profile(job))
+        return table.remaining(elapsed, self._quantile(job, random)) if table else math.inf
+
+    def _quantile(self, job: Job, random: Random) -> float:
+        """A few plays of free draws from so wide a table would disagree wildly, so each job steps through it."""
+        if self._play is None:
+            return random.random()
+        stride, first = divmod(self._luck(job) % (STRATA * (STRATA - 1)), STRATA)
+        return ((first + (stride + 1) * self._play) % STRATA + 0.5) / STRATA
+
+    def _luck(self, job: Job) -> int:
+        """Waiting jobs of a family that were submitted together share it, as they tend to be all short or all long."""
+        if job.uid not in self._lucks:
+            subject = job.uid if job.started else (self.profile(job), job.created // _BURST_SECONDS)
+            self._lucks[job.uid] = zlib.crc32(repr(subject).encode())
+        return self._lucks[job.uid]
 
     def _by_progress(self, job: Job, done: int, runs: int, random: Random) -> float:
         at_once = max(1, job.pod_sets[0].count)
@@ -132,21 +198,18 @@ class Durations:
         late = self._now - last_completion - seconds_per_wave * waves_left * noise
         return -late if late < 0 else _overdue(late, random)
 
-    def arrivals(self, family: Family, random: Random) -> Iterator[float]:
-        """Future submissions at the family's own recent pace, unless it has stopped."""
-        past = self._families.get(family)
-        times = [arrival.time for arrival in past.arrivals] if past else []
-        gaps = [later - earlier for earlier, later in pairwise(times)]
-        if len(gaps) < 2:
-            return
-        usual_gap, quiet = fmean(gaps), self._now - times[-1]
-        if usual_gap <= 0 or quiet > 3 * usual_gap:
-            return
-        longer = [gap for gap in gaps if gap > quiet]
-        time = times[-1] + random.choice(longer) if longer else self._now + random.uniform(0, usual_gap / 2)
-        while True:
-            yield time
-            time += random.choice(gaps)
+
+def _basis_in(group: Group, runs: int) -> Basis:
+    names = {"family": group.name, "user": group.user, "cluster": ""}
+    return Basis(group.level, names.get(group.level, group.namespace), runs)
+
+
+def _beyond_in_fit(fit: _LogNormal, elapsed: float, random: Random) -> float:
+    ended_by_now = _NORMAL.cdf((math.log(elapsed) - fit.mean) / fit.scatter) if elapsed > 0 else 0
+    if ended_by_now > _OVERDUE:
+        return _overdue(elapsed - math.exp(fit.mean), random)
+    quantile = ended_by_now + (1 - ended_by_now) * random.uniform(0.001, 0.999)
+    return math.exp(fit.mean + fit.scatter * _NORMAL.inv_cdf(quantile)) - elapsed
 
 
 def _completions(job: Job) -> tuple[int, int] | None:

@@ -23,13 +23,15 @@ class Fork(Monitor):
     def __init__(self, original: Monitor) -> None:
         super().__init__(original.setup, original.origin)
         self.subscribers = []
+        self._rehearsals = None
         self.store = original.store.fork()
         self.graph = original.graph.fork()
         self.jobs = dict(original.jobs)
         self.views = dict(original.views)
         self.bodies = dict(original.bodies)
         self.is_complete = original.is_complete
-        self._estimator = original._estimator.fork(self.jobs)
+        self.experience = original.experience.copy()
+        self._estimator = original._estimator.fork(self.jobs, self.experience)
         self._builder = JobBuilder(self.store, self.graph, self.systems, self.setup.users)
         self._gates = original._gates.fork(self.store)
         self._view_maker = original._view_maker.fork(self._gates)

@@ -17,10 +17,11 @@ from ktop.model.owners import OwnerGraph
 from ktop.model.queues import Queue, QueueJobs, QueueKey
 from ktop.model.store import Edit, Store
 from ktop.model.system import System
-from ktop.monitor.durations import PastRuns
 from ktop.monitor.estimates import Estimator
 from ktop.monitor.gates import Gates
+from ktop.monitor.learning.experience import Experience
 from ktop.monitor.picture import Estimate, JobView, Origin, Picture
+from ktop.monitor.rehearsal import Rehearsals
 from ktop.monitor.setup import Setup
 from ktop.monitor.subscriber import Subscriber
 from ktop.monitor.views import Clock, ViewMaker
@@ -48,12 +49,15 @@ class Monitor:
         self.is_dirty = True
         self.is_complete = False
         """Whether it has settled with every kind loaded."""
-        past_runs = PastRuns()
-        self.subscribers: list[Subscriber] = [past_runs, *setup.new_subscribers()]
-        self._estimator = Estimator(self.jobs, past_runs)
+        self.experience = Experience()
+        self.subscribers: list[Subscriber] = [self.experience, *setup.new_subscribers()]
+        self._estimator = Estimator(self.jobs, self.experience)
         self._builder = JobBuilder(self.store, self.graph, setup.systems, setup.users)
         self._gates = Gates(setup.systems, self.store)
         self._view_maker = ViewMaker(self._gates)
+        self._rehearsals: Rehearsals | None = None
+        if origin.mode == "replay":
+            self._rehearsals = Rehearsals(self.experience, self.jobs, self.store, self._gates, self._view_maker)
         self._needing_a_view: set[str] = set()
         self._ended_and_deleted: dict[str, Job] = {}
         """Since the last picture, which therefore showed neither."""
@@ -86,6 +90,8 @@ class Monitor:
         self.is_dirty = True
         for subscriber in self.subscribers:
             subscriber.on_change(change, edit.old)
+        if self._rehearsals and self._has_jobs:
+            self._rehearsals.note_change()
         if kind.role == "part":
             self.graph.apply(edit)
         elif kind.role == "defaults":
@@ -159,7 +165,12 @@ class Monitor:
 
     def assemble(self, now: float) -> None:
         """Brings the jobs up to date, without judging them."""
-        self._now = now
+        self._assemble(now)
+        if self._rehearsals and self._has_jobs and not self.loading:
+            self._rehearsals.rehearse_if_due(now)
+
+    def _assemble(self, now: float) -> None:
+        self._now = self.experience.now = now
         loading = self.loading
         if any(kind.role == "part" and kind is not EVENTS for kind in loading):
             return
@@ -204,7 +215,7 @@ class Monitor:
 
     def settle(self, now: float) -> None:
         """Judges whatever has changed."""
-        self.assemble(now)
+        self._assemble(now)
         self.is_dirty = False
         self._needing_a_view.update(self._view_maker.newly_passed_over())
         changes = self._gates.judge(self.jobs, self._needing_a_view, now)

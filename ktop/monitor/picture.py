@@ -38,9 +38,17 @@ class JobView(Record):
 
 
 class Basis(NamedTuple):
-    source: Literal["progress", "runs", "deadline", "retry"]
+    source: Literal["progress", "runs", "deadline", "retry", "family", "user", "size", "queue", "cluster"]
+    """`runs` are those of a family in which they are alike. From `family` on, they scatter."""
     name: str = ""
     runs: int = 0
+
+    @property
+    def is_rough(self) -> bool:
+        return self.source in ("family", "user", "size", "queue", "cluster")
+
+
+PROBABLE = 0.8
 
 
 class Estimate(Record):
@@ -48,11 +56,17 @@ class Estimate(Record):
     likely: float
     latest: float | None
     basis: Basis
+    probably_by: float | None = None
+    """The chance of a start by then is `PROBABLE`."""
 
     def from_now(self, now: float) -> "Estimate":
         """An estimate is never in the past, even between two refreshes."""
         return Estimate(
-            max(now, self.earliest), max(now, self.likely), self.latest and max(now, self.latest), self.basis
+            earliest=max(now, self.earliest),
+            likely=max(now, self.likely),
+            latest=self.latest and max(now, self.latest),
+            basis=self.basis,
+            probably_by=self.probably_by and max(now, self.probably_by),
         )
 
 

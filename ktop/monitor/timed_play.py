@@ -1,7 +1,7 @@
 """One play with a clock: jobs end after durations that are drawn at random, and new ones are submitted."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from heapq import heappop, heappush
 from itertools import count
@@ -12,9 +12,9 @@ from ktop.model.job import Job
 from ktop.model.play import schedule
 from ktop.model.scheduler import Scheduler
 from ktop.monitor.durations import Durations
+from ktop.monitor.newcomers import Newcomer
 
 START_UP_SECONDS = 1
-_MOST_STEPS = 600
 
 
 class Cast(NamedTuple):
@@ -27,81 +27,119 @@ class Cast(NamedTuple):
     """Those whose start is wanted, each with the end of its backoff, or 0."""
 
 
+class Script(NamedTuple):
+    """What sets one play apart from another, beside its luck."""
+
+    most_steps: int
+    streams: Iterable[Iterator[Newcomer]] = ()
+    most_newcomers: int = 0
+    lengths: Mapping[str, float] = {}
+    """How much longer these jobs run, in place of a draw."""
+
+
 class Start(NamedTuple):
     time: float = math.inf
     after: str = ""
     """The job whose end came last before it."""
+    is_extrapolated: bool = False
+
+
+class _Arrival(NamedTuple):
+    newcomer: Newcomer
+    stream: Iterator[Newcomer]
 
 
 class _Event(NamedTuple):
     time: float
     number: int
-    uid: str
-    later_arrivals: Iterator[float] | None
-    """None if the job ends. Otherwise another like it is submitted."""
+    what: str | _Arrival
+    """A uid is that of a job that ends."""
 
 
 class TimedPlay:
-    def __init__(self, scheduler: Scheduler[Any], cast: Cast, durations: Durations, random: Random, now: float) -> None:
+    def __init__(
+        self, scheduler: Scheduler[Any], cast: Cast, script: Script, durations: Durations, random: Random, now: float
+    ) -> None:
         self.steps = 0
         self._scheduler = scheduler
         self._cast = cast
+        self._script = script
         self._durations = durations
         self._random = random
-        self._now = now
+        self._began = self._now = now
         self._agenda: list[_Event] = []
         self._numbers = count()
         self._ends: dict[str, float] = {}
-        self._modelled_on = {uid: uid for uid in cast.jobs}
-        """Newcomers are copies of real jobs."""
+        self._newcomers: dict[str, Newcomer] = {}
         self._last_to_end = ""
 
-    def run(self, newcomers: int, ending_at_once: AbstractSet[str] = frozenset()) -> dict[str, Start]:
+    def run(self) -> dict[str, Start]:
         for uid in sorted(self._scheduler.holders()):
-            self._plan_end(uid, ending_at_once, is_running=True)
-        if newcomers:
-            self._plan_arrivals()
+            self._plan_end(uid, is_running=True)
+        if self._script.most_newcomers:
+            for stream in self._script.streams:
+                self._plan_arrival(stream)
         starts: dict[str, Start] = {}
         awaited = set(self._cast.not_before)
-        while self.steps < _MOST_STEPS:
+        while self.steps < self._script.most_steps:
             self.steps += 1
             moves = schedule(self._scheduler, self._now)
             for uid in moves.evicted:
                 self._ends.pop(uid, None)
             for uid in moves.started:
-                time = max(self._now, self._cast.not_before.get(uid, 0)) + START_UP_SECONDS
-                starts.setdefault(uid, Start(time, self._last_to_end))
+                starts.setdefault(uid, Start(self._start_time(uid, self._now), self._last_to_end))
                 awaited.discard(uid)
                 if uid not in self._ends:
-                    self._plan_end(uid, ending_at_once, is_running=False)
-            if not awaited or not self._advance(newcomers):
-                break
-        return starts
+                    self._plan_end(uid, is_running=False)
+            if not awaited or not self._advance():
+                return starts
+        return starts | self._extrapolated(awaited)
 
-    def _plan(self, time: float, uid: str, later_arrivals: Iterator[float] | None = None) -> None:
+    def _start_time(self, uid: str, admitted: float) -> float:
+        return max(admitted, self._cast.not_before.get(uid, 0)) + START_UP_SECONDS
+
+    def _extrapolated(self, awaited: AbstractSet[str]) -> dict[str, Start]:
+        """The rest of a line that is too long to play moves at the pace of the part that was played."""
+        started = len(self._cast.not_before) - len(awaited)
+        # Any of them might be waiting for a job of which nothing tells when it ends.
+        if not started or math.inf in self._ends.values():
+            return {}
+        seconds_per_start = (self._now - self._began) / started
+        positions = {waiter.job: place for line in self._scheduler.lines() for place, waiter in enumerate(line)}
+        in_order = sorted(awaited, key=lambda uid: (positions.get(uid, 0), self._cast.jobs[uid].created, uid))
+        times = {uid: self._now + seconds_per_start * place for place, uid in enumerate(in_order, 1)}
+        return {
+            uid: Start(self._start_time(uid, time), self._last_to_end, is_extrapolated=True)
+            for uid, time in times.items()
+        }
+
+    def _plan(self, time: float, what: str | _Arrival) -> None:
         if time < math.inf:
-            heappush(self._agenda, _Event(time, next(self._numbers), uid, later_arrivals))
+            heappush(self._agenda, _Event(time, next(self._numbers), what))
 
-    def _plan_end(self, uid: str, ending_at_once: AbstractSet[str], is_running: bool) -> None:
-        model = self._modelled_on.get(uid, uid)
-        if model not in self._cast.ending:
-            return
-        if model in ending_at_once:
-            length = 0.0
-        elif is_running:
-            length = self._durations.remaining(self._cast.jobs[model], self._random)
-        else:
-            length = START_UP_SECONDS + self._durations.whole(self._cast.jobs[model], self._random)
-        self._ends[uid] = self._now + length
-        self._plan(self._ends[uid], uid)
+    def _model_of(self, uid: str) -> str:
+        """Newcomers are copies of real jobs."""
+        return self._newcomers[uid].like if uid in self._newcomers else uid
 
-    def _plan_arrivals(self) -> None:
-        examples = {job.family: uid for uid, job in self._cast.jobs.items() if uid in self._cast.ending}
-        for family, uid in examples.items():
-            arrivals = self._durations.arrivals(family, self._random)
-            self._plan(next(arrivals, math.inf), uid, arrivals)
+    def _plan_end(self, uid: str, is_running: bool) -> None:
+        if self._model_of(uid) in self._cast.ending:
+            self._ends[uid] = self._now + self._length(uid, is_running)
+            self._plan(self._ends[uid], uid)
 
-    def _advance(self, newcomers: int) -> bool:
+    def _length(self, uid: str, is_running: bool) -> float:
+        if uid in self._script.lengths:
+            return self._script.lengths[uid]
+        job = self._cast.jobs[self._model_of(uid)]
+        if is_running:
+            return self._durations.remaining(job, self._random)
+        own_length = self._newcomers[uid].seconds if uid in self._newcomers else None
+        return START_UP_SECONDS + (own_length or self._durations.whole(job, self._random))
+
+    def _plan_arrival(self, stream: Iterator[Newcomer]) -> None:
+        if newcomer := next(stream, None):
+            self._plan(newcomer.time, _Arrival(newcomer, stream))
+
+    def _advance(self) -> bool:
         """Moves the clock on to whatever comes next, and returns False if nothing does."""
         attempt = self._scheduler.next_attempt
         if attempt and not (self._agenda and self._agenda[0].time < attempt):
@@ -109,19 +147,20 @@ class TimedPlay:
             return True
         if not self._agenda:
             return False
-        event = heappop(self._agenda)
-        self._now = max(self._now, event.time)
-        if event.later_arrivals:
-            self._submit_another(event, event.later_arrivals, newcomers)
-        elif self._ends.get(event.uid) == event.time:  # Otherwise it was evicted in the meantime.
-            self._scheduler.release(event.uid)
-            self._last_to_end = self._modelled_on[event.uid]
+        time, _, what = heappop(self._agenda)
+        self._now = max(self._now, time)
+        if isinstance(what, _Arrival):
+            self._submit(what)
+        elif self._ends.get(what) == time:  # Otherwise it was evicted in the meantime.
+            self._scheduler.release(what)
+            self._last_to_end = self._model_of(what)
         return True
 
-    def _submit_another(self, event: _Event, later_arrivals: Iterator[float], newcomers: int) -> None:
-        newcomer = f"{event.uid}+{event.number}"
-        self._modelled_on[newcomer] = event.uid
-        self._scheduler.submit(newcomer, event.uid, self._now)
-        self._plan(next(later_arrivals), event.uid, later_arrivals)
-        if len(self._modelled_on) - len(self._cast.jobs) >= newcomers:
-            self._agenda = sorted(each for each in self._agenda if not each.later_arrivals)
+    def _submit(self, arrival: _Arrival) -> None:
+        uid = f"{arrival.newcomer.like}+{len(self._newcomers)}"
+        self._newcomers[uid] = arrival.newcomer
+        self._scheduler.submit(uid, arrival.newcomer.like, self._now)
+        if len(self._newcomers) < self._script.most_newcomers:
+            self._plan_arrival(arrival.stream)
+        else:
+            self._agenda = sorted(event for event in self._agenda if not isinstance(event.what, _Arrival))

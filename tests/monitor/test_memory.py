@@ -11,7 +11,8 @@ from ktop.cli.arguments import parse
 from ktop.cli.common import picture_once, scene_for, session_for
 from ktop.kube.refusal import parse_refusal
 from ktop.kube.shape import Shape
-from ktop.monitor import durations, history
+from ktop.monitor import history
+from ktop.monitor.learning import past_runs
 from ktop.report.job_table import job_table
 from ktop.report.pages.index import page
 from ktop.report.queue_table import queue_table
@@ -79,7 +80,8 @@ def test_the_shapes_of_deleted_jobs_do_not_pile_up():
 def test_a_week_of_changes_leaves_memory_flat(monkeypatch):
     # Smaller bounds, so that a test's worth of jobs fills them within the first days.
     monkeypatch.setattr(history, "MAX_ACTIVITY", 200)
-    monkeypatch.setattr(durations, "MAX_FAMILIES", 50)
+    monkeypatch.setattr(past_runs, "MAX_FAMILIES", 50)
+    monkeypatch.setattr(past_runs, "KEPT_OF_A_WIDER_GROUP", 50)
     world = kueue(m.cluster_queue("x", {"a": {"cpu": 4}}))
 
     def days(count):
