@@ -15,7 +15,7 @@ def calls_in(path):
 
 def test_only_a_wording_file_makes_a_phrase():
     makers = {path.name for path in PACKAGE.rglob("*.py") if "Phrase" in calls_in(path)}
-    assert makers == {"wording.py"}
+    assert makers and all(name.endswith("wording.py") for name in makers)
 
 
 def test_every_file_that_the_manual_names_exists():

@@ -12,10 +12,10 @@ from ktop.kube.kind import Kind
 from ktop.kube.node import NAMESPACES, NODES
 from ktop.kube.patches import takes_strategic_merge
 from ktop.kube.pod import PODS
-from ktop.kube.quantity import parse_quantity
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Picture
 from ktop.monitor.what_if import changes
+from ktop.monitor.what_if.amounts import MOST_PODS, count_in, quantity_in
 from ktop.monitor.what_if.changes import Change, JobName, Submit
 from ktop.monitor.what_if.mistakes import no_such
 from ktop.monitor.what_if.nodes import MOST_ADDED_NODES
@@ -29,7 +29,6 @@ _SHORT_NAMES: Mapping[str, Kind[Any]] = {
     "pc": PRIORITY_CLASSES,
     "limits": LIMIT_RANGES,
 }
-_MOST_PODS = 100_000
 _LONGEST_PATCH = 100_000
 
 
@@ -55,7 +54,7 @@ class ChangeReader:
             case "--move":
                 return changes.Move(self._job(name), setting)
             case "--pods":
-                return changes.SetPods(self._job(name), _count(flag, setting, most=_MOST_PODS))
+                return changes.SetPods(self._job(name), count_in(setting, flag, most=MOST_PODS))
             case "--quota":
                 return self._quota(name, setting)
             case "--drain":
@@ -63,7 +62,7 @@ class ChangeReader:
             case "--uncordon":
                 return changes.Uncordon(_node(value))
             case "--add-nodes":
-                return changes.AddNodes(_node(name), _count(flag, setting, most=MOST_ADDED_NODES))
+                return changes.AddNodes(_node(name), count_in(setting, flag, most=MOST_ADDED_NODES))
             case "--resume":
                 return self._resume(value)
         return self._patch(name, setting)
@@ -80,12 +79,7 @@ class ChangeReader:
     def _quota(self, name: str, written: str) -> Change:
         queue, _, resource = name.rpartition(":")
         line = quota_named(self._monitor, queue, resource)
-        try:
-            if not any(character.isdecimal() for character in written):
-                raise ValueError(f"{written[:40]!r} is not a quantity such as 500m, 4 or 16Gi")
-            return quota_change(self._monitor, line, parse_quantity(written))
-        except ValueError as error:
-            raise KtopError(f"--quota {name}: {error}.") from None
+        return quota_change(self._monitor, line, quantity_in(written, f"--quota {name}"))
 
     def _resume(self, name: str) -> Change:
         queues = self._picture.queues
@@ -149,12 +143,6 @@ def _names_of(kind: Kind[Any]) -> set[str]:
 
 def _node(name: str) -> str:
     return name.removeprefix("node/").removeprefix("nodes/")
-
-
-def _count(flag: str, text: str, most: int) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) < 10 and 0 < int(text) <= most):
-        raise KtopError(f"{flag} needs a whole number from 1 to {most:,}, and {text[:40]!r} is none.")
-    return int(text)
 
 
 def _patch_in(target: str, text: str) -> Any:

@@ -6,10 +6,13 @@ import os
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 
 from ktop.cli.common import lens_for, session_for, wants_ascii
+from ktop.cli.names import cluster_flags
 from ktop.kube.errors import KtopError
 from ktop.monitor.backend import Backend
+from ktop.monitor.picture import Origin
 from ktop.monitor.session import Session
 from ktop.sources.preferences import Preferences, load_preferences, save_preferences
 
@@ -33,6 +36,12 @@ def backend_for(args: Namespace) -> Backend:
         return session_for(args, context, record_to)
 
     return Backend(connect, may_write=args.write)
+
+
+def _cluster_flags(args: Namespace, first: Origin, shown: Origin) -> list[str]:
+    """After a switch of context, kubectl's current one is no longer the one on the screen."""
+    context = args.context if shown.label == first.label else shown.label
+    return cluster_flags(Namespace(kubeconfig=args.kubeconfig, context=context))
 
 
 def run(args: Namespace) -> int:
@@ -62,6 +71,7 @@ def _show(args: Namespace, backend: Backend) -> int:
         theme=args.theme or preferences.theme,
         ascii_only=wants_ascii(args),
         save=save_preferences,
+        cluster_flags=partial(_cluster_flags, args, backend.picture.origin),
     )
     if args.theme and app.theme != args.theme:
         raise KtopError(f"There is no theme {args.theme!r}. Choose from: {', '.join(sorted(app.available_themes))}.")

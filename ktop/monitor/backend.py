@@ -5,6 +5,7 @@ import contextlib
 import logging
 import threading
 from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ktop.kube.errors import KtopError
@@ -14,9 +15,18 @@ from ktop.model.job import Job
 from ktop.model.queues import Queue, QueueKey
 from ktop.model.system import Action
 from ktop.monitor.actions import job_actions, queue_actions
+from ktop.monitor.advice import is_wholly_idle
+from ktop.monitor.advisor import Advisor
+from ktop.monitor.answers import Answers, Question
 from ktop.monitor.picture import Picture
+from ktop.monitor.remedies.remedy import Remedies
+from ktop.monitor.remedies.search import remedies_for
 from ktop.monitor.replay import FileSession
 from ktop.monitor.session import Session
+from ktop.monitor.what_if import offers as what_if_offers
+from ktop.monitor.what_if.changes import Change
+from ktop.monitor.what_if.offers import Subject
+from ktop.monitor.what_if.outcome import WhatIf, as_it_is, what_if
 
 if TYPE_CHECKING:
     from ktop.sources.api import Api
@@ -46,6 +56,7 @@ class Backend:
         """Called on the monitor's thread."""
         self._connect = connect
         self._session = connect("")
+        self._advisor = Advisor(self._session, lambda: self.on_picture())
         self._running: asyncio.Task[None] | None = None
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="monitor", daemon=True)
@@ -76,9 +87,15 @@ class Backend:
         self._session = session
         # The screen sets its callback after the session has started, so it is looked up each time.
         session.on_picture = lambda: self.on_picture()
-        self._running = asyncio.create_task(session.run())
+        self._advisor = Advisor(session, session.on_picture)
+        self._running = asyncio.create_task(self._run(session, self._advisor))
         self._running.add_done_callback(self._ended)
         self.on_picture()
+
+    async def _run(self, session: Session, advisor: Advisor) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(session.run())
+            tasks.create_task(advisor.keep_answering())
 
     def _ended(self, task: "asyncio.Task[None]") -> None:
         """A monitor that died must not leave a screen that looks live."""
@@ -99,6 +116,35 @@ class Backend:
 
     def focus(self, queue: QueueKey | None, namespaces: frozenset[str]) -> None:
         self._loop.call_soon_threadsafe(self._session.focus, queue, namespaces)
+
+    @property
+    def answers(self) -> Answers:
+        return self._advisor.answers
+
+    def ask(self, question: Question) -> None:
+        """It is answered, and the answer kept up to date, until the next one."""
+        self._loop.call_soon_threadsafe(self._advisor.ask, question)
+
+    async def remedies(self, uid: str) -> Remedies:
+        if found := self.answers.remedies_for(self.picture, uid):
+            return found
+        work = remedies_for(self._session.monitor, uid, self.now(), partial(is_wholly_idle, self.picture))
+        return await self._call(self._advisor.finish(work))
+
+    async def what_if(self, changes: Sequence[Change]) -> WhatIf:
+        """Raises KtopError for a change that makes no sense."""
+        return await self._call(self._advisor.finish(what_if(self._session.monitor, changes, self.now())))
+
+    async def what_if_offers(self, subject: Subject, earlier: Sequence[Change]) -> list[what_if_offers.Offer]:
+        """What could be changed next, once the earlier changes are made."""
+
+        async def find() -> list[what_if_offers.Offer]:
+            monitor = self._session.monitor
+            if earlier:
+                monitor = as_it_is(monitor, self.now()).after(earlier).trial
+            return list(what_if_offers.offers_for(monitor, subject))
+
+        return await self._call(find())
 
     @property
     def player(self) -> FileSession | None:

@@ -13,9 +13,9 @@ from ktop.report.text import Line, cell
 
 
 def confirmation(
-    picture: Picture, action: Action, choice: str, jobs: Sequence[Job], queue: Queue | None
+    picture: Picture, action: Action, choice: str, jobs: Sequence[Job], queue: Queue | None, effects: str
 ) -> tuple[str, list[Line]]:
-    """The dialog's title and its paragraphs."""
+    """The dialog's title and its paragraphs. `effects` says what a what-if finds that it does to other jobs."""
     if queue:
         subject = queue_title(queue.key)
         members = (picture.jobs[uid].job for uid in queue.jobs.uids)
@@ -26,7 +26,12 @@ def confirmation(
         subject = f"{len(jobs)} jobs of {jobs[0].namespace}/{jobs[0].family.name}"
     verb = action.name.capitalize()
     question = f"{verb} of {subject} to {choice}?" if choice else f"{verb} {subject}?"
-    paragraphs = [cell(question, "strong"), cell(_whose(jobs)), cell(action.consequence, "warn")]
+    paragraphs = [
+        cell(question, "strong"),
+        cell(_whose(jobs)),
+        cell(action.consequence, "warn"),
+        cell(effects, "accent"),
+    ]
     return f"Confirm in {picture.origin.label}", paragraphs
 
 

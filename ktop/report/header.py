@@ -12,6 +12,8 @@ _HEIGHT_FOR_MINOR_WARNINGS = 20
 def header(scene: Scene, player: FileSession | None) -> Line:
     """Where and when on the left, and the counts on the right. The longest form that fits is used."""
     mode = _replay_mode(scene, player) if player else _mode(scene)
+    if scene.answers.what_if and not scene.picture.stale:
+        mode = [("not real", "warn")]
     cluster: Line = [(scene.picture.origin.label, "strong"), (" · ", "dim")]
     namespaces: Line = [(scene.lens.namespace or health.visible_namespaces(scene.picture), ""), (" · ", "dim")]
     long_counts = health.totals(scene, roomy=True)
@@ -71,6 +73,8 @@ def terminal_title(scene: Scene) -> str:
     title = "ktop"
     if counts := as_text(health.totals(scene, roomy=True)):
         title += f": {counts}"
+    if scene.answers.what_if:
+        title += " (what if)"
     if scene.picture.stale:
         title += " (STALE)"
     return title

@@ -8,7 +8,7 @@ from ktop.report import charts
 from ktop.report.sheet import Page, Sheet
 from ktop.report.text import Line, fit, joined, width_of
 
-_FIRST_HINTS = ("enter", "/", "l", "space", "x", "p", "m", "!", "esc")
+_FIRST_HINTS = ("enter", "/", "l", "space", "x", "w", "p", "m", "!", "esc")
 _LAST_HINTS = ("?", "q")
 _COLUMN_WIDTH = 38
 _OUTLOOKS = (

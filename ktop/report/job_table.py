@@ -17,6 +17,7 @@ from ktop.report.outlook import asks, outlook, why
 from ktop.report.real_use import pods_of, real_use
 from ktop.report.sheet import Link, Scene, Sheet, notice
 from ktop.report.text import Column, Line, Role, Span, cell, joined, shortened, table_header, table_row
+from ktop.report.what_if_screen import effect_note
 
 Row = JobView | Fold
 _ROOMY_WIDTH = 100
@@ -172,6 +173,8 @@ def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
         view = picture.jobs.get(row.job.uid, row)  # The rows outlive pictures that differ only in pods.
         members = [view]
         prospect, notes = outlook(picture, view, scene.now), joined(why(picture, view, scene.now), " · ")
+    if (what_if := scene.answers.what_if) and (effect := what_if.by_job.get(view.job.uid)):
+        notes = [effect_note(what_if, effect), (" · " if notes else "", "dim"), *notes]
     job = view.job
     is_mine = scene.selection.has_users and scene.selection.is_mine(view)
     used = real_use(picture, pods_of(members)) if "USING" in widths else {}

@@ -1,7 +1,7 @@
 """Which jobs and queues are shown, and in what order. It never changes what is computed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -55,6 +55,11 @@ class Fold(NamedTuple):
         return min(self.views, key=by_outlook)
 
     @property
+    def most_telling(self) -> JobView:
+        worst = self.worst
+        return worst if worst.needs_a_person else self.lead
+
+    @property
     def counts(self) -> Counter[str]:
         return Counter(_counted_as(view.job) for view in self.views)
 
@@ -75,8 +80,10 @@ def jobs_in(picture: Picture, queue: Queue) -> list[JobView]:
 class Selection:
     """A picture through a lens. It stays valid until the picture's revision changes."""
 
-    def __init__(self, picture: Picture, lens: Lens) -> None:
+    def __init__(self, picture: Picture, lens: Lens, changed: Container[str] = ()) -> None:
+        """`changed` has the uids of the jobs that a what-if affects."""
         self.picture = picture
+        self._changed = changed
         self.lens = lens
         names = lens.me or (lens.login, *picture.origin.me)
         self.me = sorted({name for name in names if name})
@@ -147,10 +154,12 @@ class Selection:
         return view.finding is not None and self.is_mine(view)
 
     def ordered(self, views: Iterable[JobView]) -> list[JobView]:
-        """In the default order, the user's own waiting jobs are lifted to the top."""
+        """In the default order, the user's own waiting jobs are lifted to the top. A what-if's come before all."""
         ordered = sorted(views, key=SORTS[self.lens.sort], reverse=self.lens.reverse)
         if self.lens.sort == "position":
             ordered.sort(key=self._is_mine_and_waits, reverse=True)
+        if self._changed:
+            ordered.sort(key=lambda view: view.job.uid not in self._changed)
         return ordered
 
     def job_rows(self, key: QueueKey | None) -> list[JobView | Fold]:

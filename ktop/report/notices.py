@@ -12,6 +12,7 @@ NO_LOGS = "It has no pod yet, and so no logs."
 NO_OBJECT = "There is no object behind this row."
 NO_ACTIONS = "There is nothing that you may do to this."
 NO_OTHER_CONTEXT = "There is no other context to switch to."
+NO_COMMAND = "No kubectl line does that: the job must be submitted again, or the nodes provided."
 FETCHING = "Fetching…"
 WAITING_FOR_OUTPUT = "Waiting for output…"
 EMPTY_TEXT = "Nothing there."
@@ -44,6 +45,10 @@ def follow_toggled(link: Link, jobs: Sequence[Job], is_followed: bool) -> str:
     if is_followed:
         return f"Following {name}: ktop rings when it starts, ends or gets stuck."
     return f"No longer following {name}."
+
+
+def what_if_ended(fault: str) -> str:
+    return f"Back to what is real, since the cluster has changed: {fault}"
 
 
 def copied(description: str) -> str:

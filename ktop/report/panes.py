@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from ktop.model.job import Family, Job
 from ktop.model.queues import Queue, QueueKey
+from ktop.monitor.answers import Question
 from ktop.monitor.picture import JobView, Picture
+from ktop.monitor.what_if.offers import Subject
 from ktop.report import health
 from ktop.report.job_table import job_table, link_of
 from ktop.report.lens import Fold, Selection
@@ -80,6 +82,31 @@ def row_to_fold(picture: Picture, link: Link) -> Link:
     """Folding on a job folds its family."""
     view = job_of(picture, link)
     return Link("family", view.job.family) if view else link
+
+
+def question_about(selection: Selection, link: Link | None) -> Question:
+    """For a family, it is about the member that its details explain."""
+    if link and link.view == "problems":
+        return Question(wants_fixes=True)
+    view = _job_or_member(selection, link)
+    return Question(job=view.job.uid) if view and view.finding else Question()
+
+
+def _job_or_member(selection: Selection, link: Link | None) -> JobView | None:
+    if link and isinstance(link.id, Family):
+        views = [view for view in selection.shown.values() if view.job.family == link.id]
+        return Fold(link.id, views).most_telling if views else None
+    return job_of(selection.picture, link)
+
+
+def what_if_subject(picture: Picture, selection: Selection, link: Link | None) -> Subject | None:
+    if view := _job_or_member(selection, link):
+        return view.job
+    if key := queue_key_of(link):
+        return picture.queues.get(key)
+    if link and link.view == "node":
+        return next((room.node for room in picture.nodes if room.node.meta.name == link.id), None)
+    return None
 
 
 def action_subject(picture: Picture, selection: Selection, link: Link) -> Queue | list[Job]:

@@ -16,7 +16,7 @@ from ktop.report.health import why_blind
 from ktop.report.json_report import Json, envelope, hidden, identity, numbers
 from ktop.report.lens import Selection
 from ktop.report.problem_words import ProblemWords, problem_in_words, reason_of
-from ktop.report.remedies import remedy_in_words, remedy_json
+from ktop.report.remedies import link_to, remedy_in_words, remedy_json
 from ktop.report.sheet import Link, Page, Scene, Sheet
 
 HEALTHY = "No problems: nothing needs a person."
@@ -51,9 +51,7 @@ def problems_page(scene: Scene, fixes: Fixes = _NO_FIXES, cluster_flags: Sequenc
     for number, problem in enumerate(problems[:_MOST_SHOWN], start=1):
         if number > 1:
             page.row([])
-        _add_problem(page, scene, number, problem, fixes.get(problem.key))
-        if problem.key in fixes and (command := command_for(fixes[problem.key].steps, cluster_flags)):
-            page.row([("   " + command, "dim")])
+        _add_problem(page, scene, number, problem, fixes.get(problem.key), cluster_flags)
     if len(problems) > _MOST_SHOWN:
         page.say(f"And {len(problems) - _MOST_SHOWN} more; `ktop problems -o json` lists them all.", "dim")
 
@@ -70,11 +68,15 @@ def problems_page(scene: Scene, fixes: Fixes = _NO_FIXES, cluster_flags: Sequenc
     return page.sheet("problems")
 
 
-def _add_problem(page: Page, scene: Scene, number: int, problem: Problem, fix: Remedy | None) -> None:
+def _add_problem(
+    page: Page, scene: Scene, number: int, problem: Problem, fix: Remedy | None, cluster_flags: Sequence[str]
+) -> None:
     words = _in_words(scene.picture, problem, fix, scene.now)
     page.paragraph([(f"{number:>2} ", "dim"), (words.headline, "strong")], _link(problem), indent=3)
     page.paragraph([("   ", ""), (words.facts, "dim")], indent=3)
-    page.paragraph([("   ", ""), (words.remedy, "accent")], indent=3)
+    page.paragraph([("   ", ""), (words.remedy, "accent")], link_to(fix, cluster_flags) if fix else None, indent=3)
+    if fix and (command := command_for(fix.steps, cluster_flags)):
+        page.row([("   " + command, "dim")])
 
 
 def _in_words(picture: Picture, problem: Problem, fix: Remedy | None, now: float) -> ProblemWords:

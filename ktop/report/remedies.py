@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from ktop.monitor.picture import Picture
 from ktop.monitor.remedies.case import Who
@@ -11,7 +12,8 @@ from ktop.report import units
 from ktop.report.changes import changes_in_words, command_for
 from ktop.report.json_report import Json
 from ktop.report.names import name_of
-from ktop.report.sheet import Page
+from ktop.report.sheet import Link, Page, Scene
+from ktop.report.text import Line
 
 _MOST_NAMED = 2
 _WHO: Mapping[Who, str] = {"you": "You     ", "holder": "Holder  ", "admin": "Admin   "}
@@ -23,6 +25,13 @@ _UNTRIED: Mapping[Untried, str] = {
     "unknown": "changes after which ktop could not tell whether it starts",
     "more": "further changes, since the search is bounded; `ktop what-if` tries any",
 }
+
+
+class ShownRemedy(NamedTuple):
+    """What the keys need of the remedy under the cursor."""
+
+    changes: tuple[Change, ...]
+    command: str | None
 
 
 def remedy_in_words(picture: Picture, remedy: Remedy, names_its_job: bool = False) -> str:
@@ -40,11 +49,15 @@ def remedy_in_words(picture: Picture, remedy: Remedy, names_its_job: bool = Fals
     return units.sentences(*sentences)
 
 
-def _action(picture: Picture, remedy: Remedy, subject: str) -> str:
+def _changes(picture: Picture, remedy: Remedy, subject: str) -> str:
     parts = []
     for _, group in groupby(remedy.changes, key=_said_together):
         parts.append(changes_in_words(picture, list(group), subject))
-    action = ", and ".join(dict.fromkeys(parts))
+    return ", and ".join(dict.fromkeys(parts))
+
+
+def _action(picture: Picture, remedy: Remedy, subject: str) -> str:
+    action = _changes(picture, remedy, subject)
     needs_a_new_job = any(not step.commands and who_makes([step.change]) == "you" for step in remedy.steps)
     return f"{action}, which means submitting it again" if needs_a_new_job else action
 
@@ -63,14 +76,33 @@ def untried_in_words(remedies: Remedies) -> str:
     return f"Not tried: {'; '.join(_UNTRIED[gap] for gap in remedies.untried)}." if remedies.untried else ""
 
 
+def remedy_in_brief(picture: Picture, remedy: Remedy) -> str:
+    """It starts in lower case, as the other changes that `w` offers do."""
+    return f"{_changes(picture, remedy, subject=remedy.uid)}: starts {'now' if remedy.starts_now else 'in its turn'}"
+
+
+def _add_remedy(page: Page, picture: Picture, remedy: Remedy, cluster_flags: Sequence[str]) -> None:
+    label = _WHO[remedy.who]
+    line: Line = [(label, "dim"), (remedy_in_words(picture, remedy), "accent")]
+    page.paragraph(line, link_to(remedy, cluster_flags), indent=len(label))
+
+
+def link_to(remedy: Remedy, cluster_flags: Sequence[str]) -> Link:
+    return Link("remedy", ShownRemedy(tuple(remedy.changes), command_for(remedy.steps, cluster_flags)))
+
+
+def add_remedies_in_brief(page: Page, scene: Scene, remedies: Sequence[Remedy]) -> None:
+    for remedy in remedies:
+        _add_remedy(page, scene.picture, remedy, scene.cluster_flags)
+
+
 def add_remedies(page: Page, picture: Picture, remedies: Remedies, cluster_flags: Sequence[str] = ()) -> None:
     if remedies.found:
         page.heading("What would get it started")
     for remedy in remedies.found:
-        label = _WHO[remedy.who]
-        page.paragraph([(label, "dim"), (remedy_in_words(picture, remedy), "accent")], indent=len(label))
+        _add_remedy(page, picture, remedy, cluster_flags)
         if command := command_for(remedy.steps, cluster_flags):
-            page.row([(" " * len(label) + command, "dim")])  # A wrapped line could not be pasted.
+            page.row([(" " * len(_WHO[remedy.who]) + command, "dim")])  # A wrapped line could not be pasted.
     page.say(untried_in_words(remedies), "dim")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ktop.monitor.answers import NO_ANSWERS, Answers
 from ktop.monitor.picture import Picture
 from ktop.report.lens import Lens, Selection
 from ktop.report.text import Line, Role, aligned, wrap
@@ -42,6 +43,9 @@ class Scene(NamedTuple):
     selection: Selection
     now: float
     width: int
+    answers: Answers = NO_ANSWERS
+    cluster_flags: Sequence[str] = ()
+    """Those that make a kubectl line reach the cluster that is shown."""
 
     @property
     def lens(self) -> Lens:

@@ -1,7 +1,7 @@
 """What comes of some changes, as text and as JSON."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from ktop.model.placement import NODES_SYSTEM
@@ -58,18 +58,22 @@ def consequences(result: WhatIf) -> str:
     return f"This {units.listed(parts)}." if result.effects else "This changes no job's outlook."
 
 
-def what_if_lines(result: WhatIf, width: int, cluster_flags: Sequence[str] = ()) -> Iterator[Line]:
+def what_if_lines(result: WhatIf, width: int, cluster_flags: Sequence[str] = ()) -> list[Line]:
     page = Page(width)
+    add_what_if(page, result, cluster_flags)
+    return page.sheet("").lines()
+
+
+def add_what_if(page: Page, result: WhatIf, cluster_flags: Sequence[str]) -> None:
     for step in result.steps:
         page.paragraph([("What if you ", "dim"), (change_in_words(result.before, step.change), "strong")])
         if command := command_for([step], cluster_flags):
             page.row([("  " + command, "dim")])  # A wrapped line could not be pasted.
     page.row([])
-    add_effects(page, result)
-    yield from page.sheet("").lines()
+    _add_effects(page, result)
 
 
-def add_effects(page: Page, result: WhatIf) -> None:
+def _add_effects(page: Page, result: WhatIf) -> None:
     page.say(consequences(result), "accent")
     groups = defaultdict[_Group, list[Effect]](list)
     for effect in result.effects:

@@ -7,9 +7,12 @@ from textual.app import App
 from ktop.kube.errors import KtopError
 from ktop.model.queues import Queue
 from ktop.monitor.backend import Offer
+from ktop.monitor.what_if.offers import changes_for_action
 from ktop.report import notices, panes
 from ktop.report.actions import confirmation
 from ktop.report.sheet import Link, notice
+from ktop.report.what_if import consequences
+from ktop.report.what_if_screen import cannot_tell_consequences
 from ktop.ui.dialogs import Confirmation, Picker
 from ktop.ui.input_queue import REQUESTS
 from ktop.ui.pages import PageView
@@ -35,14 +38,17 @@ class Acting:
         except KtopError as error:
             self._state.flash(str(error), "bad")
             return
-        # A slow answer may find that the user has moved on, to another dialog or even another cluster.
-        if self._app.screen is not self._view or self._state.picture.origin.label != self._picture.origin.label:
+        if self._has_moved_on():
             return
         if not offers:
             self._state.flash(notices.NO_ACTIONS, "warn")
             return
         by_name = {offer.action.name: offer for offer in offers}
         Picker("Action", list(by_name)).ask(self._app, lambda name: self._choose_value(by_name[name]))
+
+    def _has_moved_on(self) -> bool:
+        """A slow answer may find the user in another dialog, or even in another cluster."""
+        return self._app.screen is not self._view or self._state.picture.origin.label != self._picture.origin.label
 
     def _choose_value(self, offer: Offer) -> None:
         action = offer.action
@@ -52,11 +58,21 @@ class Acting:
             self._confirm(offer, choice="")
 
     def _confirm(self, offer: Offer, choice: str) -> None:
+        self._app.run_worker(self._ask_with_consequences(offer, choice), group=REQUESTS)
+
+    async def _ask_with_consequences(self, offer: Offer, choice: str) -> None:
         def go_ahead(answer: str) -> None:
             self._app.run_worker(self._perform(offer, choice), group=REQUESTS)
 
+        changes = changes_for_action(offer.action, choice, offer.jobs)
+        try:
+            effects = consequences(await self._state.backend.what_if(changes))
+        except KtopError as error:
+            effects = cannot_tell_consequences(str(error))
+        if self._has_moved_on():
+            return
         queue = self._subject if isinstance(self._subject, Queue) else None
-        title, paragraphs = confirmation(self._picture, offer.action, choice, offer.jobs, queue)
+        title, paragraphs = confirmation(self._picture, offer.action, choice, offer.jobs, queue, effects)
         Confirmation(title, paragraphs).ask(self._app, go_ahead)
 
     async def _perform(self, offer: Offer, choice: str) -> None:

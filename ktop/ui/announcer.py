@@ -28,12 +28,13 @@ class Announcer:
         self._update_title()
 
     def _ring_for_news(self) -> None:
-        cluster = self._state.picture.origin.label
+        picture = self._state.backend.picture  # The real one, even while the screen shows a what-if.
+        cluster = picture.origin.label
         if cluster != self._cluster:  # each cluster numbers its news from the start
             self._cluster = cluster
             self._follower = Follower()
         followed = self._state.lens.followed
-        if news := self._follower.news(self._state.picture, followed):
+        if news := self._follower.news(picture, followed):
             words = news_in_words(news, followed)
             self._write(terminal.notification_sequence(words))
             self._state.flash(words, "accent")

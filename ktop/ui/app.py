@@ -1,13 +1,13 @@
 """The application. It puts the parts together, and passes each message to the part that deals with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from textual import events
 from textual.binding import Binding
 
 from ktop.monitor.backend import Backend
-from ktop.monitor.picture import Picture
+from ktop.monitor.picture import Origin, Picture
 from ktop.report.help import help_sheet
 from ktop.report.lens import Lens
 from ktop.report.text import Span, to_ascii
@@ -16,12 +16,13 @@ from ktop.ui.announcer import Announcer
 from ktop.ui.feed import PictureFeed
 from ktop.ui.input_queue import InputQueue, takes_its_turn
 from ktop.ui.internals import PatchedApp
-from ktop.ui.messages import OpenActions, OpenHelp, OpenLink, OpenLogs, OpenObject
+from ktop.ui.messages import OpenActions, OpenHelp, OpenLink, OpenLogs, OpenObject, OpenWhatIf
 from ktop.ui.navigator import Navigator
 from ktop.ui.overview import Overview
 from ktop.ui.pickers import Pickers
 from ktop.ui.state import State
 from ktop.ui.theme import KTOP_THEME, opening_theme, wants_no_colour
+from ktop.ui.what_if import Trying
 
 
 class KtopApp(PatchedApp):
@@ -41,6 +42,7 @@ class KtopApp(PatchedApp):
         theme: str = "",
         ascii_only: bool = False,
         save: Callable[..., None] = lambda **_: None,
+        cluster_flags: Callable[[Origin], Sequence[str]] = lambda origin: (),
     ) -> None:
         # Left to itself, Textual answers NO_COLOR with shades of grey.
         super().__init__(ansi_color=True if wants_no_colour() else None)
@@ -50,7 +52,7 @@ class KtopApp(PatchedApp):
         self.set_class(ascii_only, "ascii")
 
         self.backend = backend
-        self.state = State(backend, lens)
+        self.state = State(backend, lens, cluster_flags)
         self.input_queue = InputQueue(self, deliver=super().on_event)
         self._navigator = Navigator(self, self.state)
         self._pickers = Pickers(self, self.state, self._navigator, save)
@@ -98,7 +100,13 @@ class KtopApp(PatchedApp):
             await super().on_event(event)
 
     def on_open_link(self, message: OpenLink) -> None:
-        self._navigator.open(message.link)
+        if message.link.view == "remedy":
+            Trying(self, self.state, self._navigator).start(message.link)
+        else:
+            self._navigator.open(message.link)
+
+    def on_open_what_if(self, message: OpenWhatIf) -> None:
+        Trying(self, self.state, self._navigator).start(message.link)
 
     def on_open_logs(self, message: OpenLogs) -> None:
         self._navigator.open_logs(message.link)

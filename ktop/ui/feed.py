@@ -42,7 +42,7 @@ class PictureFeed:
             self._on_failure(self._backend.failure)
             return
         began = time.thread_time()
-        self._state.show(self._backend.picture)
+        self._state.show_the_latest()
         rest = _REST_PER_PAINT * (time.thread_time() - began)
         self._app.set_timer(max(_SHORTEST_REST, min(_LONGEST_REST, rest)), self._end_the_rest)
 

@@ -34,5 +34,10 @@ class OpenHelp(Message):
 
 
 @dataclass
+class OpenWhatIf(Message):
+    link: Link | None
+
+
+@dataclass
 class OpenActions(Message):
     link: Link

@@ -14,7 +14,7 @@ from ktop.report.sheet import Link, Sheet
 from ktop.ui.messages import OpenLink, OpenLogs
 from ktop.ui.pane_heights import Heights, pane_heights
 from ktop.ui.sheet_view import Pane
-from ktop.ui.state import State
+from ktop.ui.state import State, is_in_front
 from ktop.ui.view import View
 
 _HEADER_AND_FOOTER = 2
@@ -64,6 +64,9 @@ class Overview(View):
         self.watch(self.queues, "link", self._follow_queues_pane, init=False)
         self.watch(self.jobs, "link", self._follow_jobs_pane, init=False)
         self.watch(self.warnings, "is_needed", self._arrange, init=False)
+        self.watch(self.banner, "rows", self._arrange, init=False)
+        state.subscribe(self, self._ask_about_the_details)
+        self.watch(state, "answers", self._return_to_the_first_detail, init=False)
 
     def body(self) -> Iterable[Pane]:
         return self.queues, self.jobs, self.details
@@ -101,6 +104,15 @@ class Overview(View):
 
     def watch_detailed(self) -> None:
         self.details.start_over()
+        self._ask_about_the_details()
+
+    def _return_to_the_first_detail(self) -> None:
+        """Remedies arrive above the holders, on which the pane's cursor has meanwhile settled."""
+        if is_in_front(self.details) and self.focused is not self.details:
+            self.details.start_over()
+
+    def _ask_about_the_details(self) -> None:
+        self.state.ask_about(self.detailed)
 
     def on_descendant_focus(self) -> None:
         for pane in (self.queues, self.jobs):
@@ -110,7 +122,7 @@ class Overview(View):
         self._arrange()
 
     def _arrange(self) -> None:
-        room = self.app.size.height - _HEADER_AND_FOOTER
+        room = self.app.size.height - _HEADER_AND_FOOTER - self.banner.rows
         if self.warnings.is_needed:
             room -= 1
         heights = pane_heights(
@@ -145,6 +157,11 @@ class Overview(View):
         self._leading = self.jobs if focus_jobs else self.queues
         self._focus(self._leading)
 
+    def show_the_first_jobs(self) -> None:
+        """Of all queues, since a change in one may free jobs in another."""
+        self.select_queue(None, focus_jobs=True)
+        self.state.announce()
+
     def _focus(self, pane: Widget) -> None:
         """A short terminal hides some panes, and a hidden one cannot take the focus."""
         pane.display = True
@@ -164,7 +181,10 @@ class Overview(View):
             self.state.look(text=text)
 
     def go_up(self) -> None:
-        self._focus(self.jobs if self.focused is self.details else self.queues)
+        if self.state.answers.what_if:
+            self.state.leave_what_if()
+        else:
+            self._focus(self.jobs if self.focused is self.details else self.queues)
 
     def action_pane(self, pane_id: str) -> None:
         self._focus(self.get_child_by_id(pane_id))

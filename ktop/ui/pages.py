@@ -29,6 +29,7 @@ class PageView(View):
         self._search = ""
         if link and link.view in ("job", "queue"):
             state.subscribe(self, lambda: state.report_focus(panes.queue_key_of(link), link))
+        state.subscribe(self, lambda: state.ask_about(link))
 
     def body(self) -> Iterable[Widget]:
         return [self.page]
@@ -44,7 +45,7 @@ class PageView(View):
     def subject(self) -> Link | None:
         """The page's own object. On a page that only lists others, it is the one under the cursor."""
         under_cursor = self.page.link
-        if under_cursor and under_cursor.view == "object":
+        if under_cursor and under_cursor.view in ("object", "remedy"):
             return under_cursor
         if self.link and self.link.id is not None:
             return self.link

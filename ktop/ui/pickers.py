@@ -102,6 +102,7 @@ class Pickers:
             return
         # Nothing that was open, selected or followed means anything in another cluster.
         self._navigator.go_home()
+        state.leave_what_if()
         state.look(namespace="", toggled=frozenset(), followed=frozenset())
         self._navigator.overview.forget_cursor()
         state.catch_up()

@@ -1,7 +1,7 @@
 """What the screen shows, as reactives. Keys and new pictures change it, and widgets watch it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,11 @@ from textual.reactive import var
 from textual.widget import Widget
 
 from ktop.model.queues import QueueKey
+from ktop.monitor.answers import NO_ANSWERS, Answers, Question
 from ktop.monitor.backend import Backend
 from ktop.monitor.picture import Origin, Picture
-from ktop.report import panes
+from ktop.monitor.what_if.outcome import WhatIf
+from ktop.report import notices, panes
 from ktop.report.lens import Lens, Selection
 from ktop.report.sheet import Link, Scene
 from ktop.report.text import Role, Span
@@ -28,15 +30,19 @@ class State(DOMNode):
     """Widgets draw this and never the backend's own, so it need not be the latest."""
     selection: var[Selection] = var(Selection(_BLANK, Lens()), init=False)
     """The picture through the user's filters and order."""
+    answers: var[Answers] = var(NO_ANSWERS, init=False, always_update=True)
+    """To the question about the selected row. In a what-if, `picture` is the one that they hold."""
     seconds: var[int] = var(0, init=False)
     flashed: var[Span | None] = var(None, init=False)
     """A notice that stands in place of the hints for a moment."""
 
-    def __init__(self, backend: Backend, lens: Lens) -> None:
+    def __init__(self, backend: Backend, lens: Lens, cluster_flags: Callable[[Origin], Sequence[str]]) -> None:
         super().__init__()
         self.backend = backend
         self.picture = backend.picture
         self.selection = Selection(self.picture, lens)
+        self.question = Question()
+        self._cluster_flags = cluster_flags
         self._flash_until = 0.0
         self._reported_focus: tuple[QueueKey | None, Link | None, int] | None = None
 
@@ -45,7 +51,14 @@ class State(DOMNode):
         return self.selection.lens
 
     def scene(self, width: int) -> Scene:
-        return Scene(self.picture, self.selection, self.backend.now(), width)
+        return Scene(
+            self.picture,
+            self.selection,
+            self.backend.now(),
+            width,
+            self.answers,
+            self._cluster_flags(self.picture.origin),
+        )
 
     def subscribe(
         self, widget: Widget, redraw: Callable[[], None], shows_pods: bool = False, shows_clock: bool = False
@@ -66,16 +79,31 @@ class State(DOMNode):
 
         widget.watch(self, "picture", on_picture, init=False)
         widget.watch(self, "selection", on_change, init=False)
+        widget.watch(self, "answers", on_change, init=False)
         if shows_clock:
             widget.watch(self, "seconds", on_change, init=False)
 
-    def show(self, picture: Picture) -> None:
+    def show_the_latest(self) -> None:
+        answers = self.backend.answers
+        is_new = answers is not self.answers and answers.question == self.question
+        if is_new and answers.what_if_fault:
+            self.leave_what_if()
+            self.flash(notices.what_if_ended(answers.what_if_fault), "warn")
+            return
+        if is_new:
+            self.set_reactive(State.answers, answers)
+        picture = self._picture_to_show()
         self._select_from(picture)
         self.picture = picture
+        if is_new:
+            self.mutate_reactive(State.answers)
+
+    def _picture_to_show(self) -> Picture:
+        return self.answers.what_if.after if self.answers.what_if else self.backend.picture
 
     def catch_up(self) -> None:
         """Shows the backend's picture at once, for a key whose effect the next key must see."""
-        picture = self.backend.picture
+        picture = self._picture_to_show()
         self._select_from(picture)
         self.set_reactive(State.picture, picture)
         self.announce()
@@ -84,7 +112,10 @@ class State(DOMNode):
         """Watchers are not told here, or they would redraw twice for one picture."""
         selected_from = self.selection.picture
         if (picture.revision, picture.origin) != (selected_from.revision, selected_from.origin):
-            self.set_reactive(State.selection, Selection(picture, self.lens))
+            self.set_reactive(State.selection, self._selection_of(picture, self.lens))
+
+    def _selection_of(self, picture: Picture, lens: Lens) -> Selection:
+        return Selection(picture, lens, changed=self.answers.what_if.by_job if self.answers.what_if else ())
 
     def announce(self) -> None:
         """Has the view in front redraw all of itself. This is also when Textual forgets watchers that have closed."""
@@ -94,7 +125,7 @@ class State(DOMNode):
 
     def look(self, **changes: Any) -> None:
         """Changes fields of the lens."""
-        self.selection = Selection(self.picture, replace(self.lens, **changes))
+        self.selection = self._selection_of(self.picture, replace(self.lens, **changes))
 
     def toggle_fold(self, link: Link) -> None:
         self.look(toggled=self.lens.toggled ^ {link.id})
@@ -104,6 +135,28 @@ class State(DOMNode):
         if name:
             self.backend.include_namespace(name)
         self.look(namespace=name)
+
+    def ask_about(self, link: Link | None) -> None:
+        if not self.question.changes:
+            self._ask(panes.question_about(self.selection, link))
+
+    def _ask(self, question: Question) -> None:
+        if question != self.question:
+            self.question = question
+            self.backend.ask(question)
+
+    def enter_what_if(self, result: WhatIf) -> None:
+        self._ask(Question(changes=tuple(step.change for step in result.steps)))
+        self._replace_answers(Answers(self.question, what_if=result))
+
+    def leave_what_if(self) -> None:
+        self._ask(Question())
+        self._replace_answers(NO_ANSWERS)
+
+    def _replace_answers(self, answers: Answers) -> None:
+        self.set_reactive(State.answers, answers)
+        self.catch_up()
+        self.mutate_reactive(State.answers)
 
     def flash(self, text: str, role: Role = "") -> None:
         self._flash_until = time.monotonic() + _FLASH_SECONDS

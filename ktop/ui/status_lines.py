@@ -9,6 +9,7 @@ from textual.screen import Screen
 
 from ktop.report.header import header, warning_line
 from ktop.report.help import Shortcut, hints
+from ktop.report.what_if_screen import banner
 from ktop.ui.lines import Lines, Row
 from ktop.ui.state import State, is_in_front
 
@@ -54,6 +55,29 @@ class Warnings(Lines):
 
     def watch_is_needed(self) -> None:
         self.display = self.is_needed
+
+
+class WhatIfBanner(Lines):
+    """Marks every view for as long as it shows a what-if."""
+
+    rows: var[int] = var(0, init=False)
+
+    def __init__(self, state: State) -> None:
+        super().__init__()
+        self._state = state
+        self.display = False
+        state.subscribe(self, self._redraw)
+
+    def _redraw(self) -> None:
+        result = self._state.answers.what_if
+        lines = banner(result, self.app.size.width) if result else []
+        self.screen.set_class(bool(result), "what-if")
+        self.rows = len(lines)
+        self.paint([Row(line) for line in lines])
+
+    def watch_rows(self) -> None:
+        self.display = self.rows > 0
+        self.styles.height = self.rows
 
 
 class Footer(Lines):

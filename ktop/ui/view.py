@@ -10,11 +10,13 @@ from textual.widgets import Input
 
 from ktop.report import notices
 from ktop.report.pages.index import address_behind, jobs_behind
+from ktop.report.remedies import ShownRemedy
 from ktop.report.sheet import Link
+from ktop.report.text import safe
 from ktop.ui.dialogs import Prompt
-from ktop.ui.messages import OpenActions, OpenHelp, OpenLink, OpenObject
+from ktop.ui.messages import OpenActions, OpenHelp, OpenLink, OpenObject, OpenWhatIf
 from ktop.ui.state import State
-from ktop.ui.status_lines import Footer, Header, Warnings, shortcuts
+from ktop.ui.status_lines import Footer, Header, Warnings, WhatIfBanner, shortcuts
 
 
 class View(Screen[None]):
@@ -36,6 +38,7 @@ class View(Screen[None]):
         Binding("plus,equals_sign", "replay('faster')", "faster", show=False),
         Binding("minus", "replay('slower')", "slower", show=False),
         Binding("x", "act", "act", tooltip="suspend, delete, hold…"),
+        Binding("w", "what_if", "what if", tooltip="what if: try a change"),
         Binding("d", "describe", "describe"),
         Binding("y", "yaml", "YAML", show=False),
         Binding("e", "events", "all its events", show=False),
@@ -58,6 +61,7 @@ class View(Screen[None]):
         super().__init__()
         self.state = state
         self.warnings = Warnings(state)
+        self.banner = WhatIfBanner(state)
         self._header = Header(state)
         self._footer = Footer(state)
         self._prompt = Prompt("filter; enter keeps it, esc clears it")
@@ -88,6 +92,7 @@ class View(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield self._header
+        yield self.banner
         yield self.warnings
         yield from self.body()
         yield self._prompt
@@ -136,7 +141,7 @@ class View(Screen[None]):
         if action == "replay":
             return self.state.backend.player is not None
         if action == "act":
-            return self.state.backend.may_write
+            return self.state.backend.may_write and not self.state.answers.what_if
         return True
 
     def action_leave(self) -> None:
@@ -162,12 +167,23 @@ class View(Screen[None]):
         if self.subject:
             self.post_message(OpenActions(self.subject))
 
+    def action_what_if(self) -> None:
+        self.post_message(OpenWhatIf(self.subject))
+
     def action_all_namespaces(self) -> None:
         self.state.show_namespace("")
 
     def action_copy(self) -> None:
-        if self.subject and (address := address_behind(self.state.picture, self.subject)):
+        if self.subject and isinstance(remedy := self.subject.id, ShownRemedy):
+            self._copy_command(remedy.command)
+        elif self.subject and (address := address_behind(self.state.picture, self.subject)):
             self.copy_text(address.name, description=address.name)
+
+    def _copy_command(self, command: str | None) -> None:
+        if command:
+            self.copy_text(safe(command), description=command)
+        else:
+            self.state.flash(notices.NO_COMMAND, "warn")
 
     def copy_text(self, text: str, description: str) -> None:
         self.app.copy_to_clipboard(text)

@@ -72,6 +72,14 @@ class Screen:
     async def _until_keys_took_effect(self):
         await self.pilot.pause(0)
         await eventually(lambda: self.app.crash or not self.app.input_queue.unfinished, explain=lambda: self.text)
+        await eventually(lambda: self.app.crash or self._shows_its_answers(), explain=lambda: self.text)
+
+    def _shows_its_answers(self):
+        """Remedies come a moment after the row that they are for."""
+        state, answers = self.app.state, self.app.backend.answers
+        if answers.question != state.question:
+            return not self.app.is_running
+        return answers.is_empty or state.answers.question == state.question
 
     async def type(self, text):
         return await self.press(*text)

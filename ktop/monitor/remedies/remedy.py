@@ -38,13 +38,17 @@ class Remedy(NamedTuple):
         return who_makes(self.changes)
 
     @property
+    def stopped(self) -> list[str]:
+        return [change.job.uid for change in self.changes if isinstance(change, changes.Stop)]
+
+    @property
     def frees(self) -> int:
         return len(self.gains) + bool(self.uid)
 
     @property
     def harm(self) -> tuple[int, int, bool, int]:
-        stopped = sum(isinstance(change, changes.Stop) for change in self.changes)
-        return stopped + len(self.loses), _LEAST_TO_MOST_HARM.index(self.who), not self.starts_now, len(self.steps)
+        set_back = len(self.stopped) + len(self.loses)
+        return set_back, _LEAST_TO_MOST_HARM.index(self.who), not self.starts_now, len(self.steps)
 
 
 class Remedies(NamedTuple):

@@ -39,6 +39,7 @@ _APPLIERS: Mapping[type[Change], Callable[[Trial, Any], list[Kubectl]]] = {
     changes.ResumeJob: jobs.resume_job,
     changes.SetQuota: queues.set_quota,
     changes.ResumeQueue: queues.resume_queue,
+    changes.Perform: queues.perform,
     changes.Drain: nodes.drain,
     changes.Uncordon: nodes.uncordon,
     changes.AddNodes: nodes.add_nodes,

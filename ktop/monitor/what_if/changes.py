@@ -7,6 +7,7 @@ from ktop.kube.kind import Kind
 from ktop.kube.kubectl import compact_json, written_quantity
 from ktop.kube.meta import Record
 from ktop.kube.patches import takes_strategic_merge
+from ktop.kube.requests import Write
 from ktop.model.editor import QuotaLine
 from ktop.model.job import Job
 from ktop.model.purposes import Purpose
@@ -139,6 +140,12 @@ class ResumeJob(Change):
     @property
     def arguments(self) -> tuple[str, str]:
         return "--resume", str(self.job)
+
+
+class Perform(Change):
+    """A write that the screen is about to send, such as one that holds a queue. No flag stands for it."""
+
+    write: Write
 
 
 class Patch(Change):

@@ -1,7 +1,8 @@
 """What comes of a list of changes."""
 
 import dataclasses
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from ktop.monitor.monitor import Monitor
@@ -74,13 +75,18 @@ def as_it_is(monitor: Monitor, now: float) -> World:
     return World(Trial(monitor, now))
 
 
-class WhatIf(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class WhatIf:
     steps: Sequence[Step]
     before: Picture
     after: Picture
     """The instant after the changes, before any scheduler has acted."""
     effects: Sequence[Effect]
     """One for each job whose outlook changes, apart from those that were stopped."""
+
+    @cached_property
+    def by_job(self) -> Mapping[str, Effect]:
+        return {effect.view.job.uid: effect for effect in self.effects}
 
 
 def what_if(monitor: Monitor, changes: Sequence[Change], now: float) -> Work[WhatIf]:

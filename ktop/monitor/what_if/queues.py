@@ -10,7 +10,7 @@ from ktop.model.editor import QuotaLine
 from ktop.model.queues import Queue, QueueKey
 from ktop.monitor.actions import queue_actions
 from ktop.monitor.monitor import Monitor
-from ktop.monitor.what_if.changes import ResumeQueue, SetQuota
+from ktop.monitor.what_if.changes import Perform, ResumeQueue, SetQuota
 from ktop.monitor.what_if.mistakes import no_such
 from ktop.monitor.what_if.patching import apply_patch, document_for
 from ktop.monitor.what_if.trial import Trial
@@ -75,11 +75,15 @@ def resume_queue(trial: Trial, change: ResumeQueue) -> list[Kubectl]:
     queue = trial.queues.get(change.queue)
     if not (write := queue and write_to_resume(trial, queue)):
         raise KtopError(f"Queue {change.queue.title} is not stopped, so there is nothing to resume.")
-    subject = write.subject
+    return perform(trial, Perform(write))
+
+
+def perform(trial: Trial, change: Perform) -> list[Kubectl]:
+    write, subject = change.write, change.write.subject
     if write.verb == "patch":
         kind = next(kind for kind in trial.store.kinds if (kind.group, kind.plural) == (subject.group, subject.plural))
-        record = trial.store.get(kind, subject.name, subject.namespace)
-        assert record, "a queue that can be written to has an object"
+        if not (record := trial.store.get(kind, subject.name, subject.namespace)):
+            raise KtopError(f"{kind.name} {subject.name} no longer exists.")
         apply_patch(trial, kind, record, dict(write.body))
     else:
         for system in trial.systems:

@@ -19,6 +19,7 @@ from ktop.report.pages.queue import queue_page, queue_summary
 from ktop.report.pages.users import user_page, users_page
 from ktop.report.problems import problems_page
 from ktop.report.sheet import Link, Scene, Sheet, notice
+from ktop.report.what_if_screen import effects_page
 
 Maker = Callable[[Scene, Any], Sheet | None]
 """It is given the link's id, and returns None if that no longer exists."""
@@ -30,9 +31,10 @@ _PAGES: Mapping[str, Maker] = {
     "history": history_page,
     "node": node_page,
     "nodes": lambda scene, _: nodes_page(scene),
-    "problems": lambda scene, _: problems_page(scene),
+    "problems": lambda scene, _: problems_page(scene, scene.answers.fixes, scene.cluster_flags),
     "users": lambda scene, _: users_page(scene),
     "user": user_page,
+    "what-if": lambda scene, _: effects_page(scene),
     "activity": lambda scene, _: activity_page(scene),
     "access": lambda scene, _: access_page(scene),
 }

@@ -22,10 +22,12 @@ from ktop.report.pages.pod import add_events, most_telling_first, pod_columns, p
 from ktop.report.pages.position import add_place_in_line, place_in_brief
 from ktop.report.pages.why import explain as explain
 from ktop.report.pages.why import preemption_of
+from ktop.report.remedies import add_remedies
 from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Line, cell, joined, styled, table_header
 
 _FEW_HOLDERS = 3
+_FEW_REMEDIES = 3
 _MOST_FAILED_MEMBERS = 10
 _MOST_POD_SETS = 50
 _MOST_OTHER_OBJECTS = 20
@@ -42,7 +44,7 @@ def job_summary(scene: Scene, uid: str) -> Sheet | None:
     if not view:
         return None
     page = Page(scene.width)
-    explain(page, scene, view)
+    explain(page, scene, view, remedies_shown=_FEW_REMEDIES)
     page.say(place_in_brief(scene.picture, view), "dim")
     return page.sheet(_summary_title(view.job.name, view))
 
@@ -75,7 +77,7 @@ def _summary_title(name: str, view: JobView) -> str:
 def _add_member(page: Page, scene: Scene, label: str, view: JobView) -> None:
     place = f", number {view.position} in line" if view.position else ""
     page.row([(label, "dim"), (view.job.name, "strong"), (place, "dim")], Link("job", view.job.uid))
-    explain(page, scene, view, holders_shown=_FEW_HOLDERS)
+    explain(page, scene, view, holders_shown=_FEW_HOLDERS, remedies_shown=_FEW_REMEDIES)
 
 
 def headline(scene: Scene, view: JobView) -> Line:
@@ -98,6 +100,8 @@ def job_page(scene: Scene, uid: str) -> Sheet | None:
     if job.worker_cluster:
         page.say(f"{'Ran' if job.state == 'finished' else 'Runs'} on cluster {job.worker_cluster}.")
     explain(page, scene, view, holders_shown=_FEW_HOLDERS if pods else MAX_HOLDERS)
+    if remedies := scene.answers.remedies_for(scene.picture, uid):
+        add_remedies(page, scene.picture, remedies, scene.cluster_flags)
     add_place_in_line(page, scene, view)
     idle_pod = add_gpus_by_pod(page, scene, job)
     _add_pods(page, scene, job, pods)

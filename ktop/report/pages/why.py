@@ -9,14 +9,16 @@ from ktop.model.reasons import Preempting
 from ktop.model.wording import preemption_reason
 from ktop.monitor.advice import idle_holders_for
 from ktop.monitor.picture import JobView, Picture
+from ktop.monitor.remedies.remedy import Remedies
 from ktop.report import units
-from ktop.report.explanation import evidence_of, remedy, situation
+from ktop.report.explanation import evidence_of, remedy, situation, without_advice
 from ktop.report.gpu_use import job_use_in_words, waiting_for_idle_gpus
 from ktop.report.holders import UNSEEN_WORK, holding_in_words, idle_first
 from ktop.report.mishaps import preemption_in_words
 from ktop.report.names import name_of
 from ktop.report.real_use import reserved_and_used
 from ktop.report.reasons.words import Wait
+from ktop.report.remedies import add_remedies_in_brief
 from ktop.report.sheet import Link, Page, Scene
 from ktop.report.text import cell
 from ktop.report.timing import timing
@@ -25,8 +27,11 @@ _LONGEST_MESSAGE = 2000
 _MOST_BLOCKERS = 3
 
 
-def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HOLDERS) -> None:
+def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HOLDERS, remedies_shown: int = 0) -> None:
     picture, now, job = scene.picture, scene.now, view.job
+    remedies = (scene.answers.remedies_for(picture, job.uid) or Remedies()).found
+    if remedies:
+        view = without_advice(view)
     paragraphs = [situation(picture, view, now), _recent_past(picture, job, now)]
     if job.outcome == "failed" and job.failure and job.failure.message:
         # The message is the container's own text, so nothing follows it on its line.
@@ -37,6 +42,9 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
     idle = idle_holders_for(picture, view, among=picture.gpu_use) if view.finding else []
     page.say(waiting_for_idle_gpus(job, idle, now), "warn")
     page.say(units.sentences(timing(picture, view, now), remedy(view)), "accent")
+    # A job that starts anyway needs no remedy, so there the holders come first.
+    if view.needs_a_person:
+        add_remedies_in_brief(page, scene, remedies[:remedies_shown])
     if gpu_use := job_use_in_words(picture, job, now):
         page.paragraph(gpu_use)
     page.say(reserved_and_used(picture, job.members.pods))
@@ -49,6 +57,8 @@ def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HO
         holdings = idle_first(wait, idle)[:holders_shown]
         _add_blockers(page, wait, holdings)
         _add_holders(page, wait, holdings)
+        if not view.needs_a_person:
+            add_remedies_in_brief(page, scene, remedies[:remedies_shown])
         if view.unchecked:
             page.say(f"Not checked: {', '.join(view.unchecked)}.", "dim")
 

@@ -80,7 +80,10 @@ class VolcanoEditor(Editor):
 
     def commanded(self, store: Store, write: Write) -> Iterator[KindAndRecord]:
         queue = store.get(QUEUES, write.subject.name)
-        if not queue or write.body.get("action") != "OpenQueue":
+        action = write.body.get("action")
+        if queue and action == "CloseQueue":
+            yield QUEUES, replace(queue, status=replace(queue.status, state="Closed"))
+        if not queue or action != "OpenQueue":
             return
         parent = store.get(QUEUES, queue.parent)
         if parent and not parent.is_open:
