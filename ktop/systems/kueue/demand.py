@@ -12,9 +12,9 @@ from ktop.model.doubts import CannotRead
 from ktop.model.reasons import Reason
 from ktop.model.wording import Phrase
 from ktop.systems.kueue.objects import FlavorAmounts, ResourceGroup
+from ktop.systems.kueue.pod_sets import WorkloadPodSet
 from ktop.systems.kueue.precedents import Precedent
 from ktop.systems.kueue.topology.pods import TopologyPods
-from ktop.systems.kueue.workload import WorkloadPodSet
 
 # Partial admission shrinks every pod set by the same fraction of the pods that it can do without.
 FULL_SIZE = 0.0

@@ -20,6 +20,7 @@ from ktop.systems.kueue.device_wording import DEVICE_CHARGE
 from ktop.systems.kueue.devices import device_charge
 from ktop.systems.kueue.eligible_flavors import eligible_flavors
 from ktop.systems.kueue.objects import ClusterQueue, FlavorResource, ResourceGroup
+from ktop.systems.kueue.pod_sets import WorkloadPodSet
 from ktop.systems.kueue.precedents import Precedents
 from ktop.systems.kueue.published import rounded
 from ktop.systems.kueue.requests import adjusted, charged, outputs_for, rejections
@@ -27,7 +28,6 @@ from ktop.systems.kueue.topology.eligibility import QueueTopology
 from ktop.systems.kueue.topology.pods import TopologyPods, pod_size, with_leaders
 from ktop.systems.kueue.topology.request import TopologyRequest
 from ktop.systems.kueue.topology.wording import NoSingleTopology
-from ktop.systems.kueue.workload import WorkloadPodSet
 
 
 class DemandBuilder:

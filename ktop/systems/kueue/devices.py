@@ -16,8 +16,9 @@ from ktop.model.reasons import Reason
 from ktop.model.store import Store
 from ktop.systems.kueue import device_wording as wording
 from ktop.systems.kueue.config import Config, config_in
+from ktop.systems.kueue.pod_sets import WorkloadPodSet
 from ktop.systems.kueue.requests import adjusted, charged
-from ktop.systems.kueue.workload import Workload, WorkloadPodSet
+from ktop.systems.kueue.workload import Workload
 
 _NOT_CHARGED = ""
 _NO_DEVICES = ("cpu", "memory", "ephemeral-storage", "pods")

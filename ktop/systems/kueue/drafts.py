@@ -10,9 +10,10 @@ from ktop.model.job import Job
 from ktop.model.store import Store
 from ktop.systems.kueue.names import JOB_MIN_PARALLELISM, PRIORITY_CLASS, QUEUE_NAME
 from ktop.systems.kueue.objects import LOCAL_QUEUES, WORKLOAD_PRIORITY_CLASSES
+from ktop.systems.kueue.pod_sets import WorkloadPodSet
 from ktop.systems.kueue.topology.kind import TOPOLOGIES
 from ktop.systems.kueue.topology.request import request_in
-from ktop.systems.kueue.workload import WORKLOADS, Workload, WorkloadPodSet
+from ktop.systems.kueue.workload import WORKLOADS, Workload
 
 
 def default_queue(store: Store, namespace: str) -> str:

@@ -26,9 +26,10 @@ from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.node_room import NodeRoom, node_room
 from ktop.systems.kueue.objects import FLAVORS
 from ktop.systems.kueue.outlook import Outlook
+from ktop.systems.kueue.pod_sets import WorkloadPodSet
 from ktop.systems.kueue.snapshot import Reservation, Snapshot
 from ktop.systems.kueue.topology.eligibility import levels_of
-from ktop.systems.kueue.workload import Workload, WorkloadPodSet
+from ktop.systems.kueue.workload import Workload
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
 Flavors = tuple[str, ...]

@@ -12,9 +12,10 @@ from ktop.systems.kueue.config import config_in
 from ktop.systems.kueue.devices import ChargedNames, Source, names_shown_by
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.objects import FLAVORS
+from ktop.systems.kueue.pod_sets import WorkloadPodSet
 from ktop.systems.kueue.requests import adjusted
 from ktop.systems.kueue.topology.kind import TOPOLOGIES
-from ktop.systems.kueue.workload import WorkloadPodSet, current_workloads
+from ktop.systems.kueue.workload import current_workloads
 
 
 class Precedent(NamedTuple):

@@ -12,9 +12,10 @@ from ktop.model.system import KindAndRecord
 from ktop.systems.kueue.drafts import draft_workload
 from ktop.systems.kueue.names import NAME, PRIORITY_CLASS, QUEUE_NAME
 from ktop.systems.kueue.objects import LOCAL_QUEUES
+from ktop.systems.kueue.pod_sets import WorkloadPodSet
 from ktop.systems.kueue.tree import cluster_queue_of
 from ktop.systems.kueue.visibility import PENDING_WORKLOADS, PendingWorkloads, WorkloadName
-from ktop.systems.kueue.workload import WORKLOADS, Workload, WorkloadPodSet, current_workloads
+from ktop.systems.kueue.workload import WORKLOADS, Workload, current_workloads
 
 
 def objects_for(store: Store, before: Job, job: Job) -> Iterator[KindAndRecord]:

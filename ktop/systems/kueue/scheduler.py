@@ -3,21 +3,20 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from ktop.model.scheduler import Progress, Scheduler, Stays
-from ktop.systems.kueue.demand import Demand
+from ktop.systems.kueue.admitted import Admitted
+from ktop.systems.kueue.assigners import Assigners
+from ktop.systems.kueue.cycle import Cycle
 from ktop.systems.kueue.fair_sharing.fairness import Fairness
-from ktop.systems.kueue.fair_sharing.preemption import FairPreemptor
 from ktop.systems.kueue.fair_sharing.shares import Rivals
-from ktop.systems.kueue.fair_sharing.tournament import Entry, tournament
-from ktop.systems.kueue.flavor_assigner import Assignment, FlavorAssigner
+from ktop.systems.kueue.flavor_assigner import Assignment
 from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.lines import Lines
 from ktop.systems.kueue.objects import FlavorAmounts
-from ktop.systems.kueue.preemption import ClassicalPreemptor
-from ktop.systems.kueue.preemptor import Preemptor, TreeState
+from ktop.systems.kueue.preemptor import TreeState
 from ktop.systems.kueue.quota import ResourceNode
 from ktop.systems.kueue.shortages import Room, could_ever_fit
 from ktop.systems.kueue.topology.ledger import NodeLedger
@@ -29,23 +28,6 @@ from ktop.systems.kueue.workload_info import WorkloadInfo
 _MAX_EVICTIONS_EACH = 4
 _MAX_VICTIMS = 500
 _SECONDS_TO_REPLACE_A_POD = 1
-
-
-@dataclass
-class _Cycle:
-    """In a cycle, Kueue assigns flavors to the head of every ClusterQueue, and then tries the heads one by one."""
-
-    assignments: dict[WorkloadInfo, Assignment | None] = field(default_factory=dict)
-    set_aside: dict[WorkloadInfo, FlavorAmounts] = field(default_factory=dict)
-    keeps_nodes: bool = False
-    """Some head has set nodes aside too."""
-    victims: list[WorkloadInfo] = field(default_factory=list)
-    has_new_head: bool = False
-
-    def order(self, head: WorkloadInfo) -> tuple[int, tuple[int, float, str]]:
-        """Those that borrow least go first."""
-        assignment = self.assignments[head]
-        return assignment.borrowing if assignment else 0, head.rank
 
 
 class KueueScheduler(Scheduler[WorkloadInfo]):
@@ -71,28 +53,20 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._fairness = fairness
         self._past_use = fairness.past_use()
         self._ledger = Ledger(tree.nodes, NodeLedger(nodes) if nodes else None)
-        self._usage = self._ledger.usage
-        self._cycle = _Cycle()
+        self._cycle = Cycle(tree, self._ledger, assignments={})
         self._lines = Lines(tree.queues, fairness.ordered_by_use, self._past_use)
-        # The inner dictionaries serve as sets that keep their order.
-        self._holders_by_queue: dict[ResourceNode, dict[WorkloadInfo, None]] = {n: {} for n in tree.nodes.values()}
-        # Kueue leaves a stopped or inactive ClusterQueue out of its cycles, so nothing there is ever preempted.
-        preemptible = {
-            node: self._holders_by_queue[node] for name, node in tree.nodes.items() if name not in inactive_queues
-        }
-        self._departing: dict[WorkloadInfo, None] = {}
-        self._holders_by_job: dict[str, list[WorkloadInfo]] = {}
+        self._admitted = Admitted(tree, self._ledger, self._past_use)
         self._example_by_job: dict[str, WorkloadInfo] = {}
-        self._assignments: dict[tuple[Demand, int], Assignment | None] = {}
+        # Kueue leaves a stopped or inactive ClusterQueue out of its cycles, so nothing there is ever preempted.
+        active_queues = [name for name in tree.queues if name not in inactive_queues]
         state = TreeState(
             nodes=tree.nodes,
             ledger=self._ledger,
-            preemptible=preemptible,
+            preemptible={tree.nodes[name]: self._admitted.by_queue[name] for name in active_queues},
             past_use=self._past_use,
-            rivals=Rivals(self._usage),
+            rivals=Rivals(self._ledger.usage),
         )
-        self._preemptors = {name: self._new_preemptor(name, state) for name in tree.queues}
-        self._assigners = {name: self._new_assigner(name, nodes) for name in tree.queues}
+        self._assigners = Assigners(tree, state, fairness.strategies, nodes)
         for holder in holders:
             self._charge(holder)
         for waiter in waiters:
@@ -102,21 +76,10 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             else:
                 self._lines.add(waiter)
 
-    def _new_preemptor(self, name: str, state: TreeState) -> Preemptor:
-        policy = self._tree.queues[name].preemption
-        if self._fairness.strategies:
-            return FairPreemptor(policy, state, self._fairness.strategies)
-        return ClassicalPreemptor(policy, state)
-
-    def _new_assigner(self, name: str, nodes: TreeNodes | None) -> FlavorAssigner:
-        return FlavorAssigner(
-            self._tree.queues[name], self._tree.nodes[name], self._ledger, self._preemptors[name], nodes
-        )
-
     @property
     def has_used_a_strategy(self) -> bool:
         """Whether other preemption strategies of fair sharing might have led it elsewhere."""
-        return any(isinstance(each, FairPreemptor) and each.has_used_a_strategy for each in self._preemptors.values())
+        return self._assigners.have_used_a_strategy
 
     # The order
 
@@ -130,29 +93,20 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             heads = [line.head for line in lines if line.head]
             if not heads:
                 return
-            cycle = _Cycle(assignments={head: self.assignment(head) for head in heads})
+            cycle = Cycle(self._tree, self._ledger, assignments={head: self.assignment(head) for head in heads})
             self._cycle = cycle
-            yield from self._in_order(heads)
+            yield from cycle.heads_in_order(is_fair=bool(self._fairness.strategies))
             self._end_cycle(now, evictions)
             if not cycle.has_new_head:
                 return
             # Freed quota wakes every Workload that was found inadmissible.
             lines = self._lines.reopen() if cycle.victims else [self._lines.of(head.cluster_queue) for head in heads]
 
-    def _in_order(self, heads: Sequence[WorkloadInfo]) -> Iterable[WorkloadInfo]:
-        if not self._fairness.strategies or not self._tree.top:
-            return sorted(heads, key=self._cycle.order)
-        entries = {
-            self._node_of(head): Entry(head, assignment.usage if assignment else {})
-            for head, assignment in self._cycle.assignments.items()
-        }
-        return tournament(self._tree.top, entries, self._usage)
-
     def _run_timers(self, now: float) -> None:
         """Ends the backoffs and evicts the holders that are due, and notes when the next one is."""
         self._lines.end_delays(until=now)
         times = [waiter.requeue_at for waiter in self._lines.delayed]
-        for holder in list(self._departing):
+        for holder in list(self._admitted.departing):
             time = holder.departure.time if holder.departure else 0
             if time > now:
                 times.append(time)
@@ -162,11 +116,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self.next_attempt = min(times, default=None)
 
     def _end_cycle(self, now: float, evictions: Counter[str]) -> None:
-        self._cycle.assignments = {}
-        for head, amounts in self._cycle.set_aside.items():
-            self._usage.remove(self._node_of(head), amounts.items())
-            if self._ledger.nodes:
-                self._ledger.nodes.set(head.key, ())
+        self._cycle.end()
         for victim in self._cycle.victims:
             evictions[victim.key] += 1
             queued_at = now + _SECONDS_TO_REPLACE_A_POD if victim.is_for_one_pod else victim.queued_at
@@ -196,12 +146,12 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
 
     def _may_slip_past_a_service(self) -> bool:
         """A service that is preempted must queue again, and a job that could not preempt it may then go first."""
-        services = [holder for holders in self._holders_by_job.values() for holder in holders]
+        services = [holder for holders in self._admitted.by_job.values() for holder in holders]
         if not services:
             return False
         weakest = max(services, key=lambda holder: holder.rank)
         one_of_each_shape = {(waiter.need, waiter.priority): waiter for waiter in self._lines}.values()
-        if not any(self._preemptors[each.cluster_queue].outranks(each, weakest) for each in one_of_each_shape):
+        if not any(self._assigners.outranks(each, weakest) for each in one_of_each_shape):
             return False
         return any(map(self._is_kept_out, one_of_each_shape))
 
@@ -216,7 +166,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         return self._lines.of(cluster_queue).head
 
     def room_in(self, cluster_queue: str) -> Room:
-        return partial(self._usage.available, self._tree.nodes[cluster_queue])
+        return partial(self._ledger.usage.available, self._tree.nodes[cluster_queue])
 
     def heads_setting_aside(self) -> Collection[WorkloadInfo]:
         """Those that could not be admitted in the last cycle, and kept quota or nodes from the others."""
@@ -225,25 +175,19 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
     # Trying a head
 
     def assignment(self, waiter: WorkloadInfo) -> Assignment | None:
-        """A head keeps the one that it got when the cycle began. Waiters that ask the same share one."""
+        """A head keeps the one that it got when the cycle began."""
         if waiter in self._cycle.assignments:
             return self._cycle.assignments[waiter]
-        if waiter.growth and self._holds_old_slice(waiter):
+        if waiter.growth and self._admitted.has_old_slice_of(waiter):
             waiter = replace(waiter, demand=waiter.growth)
-        key = waiter.demand, waiter.priority
-        if key not in self._assignments:
-            self._assignments[key] = self._assigners[waiter.cluster_queue].assign(waiter)
-        return self._assignments[key]
-
-    def _holds_old_slice(self, waiter: WorkloadInfo) -> bool:
-        return any(holder.key == waiter.replaces for holder in self._holders_by_job.get(waiter.job, ()))
+        return self._assigners.assign(waiter)
 
     def fits(self, waiter: WorkloadInfo) -> bool:
         assignment = self.assignment(waiter)
         if not assignment or not assignment.is_admissible:
             return False
         # Earlier heads of this cycle may have taken the victims, or the room.
-        if any(victim not in self._holders_by_queue[self._node_of(victim)] for victim in assignment.victims):
+        if any(victim not in self._admitted for victim in assignment.victims):
             return False
         return self._ledger.fits_without(assignment.victims, self._node_of(waiter), assignment.usage, assignment.gangs)
 
@@ -255,7 +199,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         assignment = self.assignment(waiter)
         if assignment and not assignment.is_admissible:
             self._set_aside(waiter, assignment)
-        elif assignment and not self._is_kept_off_nodes(assignment):
+        elif assignment and not self._cycle.keeps_off_nodes(assignment):
             # It only lost to an earlier head, so it stays the head for the next cycle.
             return
         # Even StrictFIFO passes over a Workload from a namespace that it does not admit.
@@ -263,25 +207,10 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             self._lines.of(waiter.cluster_queue).park()
             self._cycle.has_new_head = True
 
-    def _is_kept_off_nodes(self, assignment: Assignment) -> bool:
-        """By a head that has set them aside, and will do so again in every cycle."""
-        cycle = self._cycle
-        return cycle.keeps_nodes and not cycle.has_new_head and not self._ledger.has_nodes_for(assignment.gangs)
-
     def _set_aside(self, head: WorkloadInfo, assignment: Assignment) -> None:
-        assigner = self._assigners[head.cluster_queue]
-        if not assigner.sets_room_aside:
-            return
-        amounts = assigner.quota_to_set_aside(assignment)
-        nodes = self._ledger.nodes
-        # It keeps the nodes that it would get if they were empty. That lasts only where it stays the head.
-        keeps_nodes = bool(assignment.gangs) and self._tree.queues[head.cluster_queue].is_strict_fifo
-        if nodes and keeps_nodes:
-            nodes.set(head.key, nodes.place_without_workloads(assignment.gangs))
-            self._cycle.keeps_nodes = True
-        if keeps_nodes or any(amounts.values()):
-            self._usage.add(self._node_of(head), amounts.items())
-            self._cycle.set_aside[head] = amounts
+        assigner = self._assigners.of(head.cluster_queue)
+        if assigner.sets_room_aside:
+            self._cycle.set_room_aside(head, assigner.quota_to_set_aside(assignment), assignment.gangs)
 
     def admit(self, waiter: WorkloadInfo, now: float) -> Progress:
         assignment = self.assignment(waiter)
@@ -313,30 +242,30 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
     def holders(self) -> Collection[str]:
         """With the jobs from outside the tree that are on the nodes of its topologies."""
         nodes = self._ledger.nodes
-        return list(self._holders_by_job | nodes.ending) if nodes else list(self._holders_by_job)
+        return list(self._admitted.by_job | nodes.ending) if nodes else list(self._admitted.by_job)
 
     def release(self, job: str) -> None:
-        for holder in list(self._holders_by_job.get(job, ())):
+        for holder in list(self._admitted.by_job.get(job, ())):
             self._discharge(holder)
         if self._ledger.nodes:
             self._ledger.nodes.release(job)
-            self._assignments.clear()
+            self._assigners.forget()
 
     def release_all_but(self, stays: Stays) -> bool:
         """Meanwhile every backoff ends, and Kueue completes the evictions that are under way or on a timer."""
         nodes = self._ledger.nodes
-        leaving = [job for job in self._holders_by_job if not stays(job)]
-        has_changed = bool(leaving or self._departing or self._lines.delayed or (nodes and nodes.ending))
+        leaving = [job for job in self._admitted.by_job if not stays(job)]
+        has_changed = bool(leaving or self._admitted.departing or self._lines.delayed or (nodes and nodes.ending))
         for job in leaving:
             self.release(job)
-        for holder in list(self._departing):
+        for holder in list(self._admitted.departing):
             self._discharge(holder)
             if not holder.departure:
                 self._requeue(holder)
         self._lines.end_delays(until=math.inf)
         if nodes:
             nodes.release_all_that_end()
-            self._assignments.clear()
+            self._assigners.forget()
         # Once nothing else happens, past use comes to depend only on what stays, which may change a line's head.
         return has_changed or self._past_use.settle()
 
@@ -357,23 +286,10 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         return self._tree.nodes[info.cluster_queue]
 
     def _charge(self, holder: WorkloadInfo) -> None:
-        node = self._node_of(holder)
         self._example_by_job[holder.job] = holder
-        self._holders_by_queue[node][holder] = None
-        if holder.departure or holder.is_evicted:
-            self._departing[holder] = None
-        self._holders_by_job.setdefault(holder.job, []).append(holder)
-        self._ledger.add(holder)
-        self._past_use.hold(holder)
-        self._assignments.clear()
+        self._admitted.add(holder)
+        self._assigners.forget()
 
     def _discharge(self, holder: WorkloadInfo) -> None:
-        node = self._node_of(holder)
-        del self._holders_by_queue[node][holder]
-        self._departing.pop(holder, None)
-        self._holders_by_job[holder.job].remove(holder)
-        if not self._holders_by_job[holder.job]:
-            del self._holders_by_job[holder.job]
-        self._ledger.remove(holder)
-        self._past_use.release(holder)
-        self._assignments.clear()
+        self._admitted.remove(holder)
+        self._assigners.forget()

@@ -51,6 +51,7 @@ from ktop.systems.kueue.tree import (
     is_root,
     job_root,
     queue_root,
+    roots_with_waiters,
 )
 from ktop.systems.kueue.visibility import PENDING_WORKLOADS
 from ktop.systems.kueue.wording import WORDING
@@ -205,5 +206,4 @@ def _scopes_in_namespace(store: Store, namespace: str) -> set[Root]:
 
 
 def _scopes_with_waiters(store: Store) -> set[Root]:
-    """A queue whose status has yet to count a new waiter is judged again when it does."""
-    return {queue_root(store, queue.meta.name) for queue in store.all(CLUSTER_QUEUES) if queue.status.pending != 0}
+    return roots_with_waiters(store, store.all(CLUSTER_QUEUES))

@@ -1,5 +1,6 @@
 """Finds the cohort tree around a queue. Each tree is one scope, and is judged on its own."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,11 @@ def queue_root(store: Store, name: str) -> Root:
     if queue and queue.cohort:
         return cohort_root(store, queue.cohort)
     return Root("cluster-queue", name)
+
+
+def roots_with_waiters(store: Store, queues: Iterable[ClusterQueue]) -> set[Root]:
+    """A queue whose status has yet to count a new waiter is judged again when it does."""
+    return {queue_root(store, queue.meta.name) for queue in queues if queue.status.pending != 0}
 
 
 def job_root(store: Store, cluster_queue: str, namespace: str) -> Root:

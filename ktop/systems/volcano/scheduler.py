@@ -5,22 +5,17 @@ from copy import copy
 from heapq import heapify, heappop, heapreplace
 from typing import NamedTuple
 
-from ktop.kube.shape import PodBatch
-from ktop.model.packing import Binding
 from ktop.model.scheduler import Progress, Scheduler, Stays
 from ktop.model.system import UNSEEN
 from ktop.systems.volcano.accounting import Accounting
 from ktop.systems.volcano.demand import Demand
-from ktop.systems.volcano.evictions import Evictor
-from ktop.systems.volcano.gang import Gang, Pods
+from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.lines import Lines
 from ktop.systems.volcano.node_groups import QueueNodes
 from ktop.systems.volcano.node_state import NodeState, Task
 from ktop.systems.volcano.policy import EvictingAction
-
-# Volcano ranks the gangs again after every pod. A gang with this many gets two at a turn, and so on.
-_PODS_FOR_A_LARGER_STEP = 32
+from ktop.systems.volcano.steps import NO_STEP, Step, StepFinder
 
 
 class Evictions(NamedTuple):
@@ -28,14 +23,6 @@ class Evictions(NamedTuple):
 
     action: EvictingAction
     pods_by_job: dict[str, int]
-
-
-class _Step(NamedTuple):
-    """The pods that a gang is about to get, where they go, and who must leave."""
-
-    pods: Pods
-    bindings: Sequence[Binding]
-    victims: dict[Gang, list[Task]]
 
 
 class VolcanoScheduler(Scheduler[Gang]):
@@ -54,14 +41,14 @@ class VolcanoScheduler(Scheduler[Gang]):
         self._demand = demand
         self._accounting = Accounting(limits, (), demand.used_by_others)
         self._nodes = NodeState(nodes, limits.policy.scoring) if nodes else None
-        self._evictor = Evictor(self._accounting, self._nodes) if self._nodes else None
+        self._steps = StepFinder(self._accounting, self._nodes)
         self._to_enqueue = Lines(limits)
         self._to_allocate = Lines(limits)
         self._awaiting_pods: list[Gang] = []
         self._just_evicted: set[Gang] = set()
         self._examples: dict[str, Gang] = {}
         self._evicting: EvictingAction | None = None
-        self._step = _Step((), (), {})
+        self._step = NO_STEP
         self._admissions = 0
         self._others_can_end = bool(demand.used_by_others)
         self._is_settled = False
@@ -95,7 +82,7 @@ class VolcanoScheduler(Scheduler[Gang]):
 
     @property
     def gave_up_evicting(self) -> bool:
-        return self._evictor is not None and self._evictor.has_given_up
+        return self._steps.gave_up_evicting
 
     # Order
 
@@ -111,7 +98,7 @@ class VolcanoScheduler(Scheduler[Gang]):
                     yield from self._queue_by_queue(self._to_enqueue)
                 elif action == "allocate":
                     yield from self._allocate_action()
-                elif self._evictor:
+                elif self._nodes:
                     self._evicting = action
                     yield from self._queue_by_queue(self._to_allocate)
                     self._evicting = None
@@ -152,40 +139,16 @@ class VolcanoScheduler(Scheduler[Gang]):
 
     def fits(self, waiter: Gang) -> bool:
         if not waiter.is_enqueued:
-            self._step = _Step((), (), {})
+            self._step = NO_STEP
             return not self._accounting.enqueue_shortfall(waiter)
-        if self._evicting:
-            step = self._step_by_evicting(self._evicting, waiter)
-        elif waiter.is_placed and waiter.is_ready:
-            step = self._step_beyond_minimum(waiter)
-        else:
-            step = None if self._accounting.allocate_shortfall(waiter) else self._step_for(waiter, waiter.pending.first)
+        step = self._step_by_evicting(self._evicting, waiter) if self._evicting else self._steps.by_allocating(waiter)
         if step:
             self._step = step
         return step is not None
 
-    def _step_for(self, gang: Gang, pods: Pods) -> _Step | None:
-        if not self._nodes or gang.skips_nodes:
-            return _Step(pods, (), {})
-        bindings = self._nodes.choose(gang.queue, pods)
-        is_whole = sum(binding.pods for binding in bindings) == sum(batch.pods for batch in pods)
-        return _Step(pods, bindings, {}) if is_whole else None
-
-    def _step_beyond_minimum(self, gang: Gang) -> _Step | None:
-        most = 1 + gang.placed // _PODS_FOR_A_LARGER_STEP
-        for batch in gang.pending.all():
-            fitting = min(most, self._accounting.count_allocatable(gang.queue, batch))
-            for count in (fitting, 1) if fitting > 1 else (fitting,):
-                if count and (step := self._step_for(gang, (PodBatch(batch.shape, count),))):
-                    return step
-        return None
-
-    def _step_by_evicting(self, action: EvictingAction, gang: Gang) -> _Step | None:
+    def _step_by_evicting(self, action: EvictingAction, gang: Gang) -> Step | None:
         # Two gangs may evict each other for ever, so a victim gets its own turn only once something else has changed.
-        if not self._evictor or gang in self._just_evicted:
-            return None
-        statement = self._evictor.plan(action, gang)
-        return _Step(gang.pending.first, statement.bindings, statement.victims) if statement else None
+        return None if gang in self._just_evicted else self._steps.by_evicting(action, gang)
 
     def refuse(self, waiter: Gang) -> None:
         lines = self._to_allocate if waiter.is_enqueued else self._to_enqueue
@@ -215,7 +178,7 @@ class VolcanoScheduler(Scheduler[Gang]):
         self._place(waiter, self._step)
         return progress
 
-    def _place(self, gang: Gang, step: _Step) -> None:
+    def _place(self, gang: Gang, step: Step) -> None:
         self._accounting.remove(gang)
         gang.place(step.pods)
         self._accounting.add(gang)
@@ -257,16 +220,11 @@ class VolcanoScheduler(Scheduler[Gang]):
         # Roles that were placed in a poor order may still fit together, so only a gang with one is surely refused.
         if self._is_settled and len(gang.pending.first) < 2:
             return False
-        if self.queue_has_room(gang) and self._nodes_have_room(gang):
+        if self.queue_has_room(gang) and self._steps.nodes_have_room(gang):
             return True
         if self._is_settled or self._accounting.enqueue_shortfall(gang):
             return False
         return any(self._step_by_evicting(action, gang) for action in self._limits.policy.evicting_actions)
-
-    def _nodes_have_room(self, gang: Gang) -> bool:
-        if not self._nodes or gang.skips_nodes or gang.cannot_run:
-            return True
-        return self._nodes.nodes.may_fit(gang.queue, gang.pending.first, self._nodes.free)
 
     # Jobs that end and arrive
 

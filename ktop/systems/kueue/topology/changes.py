@@ -4,7 +4,7 @@ from ktop.kube.pod import PODS, Pod
 from ktop.model.node_changes import changes_node_room
 from ktop.model.store import Edit, Store
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, ClusterQueue
-from ktop.systems.kueue.tree import Root, queue_root
+from ktop.systems.kueue.tree import Root, roots_with_waiters
 from ktop.systems.kueue.workload import WORKLOADS, Workload
 
 
@@ -12,9 +12,7 @@ def scopes_touched_on_nodes(store: Store, edit: Edit) -> set[Root]:
     if not store.has(FLAVORS, "has_topology", True) or not _changes_occupancy(edit):
         return set()
     flavors = {flavor.meta.name for flavor in store.find(FLAVORS, "has_topology", True)}
-    # A queue whose status has yet to count a new waiter is judged again when it does.
-    waiting = [queue for queue in store.all(CLUSTER_QUEUES) if queue.status.pending != 0]
-    return {queue_root(store, queue.meta.name) for queue in waiting if _uses_any(queue, flavors)}
+    return roots_with_waiters(store, (queue for queue in store.all(CLUSTER_QUEUES) if _uses_any(queue, flavors)))
 
 
 def _uses_any(queue: ClusterQueue, flavors: set[str]) -> bool:
