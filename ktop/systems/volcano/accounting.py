@@ -1,6 +1,7 @@
 """The sums that Volcano's plugins keep for each queue, and the room that those leave."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Literal, NamedTuple
@@ -9,7 +10,7 @@ from ktop.kube.meta import Record
 from ktop.kube.quantity import MILLI, ONE, Amounts, add_to, beyond
 from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.reasons import Shortage
-from ktop.systems.volcano.gang import Gang
+from ktop.systems.volcano.gang import Gang, Pods
 from ktop.systems.volcano.limits import Limits
 
 # Volcano takes two amounts as equal if they differ by less than this.
@@ -67,32 +68,56 @@ class Accounting:
 
     # Keeping the sums
 
+    def copy(self) -> "Accounting":
+        other = Accounting(self.limits, (), self.used_by_others)
+        other._queues = deepcopy(self._queues)
+        other._used_by_gangs = dict(self._used_by_gangs)
+        return other
+
     def add(self, gang: Gang) -> None:
-        self._count(gang, 1)
+        self._count_held(gang, 1)
+        self._count_request(gang, 1)
 
     def remove(self, gang: Gang) -> None:
         """A gang must be removed before it is changed, and added again afterwards."""
-        self._count(gang, -1)
+        self._count_held(gang, -1)
+        self._count_request(gang, -1)
 
-    def _count(self, gang: Gang, sign: Literal[1, -1]) -> None:
+    def place(self, gang: Gang, pods: Pods) -> None:
+        """Gives the gang these of its pending pods, which leaves its request as it is."""
+        self._count_held(gang, -1)
+        gang.place(pods)
+        self._count_held(gang, 1)
+
+    def _count_held(self, gang: Gang, sign: Literal[1, -1]) -> None:
+        is_placed = gang.is_placed
         inqueue = beyond(gang.min_resources, gang.allocated) if gang.is_enqueued else {}
+        elastic = beyond(gang.allocated, gang.min_resources) if is_placed else {}
         for level in self.limits.levels(gang.queue):
             attributes = self._queues[level]
             attributes.gang_count += sign
             if inqueue:
                 add_to(attributes.inqueue, inqueue, sign)
-            if gang.is_placed:
+            if elastic:
+                add_to(attributes.elastic, elastic, sign)
+            if is_placed:
                 add_to(attributes.allocated, gang.allocated, sign)
-                add_to(attributes.elastic, beyond(gang.allocated, gang.min_resources), sign)
+        add_to(self._used_by_gangs, gang.allocated if is_placed else inqueue, sign)
         if self.limits.policy.queue_plugin == "proportion":
-            own = self._queues[gang.queue]
-            add_to(own.request, gang.allocated, sign)
             # The number of pods limits nothing, but it counts in a queue's share like any resource.
-            add_to(own.allocated, {"pods": ONE * gang.placed}, sign)
-            add_to(own.request, {"pods": ONE * gang.placed}, sign)
-            if gang.has_pods:
-                add_to(own.request, {**gang.pending.requests(), "pods": ONE * gang.pending.number()}, sign)
-        add_to(self._used_by_gangs, gang.allocated if gang.is_placed else inqueue, sign)
+            allocated = self._queues[gang.queue].allocated
+            allocated["pods"] = allocated.get("pods", 0) + sign * ONE * gang.placed
+
+    def _count_request(self, gang: Gang, sign: Literal[1, -1]) -> None:
+        if self.limits.policy.queue_plugin != "proportion":
+            return
+        request, pods = self._queues[gang.queue].request, gang.placed
+        add_to(request, gang.allocated, sign)
+        if gang.has_pods:
+            for shape, count in gang.pending.first + gang.pending.rest:
+                add_to(request, shape.requests, sign * count)
+                pods += count
+        request["pods"] = request.get("pods", 0) + sign * ONE * pods
 
     def allocated(self, name: str) -> Amounts:
         return self._queues[name].allocated

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from ktop.kube.quantity import add_to
+from ktop.kube.quantity import Amounts, add_to, beyond, larger_of
 from ktop.kube.shape import Shape, requests_of
 from ktop.systems.volcano.accounting import Accounting, QueueOrder
 from ktop.systems.volcano.gang import Gang
@@ -75,15 +75,21 @@ class Evictor:
             return task.gang.queue == gang.queue and task.gang is not gang and not spares_it
 
         with_room = (node for node in self._nodes.with_room(gang.queue, pod) if fits_on(node))
-        if statement.is_within_limits(pod.requests) and (nodes := list(islice(with_room, MOST_NODES_SCORED))):
+        excess = statement.beyond_limits(pod.requests)
+        if not excess and (nodes := list(islice(with_room, MOST_NODES_SCORED))):
             statement.place(pod, self._best_first(statement, pod, nodes)[0])
             return True
         eligible = self._nodes.nodes.eligible(gang.queue, pod.constraints)
         for node in self._best_first(statement, pod, sorted(self._nodes_to_preempt_on(gang) & eligible.keys())):
             if self.has_given_up:
                 break
-            victims = self._victims(self._rules.preempt, statement, pod, self._on(node, statement, is_candidate))
-            if _evict_until(fits_on, statement, pod, node, victims):
+            candidates = self._on(node, statement, is_candidate)
+            # Most nodes fail on these sums, which cost far less than asking the plugins and trying the evictions.
+            lacking = larger_of(excess, beyond(pod.requests, statement.free_on(node)))
+            if not _hold_at_least(candidates, lacking):
+                continue
+            victims = self._victims(self._rules.preempt, statement, pod, candidates)
+            if _hold_at_least(victims, lacking) and _evict_until(fits_on, statement, pod, node, victims):
                 return True
         return False
 
@@ -161,6 +167,12 @@ class Evictor:
         if (gang, gang.placed) not in self._job_orders:
             self._job_orders[gang, gang.placed] = self._limits.job_order(gang)
         return self._job_orders[gang, gang.placed]
+
+
+def _hold_at_least(tasks: Sequence[Task], amounts: Amounts) -> bool:
+    return all(
+        sum([task.shape.requests.get(resource, 0) for task in tasks]) >= amount for resource, amount in amounts.items()
+    )
 
 
 def _evict_until(

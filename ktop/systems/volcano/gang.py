@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from ktop.kube.meta import Labels
+from ktop.kube.meta import RECENT, Labels
 from ktop.kube.pod import Pod
-from ktop.kube.quantity import Amounts, total
+from ktop.kube.quantity import Amounts, add_to, total
 from ktop.kube.shape import PodBatch, Shape, requests_of
 from ktop.systems.volcano.names import PREEMPTABLE_ANNOTATION
 
@@ -25,9 +26,6 @@ class PendingPods(NamedTuple):
 
     def requests(self) -> Amounts:
         return requests_of(self.first + self.rest)
-
-    def number(self) -> int:
-        return sum(batch.pods for batch in self.first + self.rest)
 
     def all(self) -> Pods:
         return _together(self.first + self.rest)
@@ -55,6 +53,11 @@ def needing(pods: Pods, at_once: int) -> PendingPods:
             first.append(PodBatch(shape, taken))
             lacking -= taken
     return PendingPods(tuple(first), without(pods, tuple(first)))
+
+
+@lru_cache(maxsize=RECENT)
+def _after_placing(pending: PendingPods, placed: Pods) -> PendingPods:
+    return needing(without(pending.all(), placed), at_once=1)
 
 
 def is_preemptable(tags: Labels) -> bool:
@@ -121,9 +124,12 @@ class Gang(Struct, kw_only=True, eq=False):
         return self.is_enqueued and self.cannot_run
 
     def place(self, pods: Pods) -> None:
-        self.allocated = total([(self.allocated, 1), (requests_of(pods), 1)])
-        self.placed += sum(batch.pods for batch in pods)
-        self.pending = needing(without(self.pending.all(), pods), at_once=1)
+        allocated = dict(self.allocated)
+        for shape, count in pods:
+            add_to(allocated, shape.requests, count)
+            self.placed += count
+        self.allocated = allocated
+        self.pending = _after_placing(self.pending, pods)
 
     def lose(self, pod: Shape) -> None:
         """A PodGroup that is left with no pod on a node falls back to Pending."""

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from ktop.kube.meta import Labels
+from ktop.kube.meta import RECENT, Labels
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import add_to, beyond
 from ktop.kube.shape import PodBatch, Shape, requests_of
@@ -63,8 +64,8 @@ def gangs_of(job: Job, context: Context) -> Iterator[JobGang]:
             # Pods that have succeeded count towards the minimum, and are no longer among the replicas.
             min_member=min(group.min_member, sum(each.minimum for each in replicas)),
             min_resources=group.min_resources or {},
-            pending=_pending_pods(group, replicas, from_scratch=False),
-            full_size=_pending_pods(group, replicas, from_scratch=True),
+            pending=_pending_pods(group.min_member, tuple(replicas), from_scratch=False),
+            full_size=_pending_pods(group.min_member, tuple(replicas), from_scratch=True),
             allocated=requests_of(bound),
             is_enqueued=group.phase != "Pending",
             placed=sum(batch.pods for batch in bound),
@@ -109,7 +110,8 @@ def _pod_tags(job: Job, members: GroupMembers) -> Labels:
     return {**owner.tags, **owner.meta.labels, **owner.meta.annotations} if owner else {}
 
 
-def _pending_pods(group: PodGroup, replicas: Iterable[ReplicaStatus], from_scratch: bool) -> PendingPods:
+@lru_cache(maxsize=RECENT)
+def _pending_pods(min_member: int, replicas: tuple[ReplicaStatus, ...], from_scratch: bool) -> PendingPods:
     unplaced: defaultdict[Shape, int] = defaultdict(int)
     below_minimum: defaultdict[Shape, int] = defaultdict(int)
     for each in replicas:
@@ -117,7 +119,7 @@ def _pending_pods(group: PodGroup, replicas: Iterable[ReplicaStatus], from_scrat
         unplaced[each.shape] += max(0, each.count - placed)
         below_minimum[each.shape] += max(0, each.minimum - placed)
     pods, first = _batches(unplaced), _batches(below_minimum)
-    if group.min_member > 1 and first:
+    if min_member > 1 and first:
         return PendingPods(first, without(pods, first))
     return needing(pods, at_once=1)
 

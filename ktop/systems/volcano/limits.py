@@ -62,8 +62,12 @@ class Limits:
 
     def dominant_share(self, held: Amounts) -> float:
         """The largest part of any of the cluster's resources."""
-        shares = (amount / whole for resource, amount in held.items() if (whole := self.in_cluster(resource)))
-        return max(shares, default=0)
+        largest = 0.0
+        for resource, amount in held.items():
+            whole = self.in_cluster(resource)
+            if whole and amount / whole > largest:
+                largest = amount / whole
+        return largest
 
     def is_parent(self, name: str) -> bool:
         return name in self.children

@@ -10,9 +10,9 @@ from ktop.model.gang_packing import may_fit
 from ktop.model.job import Job
 from ktop.model.play import Play
 from ktop.systems.volcano import wording
+from ktop.systems.volcano.accounting import Accounting
 from ktop.systems.volcano.demand import Demand
 from ktop.systems.volcano.gang import Gang, Pods
-from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.node_groups import QueueNodes
 from ktop.systems.volcano.scheduler import VolcanoScheduler
 
@@ -31,7 +31,9 @@ class Fate(NamedTuple):
 
 
 class Outlook:
-    def __init__(self, limits: Limits, demand: Demand, now: float) -> None:
+    def __init__(self, present: Accounting, demand: Demand, now: float) -> None:
+        limits = present.limits
+        self._present = present
         self.nodes = QueueNodes(limits, demand.placement)
         self._limits = limits
         self._demand = demand
@@ -58,7 +60,7 @@ class Outlook:
         return is_contended and len({gang.queue for gang in gangs}) > 1
 
     def new_scheduler(self) -> VolcanoScheduler:
-        return VolcanoScheduler(self._limits, self._gangs, self._demand, self.nodes if self._plays_nodes else None)
+        return VolcanoScheduler(self._present, self._gangs, self._demand, self.nodes if self._plays_nodes else None)
 
     def fate(self, gang: Gang) -> Fate:
         evictions = self.end.evictions.get(gang.job)

@@ -10,7 +10,6 @@ from ktop.model.system import UNSEEN
 from ktop.systems.volcano.accounting import Accounting
 from ktop.systems.volcano.demand import Demand
 from ktop.systems.volcano.gang import Gang
-from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.lines import Lines
 from ktop.systems.volcano.node_groups import QueueNodes
 from ktop.systems.volcano.node_state import NodeState, Task
@@ -31,15 +30,15 @@ class VolcanoScheduler(Scheduler[Gang]):
     exact_rounds = 30
     allows_overtaking = True
 
-    def __init__(self, limits: Limits, gangs: Iterable[Gang], demand: Demand, nodes: QueueNodes | None) -> None:
-        """Without `nodes`, any pod that its queue has room for is placed, and nobody is evicted."""
+    def __init__(self, present: Accounting, gangs: Iterable[Gang], demand: Demand, nodes: QueueNodes | None) -> None:
+        """`present` already counts the gangs. Without `nodes`, only the queues are played."""
         self.gangs_by_job: dict[str, list[Gang]] = {}
         """Only the jobs that have not ended."""
         self.evictions: dict[str, Evictions] = {}
         """By job, the first that it caused."""
-        self._limits = limits
+        self._limits = limits = present.limits
         self._demand = demand
-        self._accounting = Accounting(limits, (), demand.used_by_others)
+        self._accounting = present.copy()
         self._nodes = NodeState(nodes, limits.policy.scoring) if nodes else None
         self._steps = StepFinder(self._accounting, self._nodes)
         self._to_enqueue = Lines(limits)
@@ -58,7 +57,6 @@ class VolcanoScheduler(Scheduler[Gang]):
     def _add(self, gang: Gang) -> None:
         self.gangs_by_job.setdefault(gang.job, []).append(gang)
         self._examples[gang.job] = gang
-        self._accounting.add(gang)
         if self._nodes:
             self._nodes.add_running(gang)
         self._line_up(gang)
@@ -179,9 +177,7 @@ class VolcanoScheduler(Scheduler[Gang]):
         return progress
 
     def _place(self, gang: Gang, step: Step) -> None:
-        self._accounting.remove(gang)
-        gang.place(step.pods)
-        self._accounting.add(gang)
+        self._accounting.place(gang, step.pods)
         if self._nodes:
             self._nodes.bind(gang, step.bindings)
         self._to_allocate.discard(gang)
@@ -257,4 +253,6 @@ class VolcanoScheduler(Scheduler[Gang]):
 
     def submit(self, uid: str, like: str, now: float) -> None:
         if example := self._examples.get(like):
-            self._add(example.submitted_again(uid, now))
+            newcomer = example.submitted_again(uid, now)
+            self._accounting.add(newcomer)
+            self._add(newcomer)

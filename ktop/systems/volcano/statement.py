@@ -71,11 +71,17 @@ class Statement:
     def allocated(self, queue: str) -> dict[str, int]:
         return total([(self.accounting.allocated(queue), 1), (self._queue_changes[queue], 1)])
 
-    def is_within_limits(self, more: Amounts) -> bool:
-        """Whether the gang's queue, and each above it, may hold this much more of these resources."""
+    def beyond_limits(self, more: Amounts) -> dict[str, int]:
+        """By how much the gang's queue, or one above it, would exceed its limits with this much more."""
+        excess: dict[str, int] = {}
         for level in self.accounting.limits.levels(self.gang.queue):
-            allocated = self.allocated(level)
+            allocated, changes = self.accounting.allocated(level), self._queue_changes[level]
             for resource, amount in more.items():
-                if allocated.get(resource, 0) + amount > self.accounting.most_allocatable(level, resource):
-                    return False
-        return True
+                held = allocated.get(resource, 0) + changes.get(resource, 0) + amount
+                over = held - self.accounting.most_allocatable(level, resource)
+                if over > excess.get(resource, 0):
+                    excess[resource] = over
+        return excess
+
+    def is_within_limits(self, more: Amounts) -> bool:
+        return not self.beyond_limits(more)

@@ -41,7 +41,7 @@ class PolicyJudge:
         self.limits = limits
         self.present = Accounting(limits, demand.gangs, demand.used_by_others)
         self._demand = demand
-        self.outlook = Outlook(limits, demand, now)
+        self.outlook = Outlook(self.present, demand, now)
         self._findings: dict[Hashable, Finding | None] = {}
         self._holders_by_limits: dict[frozenset[_Limit], Holders] = {}
         self._holders_by_pod: dict[tuple[str, Shape], Holders] = {}
