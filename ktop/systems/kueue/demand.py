@@ -1,9 +1,9 @@
 """What a Workload asks of one ClusterQueue, and which flavors could give it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ktop.kube.admission import Violation
 from ktop.kube.meta import Record
@@ -48,13 +48,12 @@ class GroupRequest(Record):
         }
 
 
-@dataclass(eq=False)
-class Demand:
+class Demand(Struct, eq=False):
     """The Workloads of a queue that ask the same share one of these, so that they can be judged together."""
 
     namespace_matches: bool | None
     """None if the queue's selector needs labels that ktop cannot read."""
-    requests: list[GroupRequest] = field(default_factory=list)
+    requests: list[GroupRequest] = []
     uncovered_resource: str = ""
     no_flavor: Reason | None = None
     """Why some pod set can get no flavor."""
@@ -118,5 +117,5 @@ def growth_of(demand: Demand, old_slice: Sequence[WorkloadPodSet]) -> Demand:
             flavors = {key.flavor for key, _ in old.assigned or () if key.resource in request.resources}
             per_pod = {flavor: amounts for flavor, amounts in request.per_pod.items() if flavor in flavors}
             more = request.count - old.count
-            requests.append(structs.replace(request, per_pod=per_pod or request.per_pod, count=more, min_count=more))
+            requests.append(replace(request, per_pod=per_pod or request.per_pod, count=more, min_count=more))
     return replace(demand, requests=requests, loosened=None)

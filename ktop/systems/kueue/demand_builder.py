@@ -1,7 +1,6 @@
 """Works out the Demand of a Workload's pod sets."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
 
 from msgspec import structs
 
@@ -143,9 +142,7 @@ class DemandBuilder:
 
 def _tightened(loosened: Demand, stated: Mapping[str, TopologyRequest]) -> Demand:
     pods = [structs.replace(each, request=stated.get(each.pod_set, each.request)) for each in loosened.topology_pods]
-    demand = copy(loosened)
-    demand.topology_pods, demand.loosened = tuple(pods), loosened
-    return demand
+    return structs.replace(loosened, topology_pods=tuple(pods), loosened=loosened)
 
 
 def _uncovered(per_pod: Amounts, covered: set[str]) -> list[str]:

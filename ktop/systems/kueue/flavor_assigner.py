@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from ktop.kube.meta import Record
 from ktop.systems.kueue.demand import FULL_SIZE, MINIMUM_SIZE, Demand, Flavors
 from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.objects import ClusterQueue, FlavorAmounts, FlavorResource
@@ -18,7 +20,7 @@ _MAX_RETRIES = 64
 _MAX_SEARCH_STEPS = 300
 
 
-class Assignment(NamedTuple):
+class Assignment(Record):
     """Flavors that fit now, or that would if quota or nodes were given back."""
 
     usage: FlavorAmounts
@@ -59,7 +61,7 @@ class FlavorAssigner:
         self._usage = ledger.usage
         self._nodes = nodes
         self._shared_attempts: dict[tuple[Demand, int, float], list[Assignment]] = {}
-        self._revision = ledger.usage.revision
+        self._revision = ledger.revision
         self._preemptor = preemptor
 
     def assign(self, waiter: WorkloadInfo) -> Assignment | None:
@@ -113,23 +115,23 @@ class FlavorAssigner:
         for option in self._attempts(waiter, shrink):
             gangs = self._nodes.gangs(waiter.demand, option.flavors, shrink) if self._nodes else ()
             if option.fits and self._ledger.has_nodes_for(gangs):
-                return option._replace(gangs=gangs)
+                return replace(option, gangs=gangs)
             if self._ledger.nodes and not self._ledger.nodes.fits_without_workloads(gangs):
                 continue
-            short = option._replace(gangs=gangs, fits=False)
+            short = replace(option, gangs=gangs, fits=False)
             if self._preemptor.is_enabled and (preempting := self._with_victims(waiter, short)):
                 return preempting
             waiting_for_room = waiting_for_room or short
         return waiting_for_room
 
     def _attempts(self, waiter: WorkloadInfo, shrink: float) -> list[Assignment]:
-        """Waiters that differ only in their topology share them, until the use of quota changes."""
-        if self._revision != self._usage.revision:
+        """Waiters that differ only in their topology share them, until a holder comes or goes."""
+        if self._revision != self._ledger.revision:
             self._shared_attempts.clear()
         key = waiter.demand.for_quota, waiter.priority, shrink
         if key not in self._shared_attempts:
             self._shared_attempts[key] = list(self._new_attempts(waiter, shrink))
-            self._revision = self._usage.revision
+            self._revision = self._ledger.revision
         return self._shared_attempts[key]
 
     def _new_attempts(self, waiter: WorkloadInfo, shrink: float) -> Iterator[Assignment]:
@@ -178,7 +180,7 @@ class FlavorAssigner:
             return None
         with self._ledger.without(victims):
             lenders = [self._usage.lender(self._node, key, amount) for key, amount in option.usage.items()]
-        return option._replace(borrowing=max(map(self._height_of, lenders), default=0), victims=victims)
+        return replace(option, borrowing=max(map(self._height_of, lenders), default=0), victims=victims)
 
     def _combinations(self, demand: Demand, shrink: float) -> Iterator[Assignment]:
         """In order of preference. Many pod sets and flavors make too many dead ends to follow them all."""

@@ -21,7 +21,7 @@ from ktop.model.job import Job
 from ktop.model.node_changes import may_add_nodes
 from ktop.model.packing import Room, count_fitting, pack_gang
 from ktop.systems.kueue import wording
-from ktop.systems.kueue.demand import GroupRequest
+from ktop.systems.kueue.demand import Demand, GroupRequest
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.node_room import NodeRoom, node_room
 from ktop.systems.kueue.objects import FLAVORS
@@ -59,6 +59,7 @@ class FlavorNodes:
         self._outlook = outlook
         self._misfits: dict[object, Finding | None] = {}
         self._fits_after_evictions: dict[object, bool] = {}
+        self._placed_on_nodes: dict[Demand, bool] = {}
         self._tied: dict[tuple[Flavors, NodeConstraints], NodeConstraints] = {}
         self._rooms: dict[tuple[str, ...], Room] = {}
 
@@ -87,9 +88,15 @@ class FlavorNodes:
 
     def _is_placed_on_nodes(self, info: WorkloadInfo) -> bool:
         """Whether Kueue itself finds a node for each pod, whichever flavor it gets."""
-        flavors = {flavor for request in info.demand.requests for flavor in request.per_pod}
-        store = self._context.store
-        return flavors <= info.demand.placed_flavors and all(levels_of(store, each)[-1] == HOSTNAME for each in flavors)
+        demand = info.demand.for_quota
+        if not demand.placed_flavors:
+            return False
+        if demand not in self._placed_on_nodes:
+            flavors = {flavor for request in demand.requests for flavor in request.per_pod}
+            self._placed_on_nodes[demand] = flavors <= demand.placed_flavors and all(
+                levels_of(self._context.store, flavor)[-1] == HOSTNAME for flavor in flavors
+            )
+        return self._placed_on_nodes[demand]
 
     @cached_property
     def _nodes(self) -> NodeRoom:

@@ -15,14 +15,18 @@ class Ledger:
         self.usage = Usage()
         self.nodes = nodes
         """None unless some Workload of the tree is placed by topology."""
+        self.revision = 0
+        """Goes up whenever a holder comes or goes, and not for what is only set aside during a cycle."""
         self._queues = queues
 
     def add(self, holder: WorkloadInfo) -> None:
+        self.revision += 1
         self.usage.add(self._queues[holder.cluster_queue], holder.usage)
         if self.nodes:
             self.nodes.set(holder.key, self.nodes.charges_of(holder))
 
     def remove(self, holder: WorkloadInfo) -> None:
+        self.revision += 1
         self.usage.remove(self._queues[holder.cluster_queue], holder.usage)
         if self.nodes:
             self.nodes.set(holder.key, ())

@@ -1,14 +1,14 @@
 """How many pods and slices a domain takes, as fillInCounts in Kueue's tas_flavor_snapshot.go has it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from ktop.kube.meta import Record
 from ktop.kube.quantity import Amounts
 from ktop.systems.kueue.topology.domains import Domain
 from ktop.systems.kueue.topology.pods import PodSize
 
 
-class Capacity(NamedTuple):
+class Capacity(Record):
     slices: int
     """Of the size that applies at the domain's height. Where no slices are asked for, each pod is one."""
     pods: int
@@ -48,13 +48,11 @@ class PodCounter:
 
     def _of_parent(self, domain: Domain, height: int) -> Capacity:
         slices = pods = 0
-        hosts = []
-        for child in domain.children:
-            capacity = child.answers.get(self) or self.capacity(child, height - 1)
+        capacities = [child.answers.get(self) or self.capacity(child, height - 1) for child in domain.children]
+        for capacity in capacities:
             slices += capacity.slices
             pods += capacity.pods
-            if capacity.takes_leader:
-                hosts.append(capacity)
+        hosts = [each for each in capacities if each.takes_leader] if self.leader else capacities
         # The leader goes where it costs the workers least.
         slices_with_leader, pods_with_leader = (slices, pods) if hosts else (0, 0)
         if self.leader and hosts:

@@ -8,15 +8,17 @@ A domain's height is 0 for a leaf, and one more for each wider level. Above the 
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from typing import Any
 
+from ktop.kube.meta import Record
 from ktop.kube.quantity import Amounts
 from ktop.systems.kueue.topology.assignment import PodsByLeaf
 from ktop.systems.kueue.topology.pods import PodSize
 
+_MAX_PARENTS = 5000
 
-class Charge(NamedTuple):
+
+class Charge(Record):
     size: PodSize
     leaves: PodsByLeaf
 
@@ -25,7 +27,7 @@ Charges = tuple[Charge, ...]
 
 
 class Domain:
-    __slots__ = ("__weakref__", "answers", "children", "free")
+    __slots__ = ("answers", "children", "free")
 
     def __init__(self, free: Amounts, children: Sequence["Domain"] = ()) -> None:
         self.free = free
@@ -78,7 +80,7 @@ class DomainPool:
     def __init__(self) -> None:
         self._leaves: dict[frozenset[tuple[str, int]], Domain] = {}
         self._charged: dict[tuple[Domain, PodSize, int], Domain] = {}
-        self._parents: WeakValueDictionary[tuple[Domain, ...], Domain] = WeakValueDictionary()
+        self._parents: dict[tuple[Domain, ...], Domain] = {}
 
     def leaf(self, free: Amounts) -> Domain:
         key = frozenset(free.items())
@@ -97,6 +99,9 @@ class DomainPool:
         children = tuple(row[indexes.start : indexes.stop])
         parent = self._parents.get(children)
         if parent is None:
+            # A long play makes ever new ones, and to forget them costs only the work that they shared.
+            if len(self._parents) >= _MAX_PARENTS:
+                self._parents.clear()
             parent = self._parents[children] = Domain({}, children)
         return parent
 
@@ -118,10 +123,10 @@ class DomainRoom:
         """Like Kueue, it passes over a leaf that no longer has a node."""
         leaves, charged = self._leaves, self._pool.charged
         changed = []
-        for size, pods_by_leaf in charges:
-            for leaf, pods in pods_by_leaf:
+        for charge in charges:
+            for leaf, pods in charge.leaves:
                 if leaf in leaves:
-                    leaves[leaf] = charged(leaves[leaf], size, sign * pods)
+                    leaves[leaf] = charged(leaves[leaf], charge.size, sign * pods)
                     changed.append(leaf)
         for names in self._changed.values():
             names.update(changed)

@@ -87,7 +87,7 @@ class TopologyFindings:
         if flavor not in self._lost_a_node:
             nodes, charges = self._occupancy.nodes, self._occupancy.charges
             holders = (each for each in self._usage.holders if any(key.flavor == flavor for key, _ in each.usage))
-            assigned = {leaf for each in holders for _, leaves in charges.get(each.key, ()) for leaf, _ in leaves}
+            assigned = {leaf for each in holders for charge in charges.get(each.key, ()) for leaf, _ in charge.leaves}
             self._lost_a_node[flavor] = nodes.has_hosts_as_leaves(flavor) and not assigned <= nodes.all_leaves
         return self._lost_a_node[flavor]
 

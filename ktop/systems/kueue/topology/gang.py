@@ -1,8 +1,8 @@
 """Pods that must be placed at once, in the terms of one flavor's topology."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
+from ktop.kube.meta import Record
 from ktop.systems.kueue.topology.capacity import PodCounter
 from ktop.systems.kueue.topology.domains import Layout
 from ktop.systems.kueue.topology.request import TopologyRequest
@@ -34,7 +34,7 @@ class GangRules:
         return self.counter.slice_sizes[-1]
 
 
-class Gang(NamedTuple):
+class Gang(Record, cache_hash=True):
     rules: GangRules
     pods: int
     """Without the leader."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ktop.systems.kueue.topology import placing
 from ktop.systems.kueue.topology.domains import Charges, DomainRoom
-from ktop.systems.kueue.topology.gang import GangRules, Gangs
+from ktop.systems.kueue.topology.gang import Gang, GangRules, Gangs
 from ktop.systems.kueue.topology.tree_nodes import TreeNodes
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
@@ -16,6 +16,7 @@ class NodeLedger:
         self._occupancy = nodes.occupancy
         self.ending = dict(nodes.ending)
         """By job, the keys of the occupants from the start that have yet to end."""
+        self._fit_without_workloads: dict[Gangs, bool] = {}
         self._wanted: dict[str, Charges] = {}
         """By key, whatever has been set. Any other occupant is as the room started."""
         self._start_from(self._occupancy.rooms.present, self._occupancy.charges)
@@ -25,6 +26,8 @@ class NodeLedger:
         self._at_start = charges
         self._most_slices: dict[GangRules, int] = {}
         """Upper bounds, which hold until room is given back."""
+        self._known_to_fit: set[Gang] = set()
+        """This holds until room is taken."""
         self._applied: dict[str, Charges] = {}
         self._pending = dict(self._wanted)
 
@@ -50,7 +53,9 @@ class NodeLedger:
                 if before:
                     self._room.give_back(before)
                     self._most_slices.clear()
-                self._room.take(charges)
+                if charges:
+                    self._room.take(charges)
+                    self._known_to_fit.clear()
                 self._applied[key] = charges
         self._pending.clear()
         return self._room
@@ -60,9 +65,12 @@ class NodeLedger:
         if len(gangs) > 1:
             return placing.fits(room, gangs)
         [gang] = gangs
+        if gang in self._known_to_fit:
+            return True
         if self._most_slices.get(gang.rules, gang.slices) < gang.slices:
             return False
         if placing.fits(room, gangs):
+            self._known_to_fit.add(gang)
             return True
         self._most_slices[gang.rules] = placing.most_slices(room, gang.rules, gang.rules.binding_height)
         return False
@@ -71,7 +79,10 @@ class NodeLedger:
         return placing.place(self._current_room(), gangs)
 
     def fits_without_workloads(self, gangs: Gangs) -> bool:
-        return placing.fits(self._occupancy.rooms.without_workloads, gangs)
+        fits = self._fit_without_workloads.get(gangs)
+        if fits is None:
+            fits = self._fit_without_workloads[gangs] = placing.fits(self._occupancy.rooms.without_workloads, gangs)
+        return fits
 
     def place_without_workloads(self, gangs: Gangs) -> Charges:
         return placing.place(self._occupancy.rooms.without_workloads, gangs)

@@ -1,5 +1,7 @@
 """What Kueue sees of a node's room: only what the node itself lists, and no device that a DRA driver publishes."""
 
+from functools import cached_property
+
 from ktop.kube.node import NODES, Node
 from ktop.kube.quantity import UNLIMITED, Amounts, is_extended
 from ktop.kube.shape import Shape
@@ -14,21 +16,24 @@ class ListedRoom:
         self._placement = placement
         self._not_looked_for = dict.fromkeys(_resources_not_looked_for(store), UNLIMITED)
 
+    @cached_property
     def now(self) -> dict[str, Amounts]:
         return {node.meta.name: self._completed(node.allocatable) for node in self._store.all(NODES)}
 
+    @cached_property
     def when_healthy(self) -> dict[str, Amounts]:
         return {node.meta.name: self._completed(self._when_healthy(node)) for node in self._store.all(NODES)}
 
     def _when_healthy(self, node: Node) -> Amounts:
         """While a device plugin is down, any number of its devices may come back."""
-        placement, name = self._placement, node.meta.name
-        served = placement.devices.offered_on(node)
-        unreported = [each for each in placement.nodes[name].unreported_devices if not node.when_healthy.get(each)]
-        for resource, amount in placement.when_healthy[name].items():
-            if amount == UNLIMITED and resource not in served:
-                unreported.append(resource)
-        return {**node.when_healthy, **dict.fromkeys(unreported, UNLIMITED)}
+        placement, name, room = self._placement, node.meta.name, node.when_healthy
+        for resource in placement.nodes[name].unreported_devices:
+            if not room.get(resource):
+                room = {**room, resource: UNLIMITED}
+        for resource, amount in node.when_healthy.items():
+            if not amount and is_extended(resource) and resource not in placement.devices.offered_on(node):
+                room = {**room, resource: placement.when_healthy[name][resource]}
+        return room
 
     def _completed(self, listed: Amounts) -> Amounts:
         return {**listed, **self._not_looked_for} if self._not_looked_for else listed

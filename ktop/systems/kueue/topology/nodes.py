@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from ktop.kube.meta import Record
 from ktop.kube.node import Node
 from ktop.kube.node_startup import is_startup_taint, may_be_startup_taint
 from ktop.kube.quantity import Amounts, total
@@ -23,7 +24,7 @@ from ktop.systems.kueue.topology.listed_room import ListedRoom
 from ktop.systems.kueue.topology.pods import TopologyPods
 
 
-class _Member(NamedTuple):
+class _Member(Record):
     leaf: str
     values: tuple[str, ...]
 
@@ -59,10 +60,11 @@ class TopologyNodes:
         self._rules: dict[tuple[str, TopologyPods, bool], GangRules] = {}
 
     def _members(self, flavor: str, pool: NodePool, levels: tuple[str, ...]) -> Iterator[tuple[str, _Member]]:
+        needed = set(levels)
         for name, node in self._placement.nodes.items():
             labels = node.meta.labels
-            values = tuple([labels[level] for level in levels if level in labels])
-            if len(values) == len(levels) and pool.contains(node):
+            if labels.keys() >= needed and pool.contains(node):
+                values = tuple(map(labels.__getitem__, levels))
                 yield name, _Member(leaf_name(flavor, levels, values), values)
 
     @cached_property
@@ -98,12 +100,13 @@ class TopologyNodes:
 
     @cached_property
     def empty(self) -> DomainRoom:
-        allocatable = self._listed.now()
+        allocatable = self._listed.now
         return self._room_of({name: allocatable[name] for name in self._in_service})
 
     @cached_property
     def empty_when_healthy(self) -> DomainRoom:
-        return self._room_of(self._listed.when_healthy())
+        is_healthy = len(self._in_service) == len(self._listed.now) and self._listed.when_healthy == self._listed.now
+        return self.empty if is_healthy else self._room_of(self._listed.when_healthy)
 
     def _room_of(self, amounts: Mapping[str, Amounts]) -> DomainRoom:
         by_leaf = defaultdict[str, dict[str, Amounts]](dict)
@@ -119,9 +122,10 @@ class TopologyNodes:
 
     def rules(self, flavor: str, pods: TopologyPods, when_healthy: bool = False) -> GangRules:
         key = flavor, pods, when_healthy
-        if key not in self._rules:
+        rules = self._rules.get(key)
+        if rules is None:
             levels = self._flavors[flavor].levels
-            self._rules[key] = GangRules(
+            rules = self._rules[key] = GangRules(
                 flavor=flavor,
                 pod_set=pods.pod_set,
                 request=pods.request,
@@ -129,7 +133,7 @@ class TopologyNodes:
                 counter=self._counter(pods, levels),
                 height=first_height(pods.request, levels),
             )
-        return self._rules[key]
+        return rules
 
     def _counter(self, pods: TopologyPods, levels: tuple[str, ...]) -> PodCounter:
         slices = pods.request.slices
@@ -144,7 +148,8 @@ class TopologyNodes:
             flavor = self._flavors[name]
             nodes = self._suitable_nodes(flavor, constraints, when_healthy)
             if (name, nodes) not in self._layouts_by_nodes:
-                values_by_leaf = dict(flavor.members[node] for node in nodes)
+                members = [flavor.members[node] for node in nodes]
+                values_by_leaf = {member.leaf: member.values for member in members}
                 self._layouts_by_nodes[name, nodes] = Layout(flavor.levels, values_by_leaf)
             self._layouts[key] = self._layouts_by_nodes[name, nodes]
         return self._layouts[key]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from ktop.kube.meta import Record
 from ktop.kube.node import NODES
 from ktop.kube.shape import Shape
 from ktop.model.holders import Holders, Holding, rank_holders
@@ -23,7 +24,7 @@ from ktop.systems.kueue.topology.pods import PodSize, pod_size
 from ktop.systems.kueue.workload import Workload, workloads_among
 
 
-class Occupant(NamedTuple):
+class Occupant(Record):
     job: str
     key: str
     """The uid of a Workload that Kueue placed, or of a pod that it did not."""
@@ -73,10 +74,13 @@ class Occupancy:
     def _charges_of(self, workload: Workload, context: Context) -> Charges:
         """From its assignment, since its pods may not exist yet."""
         namespace = workload.meta.namespace
-        for shape, _ in workload.assigned_pods:
-            if (namespace, shape) not in self._sizes:
-                self._sizes[namespace, shape] = pod_size(adjusted(context.store, namespace, shape))
-        return tuple(Charge(self._sizes[namespace, shape], leaves) for shape, leaves in workload.assigned_pods)
+        charges = []
+        for shape, leaves in workload.assigned_pods:
+            size = self._sizes.get((namespace, shape))
+            if size is None:
+                size = self._sizes[namespace, shape] = pod_size(adjusted(context.store, namespace, shape))
+            charges.append(Charge(size, leaves))
+        return tuple(charges)
 
     def _add_pods(self, job: Job, stays: bool, counted: set[str]) -> None:
         leaves_by_node = self.nodes.leaves_by_node
@@ -123,9 +127,9 @@ class Occupancy:
     def _by_leaf(self) -> dict[str, list[tuple[Occupant, PodSize, int]]]:
         by_leaf = defaultdict(list)
         for occupant in self._occupants:
-            for size, leaves in occupant.charges:
-                for leaf, pods in leaves:
-                    by_leaf[leaf].append((occupant, size, pods))
+            for charge in occupant.charges:
+                for leaf, pods in charge.leaves:
+                    by_leaf[leaf].append((occupant, charge.size, pods))
         return by_leaf
 
 

@@ -4,25 +4,29 @@ A required or preferred level is placed by best fit: the roomiest domains, and t
 Unconstrained pods are placed by least free capacity: they fill the fullest domains first.
 """
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, permutations
-from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from ktop.kube.meta import Record
 from ktop.systems.kueue.topology.capacity import Capacity
-from ktop.systems.kueue.topology.domains import Charge, Charges, DomainRoom, Rows
+from ktop.systems.kueue.topology.domains import Charge, Charges, Domain, DomainRoom, Rows
 from ktop.systems.kueue.topology.gang import Gang, GangRules, Gangs
 
 _MAX_ORDERS = 24
 
 
-class _Candidate(NamedTuple):
+class _Candidate(Record):
     position: int
     """In its row."""
     capacity: Capacity
 
 
-class _Share(NamedTuple):
+class _Share(Record):
     """The part of a gang that goes into one domain."""
 
     position: int
@@ -120,15 +124,23 @@ def _widest_shares(rows: Rows, gang: Gang) -> tuple[int, list[_Share]]:
     whole = _Share(position=0, pods=gang.slices * rules.slice_size, has_leader=bool(rules.counter.leader))
     last = len(rules.layout.levels) - 1 if rules.request.preferred else rules.height
     for height in range(rules.height, last + 1):
-        row = rows[height]
-        # Of equal domains, only the first can be chosen.
-        firsts = dict(zip(reversed(row), range(len(row) - 1, -1, -1), strict=True))
-        if fitting := _candidates_for_all(rows, gang, height, firsts.values()):
-            return height, [whole._replace(position=min(fitting, key=_fullest_with_leader).position)]
-    candidates = _candidates(rows, rules, last, range(len(rows[last])))
+        if tightest := _tightest_for_all(rows[height], gang, height):
+            return height, [replace(whole, position=rows[height].index(tightest))]
+    candidates = _candidates(rows, rules, last, _first_of_each(rows[last], most=gang.slices + 1))
     if whole.has_leader:
         candidates.sort(key=_fullest_with_leader if rules.is_unconstrained else _roomiest_with_leader)
     return last, _spread(rules, last, candidates, whole)
+
+
+def _first_of_each(row: Sequence[Domain], most: int) -> list[int]:
+    """The positions of that many of each set of equal domains. Later ones cannot be chosen."""
+    positions = []
+    for domain, count in Counter(row).items():
+        position = -1
+        for _ in range(min(count, most)):
+            position = row.index(domain, position + 1)
+            positions.append(position)
+    return positions
 
 
 def _shares_of_children(rows: Rows, rules: GangRules, height: int, shares: Sequence[_Share]) -> list[_Share]:
@@ -159,14 +171,17 @@ def _candidates(rows: Rows, rules: GangRules, height: int, positions: Iterable[i
     return candidates
 
 
-def _candidates_for_all(rows: Rows, gang: Gang, height: int, positions: Iterable[int]) -> list[_Candidate]:
-    row, counter, slices = rows[height], gang.rules.counter, gang.slices
-    candidates = []
-    for position in positions:
-        capacity = row[position].answers.get(counter) or counter.capacity(row[position], height)
+def _tightest_for_all(row: Sequence[Domain], gang: Gang, height: int) -> Domain | None:
+    """Of those that take the whole gang, the first with the least room."""
+    counter, slices = gang.rules.counter, gang.slices
+    tightest, least_room = None, (math.inf, math.inf)
+    for domain in dict.fromkeys(row):
+        capacity = domain.answers.get(counter) or counter.capacity(domain, height)
         if capacity.takes_leader and capacity.slices_with_leader >= slices:
-            candidates.append(_Candidate(position, capacity))
-    return candidates
+            room = capacity.slices_with_leader, capacity.pods_with_leader
+            if room < least_room:
+                tightest, least_room = domain, room
+    return tightest
 
 
 def _spread(rules: GangRules, height: int, candidates: list[_Candidate], whole: _Share) -> list[_Share]:

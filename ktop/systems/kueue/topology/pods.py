@@ -15,7 +15,7 @@ PodSize = tuple[tuple[str, int], ...]
 """What one pod takes of a node, with its own place among the node's pods."""
 
 
-class TopologyPods(Record):
+class TopologyPods(Record, cache_hash=True):
     """A pod set, with the leader that is placed together with it. It says nothing of how many pods there are."""
 
     pod_set: str

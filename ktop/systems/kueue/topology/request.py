@@ -35,7 +35,7 @@ class TopologyRequestSpec(Wire):
     podset_slice_required_topology_constraints: tuple[SliceLayer, ...] = ()
 
 
-class TopologyRequest(Record):
+class TopologyRequest(Record, cache_hash=True):
     """With no level at all, it is unconstrained: any nodes of the topology will do."""
 
     required: str = ""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ktop.model.system import Context
-from ktop.systems.kueue.demand import Demand, Flavors
+from ktop.systems.kueue.demand import FULL_SIZE, Demand, Flavors
 from ktop.systems.kueue.topology.gang import Gang, Gangs
 from ktop.systems.kueue.topology.occupancy import Occupancy, occupancy_in
 from ktop.systems.kueue.workload_info import WorkloadInfo
@@ -23,9 +23,14 @@ class TreeNodes:
     def gangs(self, demand: Demand, flavors: Flavors, shrink: float, when_healthy: bool = False) -> Gangs:
         """What must be placed before the demand gets these flavors."""
         key = demand, flavors, shrink, when_healthy
-        if key not in self._gangs:
-            self._gangs[key] = tuple(self._new_gangs(demand, flavors, shrink, when_healthy))
-        return self._gangs[key]
+        gangs = self._gangs.get(key)
+        if gangs is None:
+            if shrink != FULL_SIZE and not demand.optional_pods:
+                gangs = self.gangs(demand, flavors, FULL_SIZE, when_healthy)
+            else:
+                gangs = tuple(self._new_gangs(demand, flavors, shrink, when_healthy))
+            self._gangs[key] = gangs
+        return gangs
 
     def _new_gangs(self, demand: Demand, flavors: Flavors, shrink: float, when_healthy: bool) -> Iterator[Gang]:
         for pods in demand.topology_pods:
