@@ -13,6 +13,7 @@ _LAST_HINTS = ("?", "q")
 _COLUMN_WIDTH = 38
 _OUTLOOKS = (
     ("in ~12m", "It starts once running work ends; this is the estimate."),
+    ("80% in <6h", "The same, where run times scatter: four in five such jobs start by then."),
     ("will start", "The same, with nothing to base an estimate on."),
     ("3rd in line", "ktop may not read the quota, but knows the place."),
     ("stuck", "It would fit, but what is in its way never leaves."),

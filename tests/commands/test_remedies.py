@@ -36,3 +36,8 @@ def test_problems_puts_first_the_remedy_that_frees_the_most(tmp_path):
         (["--move", "x/lost=spare"], 1),
     ]
     assert problems[0]["remedy"].startswith("Resume queue q.")
+
+
+def test_in_the_demo_stopping_the_idle_holder_comes_first():
+    [job] = ktop("why", "language/pretrain-51", "--demo", "-o", "json").json["jobs"]
+    assert len(job["remedies"]) > 1 and job["remedies"][0]["what_if"] == ["--stop", "language/chat-server"]

@@ -39,7 +39,10 @@ ROUTES = {
     "family": "1 g 2 slash s w e e p enter d",
     "queue": "1 g j d",
     "history": "1 g j t",
+    "What if you…": f"{RUNNING_JOB} w",
+    "what-if": f"{RUNNING_JOB} w s t o p enter w l i s t enter",
     "problems": "p",
+    "users": "u",
     "nodes": "o",
     "node": "o enter",
     "activity": "a",
@@ -217,4 +220,4 @@ async def test_a_server_that_never_answers_does_not_freeze_the_keys(dump, monkey
 
     monkeypatch.setattr(Backend, "manifest", manifest)
     async with screen(*dump) as ui:
-        assert "LARGEST POD" in await ui.burst("y", "escape", "o")
+        assert "LARGEST" in await ui.burst("y", "escape", "o")

@@ -37,7 +37,7 @@ class Cost(NamedTuple):
 class StopCosts:
     def __init__(self, durations: Durations, is_idle: IsIdle, now: float) -> None:
         self._durations = durations
-        self._is_idle = is_idle
+        self.is_idle = is_idle
         self._now = now
         self._costs: dict[str, Cost] = {}
 
@@ -52,7 +52,7 @@ class StopCosts:
             held = requests_of(job.live)
             size = (extended_total(held) * _CPUS_PER_ACCELERATOR + held.get("cpu", 0)) / ONE
             self._costs[job.uid] = Cost(
-                uses_its_gpus=not self._is_idle(job.uid),
+                uses_its_gpus=not self.is_idle(job.uid),
                 runs=job.state in ("running", "partial") and not view.idle,
                 is_nearly_done=self._is_nearly_done(job, elapsed),
                 lost_work=size * (1 + min(elapsed, _MOST_SECONDS_LOST)),

@@ -117,7 +117,12 @@ class Search:
         trimmed = []
         for attempt in working:
             trimmed.append((yield from self._trimmed(attempt)))
-        self.remedies = _without_repeats(filter(None, trimmed))
+        self.remedies = sorted(_without_repeats(filter(None, trimmed)), key=self._stops_only_idle_jobs, reverse=True)
+
+    def _stops_only_idle_jobs(self, remedy: Remedy) -> bool:
+        """Such a remedy comes first, since it loses no work and ends a waste."""
+        is_only_stops = len(remedy.stopped) == len(remedy.steps)
+        return is_only_stops and not remedy.loses and all(map(self._case.costs.is_idle, remedy.stopped))
 
     def _next_resort(self, working: Sequence[_Attempt]) -> deque[_Attempt]:
         """A combination is worth trying only for an actor who has no remedy yet, and across actors if nobody has."""
