@@ -36,7 +36,7 @@ def news(*arguments):
 
 
 NODE = (0, "ADDED", m.node("n", {"gpu": 8}))
-KINDS = ["pods", *(kind.key for kind in SETUP.kinds if kind.access == "watch" and kind.role != "part")]
+KINDS = ["pods", "events", *(kind.key for kind in SETUP.kinds if kind.access == "watch" and kind.role != "part")]
 
 
 def test_each_event_is_a_line_of_text_or_an_object(tmp_path):
