@@ -33,7 +33,9 @@ async def main():
     await shoot("overview", DEMO, (160, 42), [*LATER, "2", "j"])
     await shoot("problems", DEMO, (100, 22), [*LATER, "p"])
     await shoot("queue", DEMO, (110, 44), [*LATER, "colon", *"vision", "enter", "d"])
-    await shoot("nodes", DEMO, (120, 26), [*LATER, "o"])
+    await shoot("what-if", DEMO, (130, 38), [*LATER, "2", "slash", *"chat", "enter", "w", "enter", "slash", "escape"])
+    await shoot("users", DEMO, (110, 20), [*LATER, "right_square_bracket", "u"])
+    await shoot("topology", ("-f", scenes.racks().dump(Path("racks.json"))), (130, 36), ["o", "j", "enter"])
     scenes.crowded().dump(Path("lab.json"))
     await shoot("crowded-80x24", ("-f", "lab.json", "--me", "pia"), (80, 24))
 

@@ -47,7 +47,7 @@ class PageView(View):
         under_cursor = self.page.link
         if under_cursor and under_cursor.view in ("object", "remedy"):
             return under_cursor
-        if self.link and self.link.id is not None:
+        if self.link and self.link.id is not None and self.link.view != "user":
             return self.link
         return under_cursor
 

@@ -117,3 +117,22 @@ def measured():
     world.now = START
     world.add(m.obj("v1", "Namespace", "scratch"))
     return world
+
+
+def racks():
+    """Kueue's topology over two blocks of two racks. Much is free, and little of it in one place."""
+    levels = ["example.com/block", "example.com/rack", "kubernetes.io/hostname"]
+    world = World(m.obj(m.KUEUE, "Topology", "fabric", spec={"levels": [{"nodeLabel": each} for each in levels]}))
+    taken = iter((8, 8, 8, 4, 8, 6, 0, 4, 8, 2, 2, 8, 8, 0, 0, 0))
+    for number, (block, product) in enumerate([("a", "NVIDIA-H100")] * 2 + [("b", "NVIDIA-A100-SXM4-80GB")] * 2, 1):
+        for slot in range(4):
+            name, gpus = f"gpu-{number}{slot}", next(taken)
+            labels = dict(zip(levels, (f"block-{block}", f"rack-{number}", name), strict=True))
+            labels |= {"nvidia.com/gpu.product": product, "block": block}
+            room = {"cpu": 192, "memory": "2Ti", "gpu": 8}
+            world.add(m.node(name, room, labels, unschedulable=name == "gpu-43"))
+            if gpus:
+                world.run(m.job("ml", f"on-{name}", {"cpu": 16 * gpus, "memory": f"{192 * gpus}Gi", "gpu": gpus}), name)
+    for flavor, block in (("h100", "a"), ("a100", "b")):
+        world.add(m.flavor(flavor, nodeLabels={"block": block}, topologyName="fabric"))
+    return world

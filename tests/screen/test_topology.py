@@ -7,6 +7,7 @@ from ktop.kube.topology import accelerator_model, level_noun
 from tests.lab import manifests as m
 from tests.lab.screen import screen
 from tests.lab.world import World
+from tests.screen import scenes
 
 ZONE, RACK, PRODUCT = "topology.kubernetes.io/zone", "topology.kubernetes.io/rack", "nvidia.com/gpu.product"
 
@@ -43,6 +44,12 @@ async def test_each_domain_has_its_free_accelerators_by_model_and_its_largest_jo
         assert ui.text.count("▾ r1 (3") == 2
         assert "ZONE › RACK › NODE" in ui.text and "login" in ui.text
         assert "The largest job in one rack: 3 × 6 H100-80GB (r1); in one zone: 3 × 6 H100-80GB (east)." in ui.text
+
+
+async def test_kueues_topology_gives_the_levels(tmp_path):
+    async with screen("-f", scenes.racks().dump(tmp_path / "racks.json"), size=(120, 40)) as ui:
+        assert "BLOCK › RACK › NODE" in await ui.press("o")
+        assert words(ui.line("▾ rack-2")).endswith("/8Ti 8 GPU") and words(ui.line("▾ rack-4")).endswith("2 × 8 GPU")
 
 
 async def test_a_long_list_opens_folded_and_a_search_looks_inside(tmp_path):

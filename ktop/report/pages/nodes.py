@@ -59,7 +59,7 @@ def _rows_beneath(parent: Domain, open_paths: AbstractSet[Hashable]) -> Iterator
         if is_open:
             yield from _rows_beneath(domain, open_paths)
     for room in sorted(parent.own_rooms, key=_node_order):
-        yield _Row(indent, room)
+        yield _Row(indent + _INDENT if parent.path else "", room)
 
 
 def _node_order(room: NodeRoom) -> tuple[bool, bool, str]:
