@@ -5,6 +5,7 @@ usage: python -m benchmarks.topology [NODES]
 
 import sys
 from random import Random
+from statistics import median
 
 from benchmarks.probes import print_table
 from benchmarks.shapes import one_change
@@ -73,7 +74,10 @@ def admit(world, holder, nodes, has_topology):
 
 def main():
     size = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    whole, without, tenth = (one_change(cluster(*each)) for each in ((size, True), (size, False), (size // 10, True)))
+    worlds = cluster(size, True), cluster(size, False), cluster(size // 10, True)
+    # They take turns, so that a busy moment of the machine does not fall on one alone.
+    rounds = [[one_change(world) for world in worlds] for _ in range(3)]
+    whole, without, tenth = map(median, zip(*rounds, strict=True))
     measure, took = f"{size:,} nodes and gangs: one change", f"{whole:.0f} ms"
     rows = [
         [measure, took, f"without topology {without:.0f} ms", f"{whole / without:.1f}× (at most 2)"],

@@ -31,6 +31,8 @@ class Assignment(Record):
     gangs: Gangs = ()
     """The pods for which Kueue must also find nodes."""
     victims: Sequence[WorkloadInfo] = ()
+    lacks_quota: bool = False
+    """For one with gangs: it would be refused wherever its pods had to go."""
 
     @property
     def is_admissible(self) -> bool:
@@ -112,13 +114,16 @@ class FlavorAssigner:
     def _assign_with_nodes(self, waiter: WorkloadInfo, shrink: float) -> Assignment | None:
         """Quota alone picks the flavors. If their nodes will not do, Kueue tries again with the next ones."""
         waiting_for_room = None
-        for option in self._attempts(waiter, shrink):
+        attempts = self._attempts(waiter, shrink)
+        for option in attempts:
             gangs = self._nodes.gangs(waiter.demand, option.flavors, shrink) if self._nodes else ()
             if option.fits and self._ledger.has_nodes_for(gangs):
                 return replace(option, gangs=gangs)
             if self._ledger.nodes and not self._ledger.nodes.fits_without_workloads(gangs):
                 continue
-            short = replace(option, gangs=gangs, fits=False)
+            has_no_way_round = not (self._preemptor.is_enabled or waiter.demand.optional_pods)
+            lacks_quota = has_no_way_round and not any(each.fits for each in attempts)
+            short = replace(option, gangs=gangs, fits=False, lacks_quota=lacks_quota)
             if self._preemptor.is_enabled and (preempting := self._with_victims(waiter, short)):
                 return preempting
             waiting_for_room = waiting_for_room or short

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 
 from ktop.model.waiting_line import WaitingLine
+from ktop.systems.kueue.demand import Demand
 from ktop.systems.kueue.fair_sharing.past_use import PastUse
 from ktop.systems.kueue.fair_sharing.usage_line import UsageLine
 from ktop.systems.kueue.workload_info import WorkloadInfo
@@ -16,6 +17,8 @@ class Lines:
         self.delayed: list[WorkloadInfo] = []
         """Each rejoins its line at its `requeue_at`."""
         self._past_use = past_use
+        self._lacking_quota: set[Demand] = set()
+        """Until the lines are reopened."""
         self._lines: dict[str, Line] = {
             name: UsageLine(past_use) if name in ordered_by_use else WaitingLine() for name in cluster_queues
         }
@@ -26,6 +29,23 @@ class Lines:
     def add(self, waiter: WorkloadInfo) -> None:
         self._lines[waiter.cluster_queue].add((waiter.need, waiter.priority), waiter.rank, waiter)
 
+    def pop(self, head: WorkloadInfo) -> None:
+        line = self._lines[head.cluster_queue]
+        line.pop()
+        self._pass_over_those_lacking_quota(line)
+
+    def park(self, head: WorkloadInfo, lacks_quota: bool) -> None:
+        """If the head lacks quota, so does each later one that differs from it only in its topology."""
+        if lacks_quota:
+            self._lacking_quota.add(head.need.for_quota)
+        line = self._lines[head.cluster_queue]
+        line.park()
+        self._pass_over_those_lacking_quota(line)
+
+    def _pass_over_those_lacking_quota(self, line: Line) -> None:
+        while self._lacking_quota and (head := line.head) and head.need.for_quota in self._lacking_quota:
+            line.park()
+
     def end_delays(self, until: float) -> None:
         delayed, self.delayed = self.delayed, []
         for waiter in delayed:
@@ -35,6 +55,7 @@ class Lines:
                 self.delayed.append(waiter)
 
     def reopen(self) -> list[Line]:
+        self._lacking_quota.clear()
         for line in self._lines.values():
             line.reopen()
         return list(self._lines.values())

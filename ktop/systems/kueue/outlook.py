@@ -191,8 +191,7 @@ class Outlook:
             holders=holders,
         )
         is_stuck = outcome.verdict == "stuck"
-        final_assignment = self._end.assignment(waiter)
-        if is_stuck and final_assignment and final_assignment.is_admissible:
+        if is_stuck and (final_assignment := self._end.assignment(waiter)) and final_assignment.is_admissible:
             # There will be room for it, and only the order keeps it out.
             return replace(behind, blockers=self._heads_in_the_way(waiter, outcome))
         if misfit := self._misfit_in_topology(waiter, outcome.verdict, shortfall):

@@ -204,7 +204,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             return
         # Even StrictFIFO passes over a Workload from a namespace that it does not admit.
         if not self._tree.queues[waiter.cluster_queue].is_strict_fifo or waiter.demand.is_namespace_excluded:
-            self._lines.of(waiter.cluster_queue).park()
+            self._lines.park(waiter, lacks_quota=assignment is not None and assignment.lacks_quota)
             self._cycle.has_new_head = True
 
     def _set_aside(self, head: WorkloadInfo, assignment: Assignment) -> None:
@@ -229,7 +229,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             if assignment.victims:
                 self.victims_taken[waiter.key] = assignment.victims
         self._past_use.add_entry_penalty(waiter.local_queue, assignment.usage.items())
-        self._lines.of(waiter.cluster_queue).pop()
+        self._lines.pop(waiter)
         self._cycle.has_new_head = True
 
     def evict(self, victim: WorkloadInfo) -> None:

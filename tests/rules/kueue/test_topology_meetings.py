@@ -168,3 +168,13 @@ def test_absurd_weights_get_an_answer(resource_weight):
     cluster.placed("x/holder", {"a1-0": 1, "a1-1": 1})
     cluster.gang("y/waiter", 1)
     assert cluster.verdict("waiter")[0] == "starts"
+
+
+def test_a_lack_of_nodes_holds_back_only_the_gangs_that_ask_the_same_of_them():
+    cluster = Racks(gpu_queue(gpus=32))
+    cluster.placed("x/holder", {"a1-0": 1, "a2-0": 1})
+    cluster.gang("x/too-large", 3)
+    cluster.gang("x/too-large-as-well", 3, request={"preferred": RACK})
+    cluster.gang("x/in-a-rack", 2, request=IN_A_RACK)
+    cluster.gang("x/anywhere", 2)
+    assert [cluster.verdict(name) for name in ("in-a-rack", "anywhere")] == [("starts", "nodes"), STARTING]
