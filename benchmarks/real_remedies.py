@@ -141,7 +141,7 @@ def main(kubeconfig):
         for namespace, (remedy, said, started) in outcomes.items()
     ]
     print_table(("Situation", "Remedy", "ktop said", "Started"), rows)
-    right = sum(1 for each in outcomes.values() if "waiter" in each.said and each.said == each.started)
+    right = sum(1 for each in outcomes.values() if each.remedy and each.said == each.started)
     print(f"{right} of {len(outcomes)} as ktop said")
 
 

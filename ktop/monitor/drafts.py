@@ -13,6 +13,7 @@ from ktop.kube.owner import Owner, PodSet, pod_set_annotations
 from ktop.kube.owners import JOBS
 from ktop.kube.pod import Pod
 from ktop.kube.references import Reference
+from ktop.model.as_created import as_created
 from ktop.model.job import DRAFT
 from ktop.model.system import System
 from ktop.monitor.fork import Fork
@@ -110,7 +111,9 @@ def _create_job(fork: Fork, draft: Draft, uid: str, now: float) -> str:
     if isinstance(record, Pod):
         # As a Job of one pod, so that it is sized like a template and gets the API server's defaults.
         annotations = pod_set_annotations(written.annotations)
-        pod_set = PodSet("main", record.shape, count=1, runs=1, references=record.references, annotations=annotations)
+        # Unlike a Job's template, a pod has been through admission by the time that a queue sees it.
+        shape = as_created(fork.store, written.namespace, record.shape)
+        pod_set = PodSet("main", shape, count=1, runs=1, references=record.references, annotations=annotations)
         fork.put(JOBS, Owner(meta, (pod_set,)))
     elif isinstance(record, Owner):
         # A CronJob is not watched, and stands for the next Job that it creates.

@@ -105,7 +105,7 @@ def add_for_the_one_ahead(ns):
 @situation
 def fix_a_priority_class(ns):
     priority = m.obj("scheduling.k8s.io/v1", "PriorityClass", "overnight-batch", value=0)
-    return Situation(ns, "--priority", [priority], [], [waiter(ns, {"cpu": 1}, priorityClassName="overnight-bacth")])
+    return Situation(ns, "--patch", [priority], [], [waiter(ns, {"cpu": 1}, priorityClassName="overnight-bacth")])
 
 
 @situation
@@ -137,5 +137,5 @@ def outcomes(plane):
 @pytest.mark.parametrize("namespace", [each.namespace for each in SITUATIONS])
 def test_what_starts_is_what_ktop_said(outcomes, namespace):
     remedy, said, started = outcomes[namespace]
-    assert remedy and "waiter" in said
+    assert remedy and said and ("waiter" in said) == remedy["starts_now"]
     assert started == said

@@ -6,6 +6,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ktop.kube.admission import PRIORITY_CLASSES
+from ktop.kube.dra.classes import DEVICE_CLASSES
+from ktop.kube.quantity import is_extended
 from ktop.kube.selectors import Taint, Toleration
 from ktop.kube.shape import PodBatch
 from ktop.model.as_created import tolerating
@@ -92,8 +94,16 @@ class NodeJudge:
                 finding = self._devices.checked(finding, job)
             if finding and finding.verdict == "never" and self._fits_with_added_tolerations(job):
                 finding = finding.doubted(NotModelled(wording.ADDED_TOLERATIONS))
+            if finding and finding.verdict == "never" and self._may_be_served_by_a_class(finding):
+                finding = finding.doubted(CannotRead(DEVICE_CLASSES))
             self._obstacles[key] = finding
         return self._obstacles[key]
+
+    def _may_be_served_by_a_class(self, finding: Finding) -> bool:
+        """No node lists a resource that a DRA driver serves, and only its DeviceClass tells of it."""
+        facts = finding.node_facts
+        is_unlisted = facts is not None and not facts.is_offered and is_extended(facts.resource)
+        return is_unlisted and self._context.store.states[DEVICE_CLASSES].phase == "forbidden"
 
     def _obstacle_for(self, job: Job, pods: NextPods, is_stranded: bool) -> Finding | None:
         if pods not in self._obstacles_to_pods:

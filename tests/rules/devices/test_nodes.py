@@ -9,7 +9,7 @@ from ktop.monitor.fork import Fork
 from ktop.report import units
 from tests.conftest import ktop
 from tests.lab import manifests as m
-from tests.lab.world import SETUP
+from tests.lab.world import SETUP, World
 from tests.rules.devices.cluster import (
     CLAIMS,
     CLASSES,
@@ -376,3 +376,10 @@ def test_a_drivers_configuration_is_never_recorded():
         recorded = msgspec.json.encode(read.wire)
         assert b"secret" not in recorded
         assert SETUP.decoder.change(kind, msgspec.Raw(recorded)).record == read.record
+
+
+@pytest.mark.parametrize(("hidden", "verdict"), [((), "never"), ((DEVICE_CLASSES.key,), "unknown")])
+def test_a_resource_that_no_node_lists_may_be_served_by_a_class_that_cannot_be_read(hidden, verdict):
+    world = World(m.node("big", {"cpu": 8}), hidden=hidden)
+    world.run(m.job("x", "train", {"gpu": 1}), node=None)
+    assert world.verdict("train") == (verdict, "nodes")
