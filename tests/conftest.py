@@ -34,6 +34,7 @@ def no_real_cluster_or_settings(monkeypatch, tmp_path):
     for name, value in (
         ("HOME", tmp_path),
         ("XDG_CONFIG_HOME", tmp_path / "config"),
+        ("XDG_STATE_HOME", tmp_path / "state"),
         ("TZ", "UTC"),
         ("LOGNAME", "nobody"),
     ):

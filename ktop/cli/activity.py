@@ -20,6 +20,7 @@ from ktop.monitor.session import Session
 from ktop.report.health import why_blind
 from ktop.report.lens import Lens, Selection
 from ktop.report.news import Entry, Staleness, is_selected, job_entry
+from ktop.report.pages.kept import faults_in_words
 from ktop.report.sheet import Scene
 
 _SECONDS_FOR_A_SLOW_READER = 0.05
@@ -120,7 +121,10 @@ def _in_recording(args: Namespace, session: FileSession) -> Iterator[Entry]:
 
 
 def _print_the_past(args: Namespace, session: Session) -> None:
+    session.look_back()
     picture, lens = picture_once(session), lens_for(args)
+    for text in faults_in_words(picture.past.store):
+        warn(text)
     items = [NewsItem(activity, picture.jobs.get(activity.uid)) for activity in picture.activity]
     entries = _selected(items, picture, lens)
     for entry in entries:

@@ -4,7 +4,7 @@ import argparse
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ktop import __version__
 from ktop.cli import exit_status
@@ -24,6 +24,7 @@ COMMANDS = (
     "activity",
     "export",
     "record",
+    "history",
     "usage",
     "doctor",
     "completion",
@@ -72,6 +73,7 @@ _DEFAULTS: dict[str, Any] = {
     "as_groups": [],
     "gpu_metrics": "auto",
     "gpu_metrics_token": False,
+    "no_history": False,
     "namespace": "",
     "all_namespaces": False,
     "selector": "",
@@ -85,6 +87,10 @@ _DEFAULTS: dict[str, Any] = {
     "sort_by": "position",
     "no_headers": False,
 }
+
+
+class Ago(NamedTuple):
+    seconds: float
 
 
 class Parser(argparse.ArgumentParser):
@@ -105,6 +111,20 @@ def _time(text: str) -> float:
         return datetime.fromisoformat(text).timestamp()
     except (ValueError, OverflowError):
         raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 2026-03-02T14:02:11Z") from None
+
+
+def _moment(text: str) -> float | Ago:
+    try:
+        return Ago(_seconds(text)) if text.endswith(tuple("smhd")) else _time(text)
+    except argparse.ArgumentTypeError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a time such as 2026-03-02T14:02:11Z, or a duration such as 7d"
+        ) from None
+
+
+def _add_period(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--since", type=_moment, metavar="TIME", help="the start of the period: 7d, 12h or RFC 3339")
+    parser.add_argument("--until", type=_moment, metavar="TIME", help="its end")
 
 
 def _change(flag: str) -> Callable[[str], tuple[str, str]]:
@@ -151,6 +171,7 @@ def _shared() -> Parser:
         help="where to read GPU use: auto, off, NAMESPACE/SERVICE:PORT or a Prometheus URL",
     )
     add("--gpu-metrics-token", action="store_true", help="send the cluster's token to that URL, as OpenShift needs")
+    add("--no-history", action="store_true", help="neither keep nor read the history of this cluster")
     add = parser.add_argument_group("what to show").add_argument
     add("-n", "--namespace", metavar="NAME", help="one namespace (default: all that you may read)")
     add("-A", "--all-namespaces", action="store_true", help="all that you may read")
@@ -247,10 +268,10 @@ def build_parser() -> argparse.ArgumentParser:
         "--duration", type=_seconds, metavar="DURATION", help="stop after this long (default: at Ctrl-C)"
     )
     record.add_argument("--force", action="store_true", default=hidden, help="overwrite an existing file")
-    usage = command("usage", "GPU-hours and waits in recordings", "json", "csv")
+    _add_period(command("history", "jobs that have ended, deleted ones too", "json", "yaml"))
+    usage = command("usage", "GPU-hours and waits, from the history or from recordings", "json", "csv")
     usage.add_argument("--by", choices=("queue", "namespace", "user", "flavor", "model"), default="queue")
-    usage.add_argument("--since", type=_time, metavar="TIME", help="the start of the period (RFC 3339)")
-    usage.add_argument("--until", type=_time, metavar="TIME", help="its end")
+    _add_period(usage)
     command("doctor", "what ktop can read here, and the rights that would give the rest").add_argument(
         "--grant",
         choices=(*GRANT_STEPS, "all"),
@@ -312,8 +333,8 @@ def _misuse(args: argparse.Namespace) -> str:
         return "--dry-run=server needs a live cluster: leave out -f and --demo"
     if from_files and args.command == "doctor" and args.grant:
         return "--grant needs a live cluster: leave out -f and --demo"
-    if args.command == "usage" and not from_files:
-        return "usage reads recordings: add -f FILE"
+    if args.command == "usage" and args.no_history and not from_files:
+        return "usage reads the history or recordings: leave out --no-history, or add -f FILE"
     if args.command == "wait" and not (args.names or args.selector):
         return "wait needs a job's name, or -l"
     if args.command == "what-if" and not args.changes:

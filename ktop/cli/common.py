@@ -70,9 +70,10 @@ def _gpu_setting(args: Namespace, context: str) -> Setting:
     return setting if context in ("", args.context) else "auto"
 
 
-def session_for(args: Namespace, context: str = "", recording: str = "") -> Session:
+def session_for(args: Namespace, context: str = "", recording: str = "", for_the_screen: bool = False) -> Session:
     setup, gpu_setting = setup_for(args), _gpu_setting(args, context)
     if args.files or args.demo:
+        setup.looks_back = for_the_screen
         return FileSession(setup, files_for(args, setup), args.at, "demo" if args.demo else "")
     # Imported here, because reading a small file takes less time than importing the HTTP client.
     from ktop.monitor.live import LiveSession
@@ -83,7 +84,7 @@ def session_for(args: Namespace, context: str = "", recording: str = "") -> Sess
     target = Target(args.kubeconfig, context or args.context, args.as_user, tuple(args.as_groups))
     cluster = Cluster(target, setup.decoder, Timing(), args.namespace)
     new_recorder = partial(Recorder, recording, setup.decoder, args.force) if recording else None
-    session = LiveSession(setup, cluster, new_recorder)
+    session = LiveSession(setup, cluster, new_recorder, keeps_history=not args.no_history)
     session.read_gpu_use(gpu_setting, Pace())
     return session
 

@@ -20,6 +20,7 @@ async def _examine(args: Namespace) -> tuple[Picture, Examination | None]:
     picture = warned_about(await session.once())
     if picture.origin.mode != "live":
         return picture, None
+    picture = await session.with_history_examined(picture)
     try:
         return picture, await examine(session.api, picture, args.namespace or picture.origin.namespace)
     except KtopError:

@@ -33,7 +33,7 @@ def backend_for(args: Namespace) -> Backend:
 
     def connect(context: str) -> Session:
         record_to = args.record if args.record and not context else ""
-        return session_for(args, context, record_to)
+        return session_for(args, context, record_to, for_the_screen=True)
 
     return Backend(connect, may_write=args.write)
 

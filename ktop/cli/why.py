@@ -6,6 +6,7 @@ from functools import partial
 
 from ktop.cli import exit_status
 from ktop.cli.common import print_data, print_lines, scene_for, session_for, warned_about
+from ktop.cli.gone import explain_if_gone
 from ktop.cli.names import bare, cluster_flags, matching, the_job
 from ktop.monitor.advice import is_wholly_idle
 from ktop.monitor.picture import Picture
@@ -30,7 +31,10 @@ async def _read(args: Namespace, session: Session) -> Picture:
 def run(args: Namespace) -> int:
     session = session_for(args)
     picture = warned_about(asyncio.run(_read(args, session)))
-    job = the_job([view.job for view in picture.jobs.values()], args.name, args.namespace, picture)
+    jobs = [view.job for view in picture.jobs.values()]
+    if not matching(jobs, args.name, args.namespace):
+        explain_if_gone(args, session, picture)
+    job = the_job(jobs, args.name, args.namespace, picture)
     view, scene = picture.jobs[job.uid], scene_for(args, picture)
     remedies = finished(remedies_for(session.monitor, job.uid, picture.time, partial(is_wholly_idle, picture)))
     if args.output:

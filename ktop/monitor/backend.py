@@ -27,6 +27,7 @@ from ktop.monitor.what_if import offers as what_if_offers
 from ktop.monitor.what_if.changes import Change
 from ktop.monitor.what_if.offers import Subject
 from ktop.monitor.what_if.outcome import WhatIf, as_it_is, what_if
+from ktop.sources.history.entries import JobQuery
 
 if TYPE_CHECKING:
     from ktop.sources.api import Api
@@ -178,6 +179,9 @@ class Backend:
 
     def include_namespace(self, namespace: str) -> None:
         self._loop.call_soon_threadsafe(self._session.include, namespace)
+
+    def recall(self, query: JobQuery) -> None:
+        self._loop.call_soon_threadsafe(self._session.recall, query)
 
     @property
     def _api(self) -> "Api":

@@ -1,7 +1,7 @@
 """What happened to jobs and queues while ktop watched, in bounded memory."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -9,18 +9,21 @@ from ktop.model.job import Job
 from ktop.model.queues import Queue, QueueKey
 from ktop.model.wording import Wording, preemption_reason
 from ktop.monitor.happenings import happenings
-from ktop.monitor.picture import Activity, JobView, Picture, QueueHistory, Sample
+from ktop.monitor.picture import Activity, JobView, Picture, QueueHistory
 from ktop.monitor.recent import Observation, Recent
 from ktop.monitor.subscriber import FindJob, Subscriber
+from ktop.sources.history.job_record import JobRecord
+from ktop.sources.history.trends import SECONDS_PER_SAMPLE, Sample, thinned
 
 MAX_ACTIVITY = 2000
 _WAITS_KEPT = 100
 _TIMELINE_KEPT = 20
-_SECONDS_PER_SAMPLE = 5
-# Samples older than a key, in seconds, are thinned to one in its value. None outlives a week.
-_THINNING = {0: _SECONDS_PER_SAMPLE, 15 * 60: 60, 3 * 3600: 600, 24 * 3600: 3600}
-_WEEK = 7 * 24 * 3600
 _THIN_EVERY = 64
+
+
+def sample_of(queue: Queue, now: float) -> Sample:
+    uses = (meter.used / meter.scale for meter in queue.meters if meter.used is not None and meter.scale)
+    return Sample(now, max(uses, default=None), queue.jobs.waiting)
 
 
 class History(Subscriber):
@@ -47,8 +50,8 @@ class History(Subscriber):
     def on_view(self, old: JobView | None, new: JobView | None, now: float, find_job: FindJob) -> None:
         if not (view := new or old):
             return
-        if new and new.queue and new.job.started and not (old and old.job.started):
-            self._note_wait(new.queue, new.job)
+        if new and new.queue and new.job.started and not (old and old.job.started) and new.job.ends is not False:
+            self._note_wait(new.queue, new.job.uid, new.job.created, new.job.started)
         if self._is_watching:
             for what, detail in happenings(old, new):
                 job = view.job
@@ -69,11 +72,16 @@ class History(Subscriber):
             del self._timelines[view.job.uid]
             self._has_new_activity = True
 
-    def _note_wait(self, queue: QueueKey, job: Job) -> None:
-        if job.ends is not False:
-            waits = self._waits.setdefault(queue, Recent(_WAITS_KEPT))
-            if waits.add(Observation(job.started, job.uid, max(0, job.started - job.created))):
-                self._changed_queues.add(queue)
+    def remember(self, ended: Iterable[JobRecord]) -> None:
+        """Counts the waits of jobs that finished before it began."""
+        for record in ended:
+            if record.request.queue and record.started and record.ending:
+                self._note_wait(QueueKey(*record.request.queue), record.uid, record.submitted, record.started)
+
+    def _note_wait(self, queue: QueueKey, uid: str, submitted: float, started: float) -> None:
+        waits = self._waits.setdefault(queue, Recent(_WAITS_KEPT))
+        if waits.add(Observation(started, uid, max(0, started - submitted))):
+            self._changed_queues.add(queue)
 
     def _add(self, activity: Activity) -> None:
         self._activity.append(activity)
@@ -86,16 +94,15 @@ class History(Subscriber):
             self._samples.pop(key, None)
             self._waits.pop(key, None)
             return
-        uses = (meter.used / meter.scale for meter in queue.meters if meter.used is not None and meter.scale)
-        sample = Sample(now, max(uses, default=None), queue.jobs.waiting)
+        sample = sample_of(queue, now)
         samples = self._samples.setdefault(key, [])
         last = samples[-1] if samples else None
-        if last and last.time // _SECONDS_PER_SAMPLE == now // _SECONDS_PER_SAMPLE:
+        if last and last.time // SECONDS_PER_SAMPLE == now // SECONDS_PER_SAMPLE:
             samples[-1] = sample._replace(time=last.time)
         elif not last or (last.use, last.waiting) != (sample.use, sample.waiting):
             samples.append(sample)
             if len(samples) % _THIN_EVERY == 0:
-                self._samples[key] = _thinned(samples, now)
+                self._samples[key] = thinned(samples, now)
 
     def added_to(self, picture: Picture) -> Picture:
         if self._changed_queues:
@@ -122,13 +129,3 @@ class History(Subscriber):
 def _preemptor(job: Job, find_job: FindJob) -> str:
     preemptor = find_job(job.eviction.by) if job.eviction and job.eviction.by else None
     return f"{preemptor.namespace}/{preemptor.name}" if preemptor else ""
-
-
-def _thinned(samples: Sequence[Sample], now: float) -> list[Sample]:
-    """Keeps the last sample of each period. All that is older than a week is one period."""
-    by_period: dict[tuple[int, float] | None, Sample] = {}
-    for sample in samples:
-        age = max(0, now - sample.time)
-        length = max(length for older_than, length in _THINNING.items() if age >= older_than)
-        by_period[None if age > _WEEK else (length, sample.time // length)] = sample
-    return list(by_period.values())

@@ -14,6 +14,8 @@ from ktop.kube.requests import Address
 from ktop.model.queues import QueueKey
 from ktop.monitor.gpus.reader import GpuReader
 from ktop.monitor.monitor import Monitor
+from ktop.monitor.past.archive import Archive
+from ktop.monitor.past.keeper import Keeper
 from ktop.monitor.picture import Origin, Picture
 from ktop.monitor.poller import Focus, Poller
 from ktop.monitor.session import Session, until_set
@@ -23,12 +25,15 @@ from ktop.sources.api import Api
 from ktop.sources.cluster import Cluster
 from ktop.sources.fingerprint import fingerprint
 from ktop.sources.gpu_metrics.setting import Pace, Setting
+from ktop.sources.history.database import path_for
+from ktop.sources.history.entries import JobQuery
 from ktop.sources.recording import Recorder
 from ktop.sources.stream import Change
 
 _FLUSH_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 0.5
 _MOST_NAMESPACES = 20
+_PATIENCE_WITH_THE_STORE = 1
 
 
 def _spellings(username: str) -> tuple[str, ...]:
@@ -36,6 +41,13 @@ def _spellings(username: str) -> tuple[str, ...]:
     unprefixed = username.rpartition(":")[2]
     spellings = [username, unprefixed, unprefixed.partition("@")[0]]
     return tuple(dict.fromkeys(filter(None, spellings)))
+
+
+def _archive_of(cluster: Cluster) -> Archive | None:
+    try:
+        return Archive(path_for(fingerprint(cluster.connection)))
+    except KtopError:  # Its authority cannot be read. If that matters, connecting says so.
+        return None
 
 
 class _Recording(Subscriber):
@@ -48,13 +60,21 @@ class _Recording(Subscriber):
 
 
 class LiveSession(Session):
-    def __init__(self, setup: Setup, cluster: Cluster, new_recorder: Callable[[], Recorder] | None = None) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        cluster: Cluster,
+        new_recorder: Callable[[], Recorder] | None = None,
+        keeps_history: bool = False,
+    ) -> None:
         profile = cluster.profile
         super().__init__(Monitor(setup, Origin("live", profile.context, profile.namespace)))
         self.cluster = cluster
         self.recorder: Recorder | None = None
+        self.keeper = Keeper(self.monitor, cluster.connection.now, _archive_of(cluster) if keeps_history else None)
         self._new_recorder = new_recorder
         self._focus = Focus()
+        self._looks_back = False
         self._gpu_reader: GpuReader | None = None
 
     def read_gpu_use(self, setting: Setting, pace: Pace) -> None:
@@ -75,6 +95,21 @@ class LiveSession(Session):
 
     def include(self, namespace: str) -> None:
         self.cluster.include(namespace)
+
+    def look_back(self) -> None:
+        self._looks_back = True
+        self.keeper.add_hindsight()
+
+    def recall(self, query: JobQuery) -> None:
+        self.keeper.recall(query)
+
+    async def with_history_examined(self, picture: Picture) -> Picture:
+        await self.keeper.examine()
+        return self.keeper.added_to(picture)
+
+    @property
+    def archive(self) -> Archive | None:
+        return self.keeper.archive
 
     @property
     def is_recording(self) -> bool:
@@ -106,6 +141,10 @@ class LiveSession(Session):
         self.monitor.apply(changes)
         if self.monitor.is_dirty:
             self._wake.set()
+
+    def _publish_soon(self) -> None:
+        self.monitor.is_dirty = True
+        self._wake.set()
 
     def publish(self) -> None:
         revision = self.picture.revision
@@ -145,9 +184,14 @@ class LiveSession(Session):
     async def once(self) -> Picture:
         async with asyncio.TaskGroup() as tasks:
             reading = tasks.create_task(self.cluster.run(self._apply, follow=False))
+            learning = tasks.create_task(self.keeper.teach_estimates())
             async with self._gpu_reader.reading_once() if self._gpu_reader else contextlib.nullcontext():
                 await self._load_once()
             reading.cancel()
+            await asyncio.wait([learning], timeout=_PATIENCE_WITH_THE_STORE)
+            learning.cancel()
+        if self._looks_back:
+            await self.keeper.look_back()
         picture = self.monitor.snapshot(self.now())
         if not self.is_narrowed:
             return picture
@@ -186,8 +230,10 @@ class LiveSession(Session):
             await asyncio.wait([running])
 
     async def run(self) -> None:
+        self.keeper.begin_watching(self.is_narrowed)
         try:
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self.keeper.run(on_news=self._publish_soon))
                 tasks.create_task(self.cluster.run(self._apply, follow=True))
                 tasks.create_task(self.keep_publishing())
                 if not self.is_narrowed:

@@ -15,6 +15,8 @@ from ktop.model.job import Family, Job
 from ktop.model.placement import NodePool
 from ktop.model.queues import NodeRoom, OrderKey, Queue, QueueKey
 from ktop.model.wording import Phrase, Wording
+from ktop.monitor.past.summary import NO_PAST, Past
+from ktop.sources.history.trends import Sample
 
 Happening = Literal["submitted", "refused", "admitted", "started", "trouble", "evicted", "preempted", "succeeded",
                     "failed", "stuck", "blocked", "never", "deleted"]  # fmt: skip
@@ -85,13 +87,6 @@ class Activity(Record):
     """The reason for a preemption."""
 
 
-class Sample(NamedTuple):
-    time: float
-    use: float | None
-    """Of the tightest resource, as a fraction of the quota."""
-    waiting: int | None
-
-
 class QueueHistory(Record):
     samples: tuple[Sample, ...] = ()
     waits: tuple[float, ...] = ()
@@ -133,6 +128,7 @@ class Picture:
     history: Mapping[QueueKey, QueueHistory] = field(default_factory=dict)
     activity: Sequence[Activity] = ()
     timelines: Mapping[str, tuple[Activity, ...]] = field(default_factory=dict)
+    past: Past = NO_PAST
     notice: str = ""
 
     def kinds_in(self, phase: str) -> list[Kind[Any]]:

@@ -11,8 +11,10 @@ from ktop.model.job import Job
 from ktop.model.queues import QueueKey
 from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Picture
+from ktop.sources.history.entries import JobQuery
 
 if TYPE_CHECKING:  # importing the HTTP client takes longer than reading a small file
+    from ktop.monitor.past.archive import Archive
     from ktop.sources.api import Api
 
 _SHORTEST_PAUSE = 0.1
@@ -74,6 +76,21 @@ class Session:
 
     def include(self, namespace: str) -> None:
         """The user named this namespace, so it is worth trying even if it was not found."""
+
+    def look_back(self) -> None:
+        """Has the feed that `once` gives tell of the time before it."""
+
+    def recall(self, query: JobQuery) -> None:
+        """These ended jobs are on screen, so the pictures should have those that are stored."""
+
+    async def with_history_examined(self, picture: Picture) -> Picture:
+        """With the size, the faults and the track record of the kept history."""
+        return picture
+
+    @property
+    def archive(self) -> "Archive | None":
+        """The kept history, which only a live cluster has."""
+        return None
 
     @property
     def api(self) -> "Api":

@@ -13,10 +13,14 @@ from ktop.kube.metrics import POD_METRICS
 from ktop.kube.node import AUTOSCALER_STATUS, NAMESPACES, NODES
 from ktop.kube.owners import LAUNCHERS, OWNER_KINDS
 from ktop.kube.pod import PODS
+from ktop.model.owners import OwnerGraph
 from ktop.model.people import UserRule
+from ktop.model.store import Store
 from ktop.model.system import System
 from ktop.monitor.gpus.jobs import JobGpuUse
 from ktop.monitor.history import History
+from ktop.monitor.past.hindsight import Hindsight
+from ktop.monitor.past.job_log import JobLog
 from ktop.monitor.pod_metrics import PodUsage
 from ktop.monitor.subscriber import Subscriber
 from ktop.sources.decode import Decoder
@@ -44,6 +48,8 @@ class Setup:
         """`systems` go from the outermost in, which is the order in which a job meets them."""
         self.systems = systems
         self.users = users
+        self.looks_back = False
+        """Whether pictures of a file tell of ended jobs and of the time before it. Only the screen shows those."""
         self.kinds = tuple(dict.fromkeys([*(kind for system in systems for kind in system.kinds), *_CORE_KINDS]))
         self.launchers = LAUNCHERS.union(*(system.launchers for system in systems))
         annotations = NODE_ANNOTATIONS.union(*(system.annotations for system in systems))
@@ -56,3 +62,9 @@ class Setup:
     def new_subscribers(self) -> list[Subscriber]:
         """Those that every monitor starts with."""
         return [History([system.wording for system in self.systems]), PodUsage(), JobGpuUse()]
+
+    def new_subscribers_for_the_past(self, store: Store, graph: OwnerGraph) -> list[Subscriber]:
+        """A live session has a Keeper in their place."""
+        if not self.looks_back:
+            return []
+        return [JobLog(store, graph), Hindsight([system.wording for system in self.systems])]

@@ -8,9 +8,9 @@ from itertools import pairwise
 from ktop.kube.quantity import ONE
 from ktop.model.gpu_use import GpuTotals
 from ktop.model.queues import Meter
-from ktop.monitor.picture import Sample
 from ktop.report import units
 from ktop.report.text import Line, Role, cell
+from ktop.sources.history.trends import Sample
 
 _IN_USE = "█"
 _BORROWED = "▓"

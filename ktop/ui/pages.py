@@ -6,6 +6,7 @@ from textual.binding import Binding
 from textual.widget import Widget
 
 from ktop.report import panes, reading
+from ktop.report.history import query_for
 from ktop.report.sheet import Link, Sheet
 from ktop.ui.messages import OpenLink, OpenLogs
 from ktop.ui.sheet_view import Pane
@@ -30,6 +31,12 @@ class PageView(View):
         if link and link.view in ("job", "queue"):
             state.subscribe(self, lambda: state.report_focus(panes.queue_key_of(link), link))
         state.subscribe(self, lambda: state.ask_about(link))
+        if link and link.view == "ended":
+            self._recall()
+            state.subscribe(self, self._recall)
+
+    def _recall(self) -> None:
+        self.state.backend.recall(query_for(self.state.selection))
 
     def body(self) -> Iterable[Widget]:
         return [self.page]

@@ -42,6 +42,7 @@ class Pickers:
         commands: dict[str, Callable[[], None]] = {"overview": navigator.go_home}
         for view in _CLUSTER_VIEWS:
             commands[view] = partial(navigator.open_view, view)
+        commands["history"] = partial(navigator.open_view, "ended")
         commands |= self._by_name
         commands["help"] = navigator.overview.action_help
         commands["quit"] = self._app.exit

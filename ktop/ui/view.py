@@ -48,6 +48,7 @@ class View(Screen[None]):
         Binding("o", "app.open_view('nodes')", "nodes"),
         Binding("u", "app.open_view('users')", "users: who holds what", show=False),
         Binding("a", "app.open_view('activity')", "activity"),
+        Binding("H", "app.open_view('ended')", "history: ended jobs", show=False),
         Binding("i", "app.open_view('access')", "what ktop can see", show=False),
         Binding("n", "app.pick('namespace')", "namespace"),
         Binding("0", "all_namespaces", "all namespaces", show=False),

@@ -36,7 +36,7 @@ TOUR = [
     ("problems", "escape escape escape escape p", "never fits"),
     ("nodes", "escape o", "LARGEST JOB"),
     ("node", "enter", "Node spare"),
-    ("activity", "escape escape a", "Nothing has happened"),
+    ("activity", "escape escape a", "submitted"),
     ("access", "escape i", "OBJECTS"),
     ("help", "escape question_mark", "only my jobs"),
     ("palette", "escape colon", "ClusterQueue speech"),

@@ -8,6 +8,7 @@ from ktop.monitor.picture import Picture
 from ktop.report import health, units
 from ktop.report.gpu_source import gpu_source_in_words
 from ktop.report.health import Gap
+from ktop.report.pages.kept import add_kept_history
 from ktop.report.sheet import Page, Scene, Sheet
 from ktop.report.text import Line, Span
 
@@ -35,6 +36,7 @@ def access_page(scene: Scene, advise: bool = True) -> Sheet:
         page.heading("Skipped as malformed")
         for fault in picture.malformed[:_MOST_MALFORMED]:
             page.paragraph([(fault, "")], indent=2)
+    add_kept_history(page, scene)
     _add_what_is_read(page, picture)
     if absent := [kind.resource for kind in picture.kinds_in("absent") if not kind.home]:
         page.heading("Not installed")

@@ -4,9 +4,12 @@ from collections.abc import Container, Hashable, Sequence
 from statistics import median
 
 from ktop.model.queues import QueueKey
+from ktop.monitor.past.watching import Period
 from ktop.monitor.picture import Activity, Happening, Picture
 from ktop.report import charts, units
+from ktop.report.history import ended_jobs, gaps_of
 from ktop.report.mishaps import preemption_in_words, trouble_in_words
+from ktop.report.pages.ended import gaps_in_words
 from ktop.report.sheet import Link, Page, Scene, Sheet, notice
 from ktop.report.text import Column, Line, Role, Span, as_text, cell, shortened, table_row
 from ktop.report.usage import percentile
@@ -24,6 +27,7 @@ _WORDS: dict[Happening, Span] = {
     "never": ("never fits", "bad"),
     "deleted": ("deleted", "dim"),
 }
+_DRAWN_FROM_JOBS = "The chart there rests on the jobs that still existed afterwards, and may be too low."
 _MOST_NEWS = 3
 _CHART_HEIGHT = 6
 _AXIS_WIDTH = 6
@@ -52,18 +56,21 @@ def news_in_words(news: Sequence[Activity], followed: Container[Hashable]) -> st
 
 
 def _feed(scene: Scene) -> list[Activity]:
-    """The newest comes first. A job that has gone can be filtered only by its namespace."""
+    """The newest comes first. A job that has gone is found by its record, but not by a search."""
     lens = scene.lens
     feed = [activity for activity in reversed(scene.picture.activity) if lens.namespace in ("", activity.namespace)]
     if lens.mine or lens.selector or lens.text:
-        return [activity for activity in feed if activity.uid in scene.selection.shown]
+        shown = set(scene.selection.shown)
+        if not lens.text:
+            shown.update(record.uid for record in ended_jobs(scene))
+        return [activity for activity in feed if activity.uid in shown]
     return feed
 
 
 def activity_page(scene: Scene) -> Sheet:
     feed = _feed(scene)
     if not feed:
-        return notice("activity", "Nothing has happened since ktop started watching.", scene.width)
+        return notice("activity", "Nothing has happened that ktop knows of.", scene.width)
     names = [f"{activity.namespace}/{activity.name}" for activity in feed]
     name_width = min(scene.width // 3, max(map(len, names)))
     time_width = len(units.clock(feed[-1].time, scene.now))  # If any has a date, the oldest does.
@@ -76,7 +83,20 @@ def activity_page(scene: Scene) -> Sheet:
         return table_row(columns, [time, name, happening(activity)])
 
     links = [Link("job", activity.uid, serial=activity.number) for activity in feed]
-    return Sheet("activity", links, draw, newest_first=True)
+    return Sheet("activity", links, draw, note=_unwatched_in_brief(scene, feed[-1].time), newest_first=True)
+
+
+def _gaps_since(scene: Scene, time: float) -> list[Period]:
+    """With no spans at all, the picture was made without noting when it watched."""
+    return gaps_of(scene, since=time) if scene.picture.past.spans else []
+
+
+def _unwatched_in_brief(scene: Scene, since: float) -> str:
+    gaps = _gaps_since(scene, since)
+    if not gaps:
+        return ""
+    unwatched = units.age(sum(end - start for start, end in gaps))
+    return f"incomplete for {unwatched} unwatched, until {units.clock(gaps[-1][1], scene.now)}"
 
 
 def waits_in_words(picture: Picture, key: QueueKey) -> str:
@@ -106,6 +126,8 @@ def history_page(scene: Scene, key: QueueKey | None) -> Sheet:
     began = f"{units.age(now - start)} ago"
     page.row(cell(" " * _AXIS_WIDTH + began + " now".rjust(width - len(began)), "dim"))
     page.say(waits_in_words(scene.picture, key))
+    if gaps := _gaps_since(scene, start):
+        page.say(f"{gaps_in_words(gaps, now)} {_DRAWN_FROM_JOBS}", "dim")
     return page.sheet(f"{key.title} history")
 
 

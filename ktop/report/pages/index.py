@@ -11,6 +11,7 @@ from ktop.model.queues import QueueKey
 from ktop.monitor.picture import Picture
 from ktop.report.pages.access import access_page
 from ktop.report.pages.activity import activity_page, history_page
+from ktop.report.pages.ended import ended_page, record_page
 from ktop.report.pages.job import family_summary, job_page, job_summary
 from ktop.report.pages.node import node_page
 from ktop.report.pages.nodes import nodes_page
@@ -24,7 +25,9 @@ from ktop.report.what_if_screen import effects_page
 Maker = Callable[[Scene, Any], Sheet | None]
 """It is given the link's id, and returns None if that no longer exists."""
 _PAGES: Mapping[str, Maker] = {
-    "job": job_page,
+    "job": lambda scene, uid: job_page(scene, uid) or record_page(scene, uid),
+    "ended": lambda scene, _: ended_page(scene),
+    "record": record_page,
     "family": family_summary,
     "pod": pod_page,
     "queue": queue_page,
