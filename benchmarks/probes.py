@@ -55,7 +55,8 @@ def cursor_delays(terminal, presses):
 
 
 def start_ktop(*arguments, config_home):
-    return Terminal(*KTOP, *arguments, size=SIZE, env={"XDG_CONFIG_HOME": os.fspath(config_home)})
+    homes = dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME"), os.fspath(config_home))
+    return Terminal(*KTOP, *arguments, size=SIZE, env=homes)
 
 
 def demo_key_delay(config_home):
