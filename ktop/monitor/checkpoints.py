@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 MOST_REFERENCES = 8_000_000
 """In all checkpoints together. Past it, every other one is dropped."""
-# At this rate, saving takes about a tenth as long as reading.
+# At this rate, saving adds at most about a quarter to the time of reading.
 _REFERENCES_SAVED_PER_MOMENT = 25
 _FEWEST_MOMENTS_APART = 100
 

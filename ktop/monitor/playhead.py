@@ -11,7 +11,7 @@ from ktop.sources.stream import Moment
 
 # A recording with no header begins with a burst of every object there is.
 OPENING_BURST_SECONDS = 2
-# Judging a job takes half as long as reading a line, so at this rate judging adds a quarter to the time of reading.
+# Judging a job takes less time than reading a line, so at these rates judging stays the smaller part of the work.
 _JOBS_JUDGED_PER_LINE = 0.5
 _JOBS_JUDGED_PER_SECOND = 0.5
 # However short a recording is, this many more may be judged in the course of it, which takes about a second.

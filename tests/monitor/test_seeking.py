@@ -220,7 +220,7 @@ def test_state_that_cannot_be_saved_only_makes_a_seek_slower(tmp_path, many_chec
 
     paths, new_subscribers = files_of(tmp_path, plain), Setup.new_subscribers
     expected = opened(paths, 700).picture
-    monkeypatch.setattr(Setup, "new_subscribers", lambda self: [*new_subscribers(self), Locked()])
+    monkeypatch.setattr(Setup, "new_subscribers", lambda *given: [*new_subscribers(*given), Locked()])
     session = opened(paths, END)
     session.seek(START + 700)
     assert not session._checkpoints.references
