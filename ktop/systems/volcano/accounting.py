@@ -91,7 +91,7 @@ class Accounting:
 
     def _count_held(self, gang: Gang, sign: Literal[1, -1]) -> None:
         is_placed = gang.is_placed
-        inqueue = beyond(gang.min_resources, gang.allocated) if gang.is_enqueued else {}
+        inqueue = beyond(gang.min_resources, gang.allocated) if gang.reserves_room else {}
         elastic = beyond(gang.allocated, gang.min_resources) if is_placed else {}
         for level in self.limits.levels(gang.queue):
             attributes = self._queues[level]

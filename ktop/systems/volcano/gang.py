@@ -119,6 +119,11 @@ class Gang(Struct, kw_only=True, eq=False):
         return self.placed >= self.min_member
 
     @property
+    def reserves_room(self) -> bool:
+        """A gang that runs with fewer pods than its minimum has the phase Unknown, in which nothing is reserved."""
+        return self.is_enqueued and (self.is_ready or not self.is_placed)
+
+    @property
     def is_stranded(self) -> bool:
         """Room is reserved for it, and no node will ever take its pods."""
         return self.is_enqueued and self.cannot_run

@@ -210,7 +210,7 @@ class PolicyJudge:
     def _holdings_under(self, limit: _Limit) -> Iterable[Holding]:
         for gang in self._demand.gangs:
             amount = gang.allocated.get(limit.resource, 0)
-            if gang.is_enqueued:
+            if gang.reserves_room:
                 amount = max(amount, gang.min_resources.get(limit.resource, 0))
             if amount and (not limit.queue or limit.queue in self.limits.levels(gang.queue)):
                 yield Holding(gang.job, limit.resource, amount, stays=self.outlook.keeps_its_room(gang))

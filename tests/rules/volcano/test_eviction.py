@@ -241,3 +241,11 @@ def test_only_an_eviction_by_preempt_or_reclaim_is_a_preemption(tmp_path, why, p
     status = ktop("status", "-A", "-f", world.dump(tmp_path / "cluster")).out
     assert "victim" in status
     assert ("was preempted" in status) == preempted
+
+
+@pytest.mark.parametrize(("phase", "placed", "cause"), [("Unknown", 1, "starting"), ("Inqueue", 0, "quota")])
+def test_a_gang_that_was_evicted_below_its_minimum_reserves_nothing_for_the_pods_it_lost(phase, placed, cause):
+    world = one_queue()
+    world.vcjob("victim", "q", {"cpu": 4}, phase, pods=3, placed=placed)
+    world.vcjob("waiter", "q", {"cpu": 2})
+    assert world.verdict("waiter")[1] == cause
