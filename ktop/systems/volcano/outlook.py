@@ -14,10 +14,14 @@ from ktop.systems.volcano.accounting import Accounting
 from ktop.systems.volcano.demand import Demand
 from ktop.systems.volcano.gang import Gang, Pods
 from ktop.systems.volcano.node_groups import QueueNodes
-from ktop.systems.volcano.scheduler import VolcanoScheduler
+from ktop.systems.volcano.scheduler import Evictions, VolcanoScheduler
+from ktop.systems.volcano.staggered import StaggeredPlays
 
 # On a larger cluster little room is lost between the nodes, so the shares alone are played unless more is needed.
 _MOST_NODES_FOR_SHARES = 100
+# Each staggered play costs a few times as much as the main one, so only a small cluster gets them.
+_MOST_NODES_TO_STAGGER = 100
+_MOST_PODS_TO_STAGGER = 400
 
 
 class Fate(NamedTuple):
@@ -47,6 +51,7 @@ class Outlook:
         self.end = self.new_scheduler()
         """The scheduler as the play leaves it."""
         self._play = Play(self.end, self._staying.__contains__, now)
+        self._staggered = StaggeredPlays(self.new_scheduler, self._staying, now) if self._may_stagger() else None
 
     def _nodes_matter(self) -> bool:
         """Elsewhere the nodes only delay what the queues let through, and are left to their own system."""
@@ -59,14 +64,24 @@ class Outlook:
         is_contended = any(amount > limits.in_cluster(resource) for resource, amount in asked.items())
         return is_contended and len({gang.queue for gang in gangs}) > 1
 
+    def _may_stagger(self) -> bool:
+        if not self._plays_nodes or len(self._demand.placement.nodes) > _MOST_NODES_TO_STAGGER:
+            return False
+        pods = sum(batch.pods for gang in self._gangs for batch in gang.full_size.first + gang.full_size.rest)
+        return pods <= _MOST_PODS_TO_STAGGER
+
     def new_scheduler(self) -> VolcanoScheduler:
         return VolcanoScheduler(self._present, self._gangs, self._demand, self.nodes if self._plays_nodes else None)
 
     def fate(self, gang: Gang) -> Fate:
-        evictions = self.end.evictions.get(gang.job)
         verdict = self._play.verdict(gang)
+        if verdict == "stuck" and self._staggered and (outcome := self._staggered.usual_start(gang)):
+            return self._fate(gang, "starts", outcome.evictions.get(gang.job), is_placed_in_the_end=True)
         at_the_end = self.end.own_copy(gang)
         is_placed_in_the_end = gang.key in self._play.admitted or (at_the_end is not None and not at_the_end.cannot_run)
+        return self._fate(gang, verdict, self.end.evictions.get(gang.job), is_placed_in_the_end)
+
+    def _fate(self, gang: Gang, verdict: Verdict, evictions: Evictions | None, is_placed_in_the_end: bool) -> Fate:
         return Fate(
             verdict=verdict,
             starts_now=self._play.starts_now(gang),
@@ -131,7 +146,7 @@ class Outlook:
             return False
         if gang.job in self._staying:
             return True
-        return not gang.is_placed and self._play.verdict(gang) == "stuck"
+        return not gang.is_placed and self.fate(gang).verdict == "stuck"
 
     def job_that_never_runs(self, uid: str) -> Job | None:
         gangs = self.end.gangs_by_job.get(uid, ())
