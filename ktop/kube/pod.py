@@ -9,7 +9,7 @@ from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
 from ktop.kube.quantity import Written, larger_of, parse_amounts
-from ktop.kube.references import Reference, references_in
+from ktop.kube.references import GroupReference, Reference, group_in, labelled_group, references_in
 from ktop.kube.shape import Container, Name, PodSpec, Resources, Shape, shape_of
 
 _STARTING_UP = ("", "ContainerCreating", "PodInitializing")
@@ -109,6 +109,7 @@ class Pod(Record):
     """What it will hold once a resize that is under way is done."""
     claims: tuple[str, ...] = ()
     """The names of its volume claims."""
+    group: GroupReference | None = None
 
     @property
     def live(self) -> bool:
@@ -189,6 +190,7 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
         references=() if spec.node_name else _references(wire),
         resized_to=None if shape is stated or is_infeasible else stated,
         claims=_claims(wire) if spec.volumes else (),
+        group=group_in(spec) or labelled_group(meta.labels),
     )
 
 

@@ -64,6 +64,16 @@ class Volume(Wire):
     ephemeral: Ephemeral | None = None
 
 
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
+class WorkloadReference(Wire):
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Wire):
     containers: tuple[ContainerSpec, ...] = ()
     init_containers: tuple[ContainerSpec, ...] = ()
@@ -80,6 +90,8 @@ class PodSpec(Wire):
     service_account_name: str = ""
     scheduling_gates: tuple[Name, ...] = ()
     scheduler_name: str = ""
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadReference | None = None
     runtime_class_name: str = ""
     priority_class_name: str = ""
     priority: int | None = None

@@ -8,7 +8,8 @@ from ktop.kube.admission import PRIORITY_CLASSES, RUNTIME_CLASSES
 from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Meta, Named, Object, Record, shared
+from ktop.kube.meta import Labels, Meta, Named, Object, Record, shared
+from ktop.kube.pod_groups import GROUP_KINDS, GROUP_LABELS, KUBERNETES_GROUPS, KUBERNETES_WORKLOADS
 from ktop.kube.shape import PodSpec
 from ktop.kube.volumes import VOLUME_CLAIMS
 
@@ -22,7 +23,20 @@ class Reference(Record):
     @property
     def is_checked_at_creation(self) -> bool:
         """The API server refuses the pod. Without any other kind, the pod is created and then not scheduled."""
-        return self.kind not in (VOLUME_CLAIMS, CLAIM_TEMPLATES, RESOURCE_CLAIMS)
+        return self.kind not in (VOLUME_CLAIMS, CLAIM_TEMPLATES, RESOURCE_CLAIMS, *GROUP_KINDS)
+
+
+class GroupReference(Reference):
+    """Pods of one namespace that name their group alike are one gang."""
+
+    pod_group: str = ""
+    """Which of a Workload's groups."""
+    replica_key: str = ""
+    """Tells apart the copies of that group, each of which is a gang of its own."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.name, self.pod_group, self.replica_key)))
 
 
 def _only_its_name(wire: Object, meta: Meta) -> Named:
@@ -67,7 +81,26 @@ def references_in(spec: PodSpec) -> tuple[Reference, ...]:
     for claim in spec.resource_claims:
         names.append((CLAIM_TEMPLATES, claim.resource_claim_template_name))
         names.append((RESOURCE_CLAIMS, claim.resource_claim_name))
-    return shared(tuple(Reference(kind, name) for kind, name in names if name))
+    references = [Reference(kind, name) for kind, name in names if name]
+    if group := group_in(spec):
+        references.append(group)
+    return shared(tuple(references))
+
+
+def group_in(spec: PodSpec) -> GroupReference | None:
+    if spec.scheduling_group and spec.scheduling_group.pod_group_name:
+        return shared(GroupReference(KUBERNETES_GROUPS, spec.scheduling_group.pod_group_name))
+    if (workload := spec.workload_ref) and workload.name:
+        group, key = workload.pod_group, workload.pod_group_replica_key
+        return shared(GroupReference(KUBERNETES_WORKLOADS, workload.name, pod_group=group, replica_key=key))
+    return None
+
+
+def labelled_group(labels: Labels) -> GroupReference | None:
+    for kind, label in GROUP_LABELS.items():
+        if name := labels.get(label):
+            return shared(GroupReference(kind, name))
+    return None
 
 
 def reported_missing(message: str) -> Iterator[Reference]:

@@ -155,6 +155,7 @@ def _shared(shape: Shape) -> Shape:
 def shape_of(spec: PodSpec, labels: Labels | None = None) -> Shape:
     """With the pod's labels, specs whose selectors differ only in repeating those share a shape too."""
     plain = msgspec.structs.replace(spec, node_name="", scheduling_gates=(), volumes=(), topology_spread_constraints=())
+    plain.scheduling_group = plain.workload_ref = None  # Each job names a group of its own.
     if spec.affinity:
         plain.affinity = Affinity(spec.affinity.node_affinity)
     key = _encode(plain)

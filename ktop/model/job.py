@@ -1,6 +1,6 @@
 """A job: what the user submitted, however many objects it is made of."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ktop.kube.event import Event
@@ -8,8 +8,9 @@ from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Labels, Message, Record, Ref, Stored
 from ktop.kube.owner import Ending, Locks, Outcome, Owner, OwnerKind, PodSet
 from ktop.kube.pod import ENDLESS_TROUBLE, Failure, Pod
+from ktop.kube.pod_groups import PodGroup
 from ktop.kube.quantity import Amounts
-from ktop.kube.references import Reference
+from ktop.kube.references import GroupReference, Reference
 from ktop.kube.selectors import Toleration
 from ktop.kube.shape import PodBatch, Shape
 
@@ -86,6 +87,40 @@ class NextPods(NamedTuple):
     """The fewest that it accepts in all, with those that it already has."""
 
 
+Stage = Literal["created", "placed"]
+
+
+def _lacking_for_minimum(replicas: Sequence[ReplicaStatus], stage: Stage) -> NextPods | None:
+    lacking = (PodBatch(each.shape, min(each.minimum, each.count) - getattr(each, stage)) for each in replicas)
+    if not (needed := tuple(batch for batch in lacking if batch.pods > 0)):
+        return None
+    return NextPods(needed, tuple(PodBatch(each.shape, each.minimum) for each in replicas if each.minimum))
+
+
+class Gang(Record):
+    """The pods that name one pod group, of whichever job. They are counted only if it needs more than one."""
+
+    reference: GroupReference
+    group: PodGroup | None
+    """None if it does not exist, or cannot be read."""
+    minimum: int
+    wanted: int = 0
+    created: int = 0
+    placed: int = 0
+    is_size_stated: bool = False
+    """Owners say how many pods it has, so no more will come."""
+    is_shared: bool = False
+    """It has pods of several jobs."""
+    lacking_pods: tuple[str, ...] = ()
+    """The uids of its jobs that have yet to create some."""
+    replicas: tuple[ReplicaStatus, ...] = ()
+    """What it needs together. Empty if it is exactly one job, whose own replicas then say that."""
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.reference.names)
+
+
 class Family(NamedTuple):
     namespace: str
     user: str
@@ -152,6 +187,8 @@ class Job(Record):
     locks: Locks = Locks()
     awaited_tasks: tuple[str, ...] = ()
     """The uids of the jobs that it has launched and that have not ended, if none of them has a pod on a node."""
+    gangs: tuple[Gang, ...] = ()
+    """The pod groups that its pods name, where no queueing system places them."""
 
     @property
     def uid(self) -> str:
@@ -189,6 +226,11 @@ class Job(Record):
     def worker_cluster(self) -> str:
         return next((each.worker_cluster for each in self.admissions if each.worker_cluster), "")
 
+    @property
+    def demand(self) -> Hashable:
+        """Equal for jobs whose next pods are the same."""
+        return self.replicas, self.together, tuple(gang.replicas for gang in self.gangs)
+
     def admission(self, system: str) -> AdmissionStatus | None:
         return next((admission for admission in self.admissions if admission.system == system), None)
 
@@ -198,13 +240,20 @@ class Job(Record):
             return any(pod.live and not pod.meta.deleting for pod in self.members.pods)
         return self.ends is False or (not self.time_limit and (cannot_run or self.trouble in ENDLESS_TROUBLE))
 
-    def next_pods(self, stage: Literal["created", "placed"]) -> tuple[NextPods, ...]:
+    def next_pods(self, stage: Stage) -> tuple[NextPods, ...]:
+        """Its gangs are placed whole, with the pods of other jobs in them, but each job creates only its own."""
+        own = self._own_next_pods(stage)
+        of_gangs = [pods for gang in self.gangs if (pods := _lacking_for_minimum(gang.replicas, stage))]
+        if not (own and of_gangs):
+            return own
+        if stage == "placed":
+            return (*of_gangs, *own)
+        return tuple(NextPods(pods.needed, of_gangs[0].minimum) for pods in own)
+
+    def _own_next_pods(self, stage: Stage) -> tuple[NextPods, ...]:
         """A gang needs all of its minimum together. Any other job runs in waves, so each shape needs only one pod."""
-        incomplete = [replicas for replicas in self.replicas if getattr(replicas, stage) < replicas.count]
-        if self.together:
-            lacking = [PodBatch(each.shape, each.minimum - getattr(each, stage)) for each in incomplete]
-            if needed := tuple(batch for batch in lacking if batch.pods > 0):
-                minimum = tuple(PodBatch(each.shape, each.minimum) for each in self.replicas if each.minimum)
-                return (NextPods(needed, minimum),)
+        if self.together and (lacking := _lacking_for_minimum(self.replicas, stage)):
+            return (lacking,)
+        incomplete = (replicas for replicas in self.replicas if getattr(replicas, stage) < replicas.count)
         single_pods = dict.fromkeys((PodBatch(each.shape, 1),) for each in incomplete)
         return tuple(NextPods(pod, pod) for pod in single_pods)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,7 +15,8 @@ from ktop.kube.quantity import Amounts
 from ktop.kube.shape import PodBatch, requests_of
 from ktop.model import lifecycle
 from ktop.model.devices.job_devices import with_devices
-from ktop.model.job import DRAFT, Family, Job, Members, ReplicaStatus
+from ktop.model.gang_builder import GangBuilder, JobGangs, SizedJob
+from ktop.model.job import DRAFT, Family, Job, Members
 from ktop.model.job_sizer import JobSizer, runs_together
 from ktop.model.lifecycle import Gathered
 from ktop.model.node_changes import scale_up
@@ -49,29 +50,50 @@ class JobBuilder:
         self._users = users
         self._owner_kinds = {(kind.group, kind.name): kind for kind in store.kinds if isinstance(kind, OwnerKind)}
         self._sizer = JobSizer(store, graph, systems)
+        self._gangs = GangBuilder(store, graph)
+        graph.look_up_groups_in(store)
 
     def forget_defaults(self) -> None:
         self._sizer.forget_defaults()
 
     def build(self, uid: str, now: float) -> Job | None:
         """None if the uid is not that of a job, or is no longer."""
-        if self._graph.root_of(uid) != uid or not (found := self._gather(uid)):
+        if not (found := self._objects_of(uid)):
             return None
-        objects = JobObjects(
-            meta=found.meta, owner=found.top, pods=found.pods, system_objects=found.system_objects, events=found.events
-        )
-        found.admissions = tuple(filter(None, (system.admission(self._store, objects) for system in self._systems)))
-        refusal = standing_refusal(found, self._graph, self._is_known_to_be_deleted(found), now)
+        refusal = self._refusal(found, now)
         if not (found.top or found.pods or found.system_objects or refusal):
             return None
-        job = with_devices(self._store, self._job(found, self._sizer.replicas(found, refusal), refusal))
+        sized = SizedJob(found, self._sizer.replicas(found, refusal))
+        if self._sizer.runs_elsewhere(found.top):
+            gangs = JobGangs((), sized.replicas)
+        else:
+            gangs = self._gangs.gangs_of(sized, partial(self._sized, now=now))
+        job = with_devices(self._store, self._job(found, gangs, refusal))
         is_scaled_to_nothing = job.ends is False and not (job.replicas or job.outcome or found.pods)
         if is_scaled_to_nothing:
             return None
         references = needed_references(job)
         return replace(job, references=references) if references else job
 
-    def _job(self, found: Gathered, replicas: Sequence[ReplicaStatus], refusal: StandingRefusal | None) -> Job:
+    def _objects_of(self, uid: str) -> Gathered | None:
+        """With what each system makes of them."""
+        if self._graph.root_of(uid) != uid or not (found := self._gather(uid)):
+            return None
+        objects = JobObjects(
+            meta=found.meta, owner=found.top, pods=found.pods, system_objects=found.system_objects, events=found.events
+        )
+        found.admissions = tuple(filter(None, (system.admission(self._store, objects) for system in self._systems)))
+        return found
+
+    def _refusal(self, found: Gathered, now: float) -> StandingRefusal | None:
+        return standing_refusal(found, self._graph, self._is_known_to_be_deleted(found), now)
+
+    def _sized(self, uid: str, now: float) -> SizedJob | None:
+        found = self._objects_of(uid)
+        return SizedJob(found, self._sizer.replicas(found, self._refusal(found, now))) if found else None
+
+    def _job(self, found: Gathered, gangs: JobGangs, refusal: StandingRefusal | None) -> Job:
+        replicas = gangs.replicas
         top, pods, admissions = found.top, found.pods, found.admissions
         run = lifecycle.run_of(found, replicas, refusal.message if refusal else None)
         if run.outcome:
@@ -106,7 +128,7 @@ class JobBuilder:
             pod_sets=pod_sets,
             requests=_size(pod_sets).requests,
             replicas=shared(tuple(replicas)),
-            together=runs_together(found, replicas),
+            together=gangs.together or runs_together(found, replicas),
             live=shared(tuple(PodBatch(shape, count) for shape, count in live.items())),
             gates=tuple(sorted({gate for pod in unplaced for gate in pod.gates})),
             refusal=refusal.message if refusal and (lacks_pods or lacks_a_claim) else None,
@@ -121,6 +143,7 @@ class JobBuilder:
             members=self._members(found),
             locks=top.locks if top else _NO_LOCKS,
             awaited_tasks=found.awaited_tasks,
+            gangs=() if run.outcome else gangs.gangs,
         )
 
     def _family(self, meta: Meta, ref: Ref, user: str, pod_sets: tuple[PodSet, ...]) -> Family:

@@ -8,8 +8,9 @@ from ktop.kube.kind import Kind
 from ktop.kube.meta import Ref, Stored
 from ktop.kube.owner import OwnerKind
 from ktop.kube.pod import Pod
+from ktop.model.group_members import GroupMembers
 from ktop.model.launches import Launches
-from ktop.model.store import Edit
+from ktop.model.store import Edit, Store
 
 Adopter = Callable[[Stored], Ref | None]
 _NONE: Mapping[str, Stored] = {}
@@ -25,6 +26,14 @@ class OwnerGraph:
         self._children: dict[str, dict[str, Stored]] = {}
         self._touched: set[str] = set()
         self._launches = Launches()
+        self.groups = GroupMembers()
+        self._store: Store | None = None
+        self.revision = 0
+        """What was worked out from the graph holds while this stays the same."""
+
+    def look_up_groups_in(self, store: Store) -> None:
+        """A pod group is part of no job, so no edit brings it here."""
+        self._store = store
 
     def fork(self) -> "OwnerGraph":
         fork = OwnerGraph(self._adopters, self._launchers)
@@ -33,13 +42,14 @@ class OwnerGraph:
         fork._children = {uid: dict(children) for uid, children in self._children.items()}
         fork._touched = set(self._touched)
         fork._launches = self._launches.fork()
+        fork.groups = self.groups.fork()
         return fork
 
     def owner_of(self, record: Stored) -> Ref | None:
         if not (owner := record.meta.owner):
             for adopt in self._adopters:
                 owner = owner or adopt(record)
-        return owner or self._launches.launch_of(record.meta.uid)
+        return owner or self.groups.job_of(record) or self._launches.launch_of(record.meta.uid)
 
     def is_launcher(self, owner: Ref) -> bool:
         """Whether each of its children is a job of its own, as a CronJob's are."""
@@ -60,22 +70,42 @@ class OwnerGraph:
         return None if self._was_launched(record) else self.owner_of(record)
 
     def apply(self, edit: Edit) -> None:
+        self.revision += 1
         if edit.old:
             uid = edit.old.meta.uid
             self.records.pop(uid, None)
             self.kinds.pop(uid, None)
-            self._detach(edit.old, self.owner_of(edit.old))
-            self._regroup(self._launches.remove(uid))
+            self.groups.remove(edit.old)
+            self._leave(edit.old)
         if edit.new:
             uid = edit.new.meta.uid
             self.records[uid] = edit.new
             if edit.kind.group:
                 self.kinds[uid] = edit.kind
-            owner = self.owner_of(edit.new)
-            if not owner and isinstance(edit.new, Pod):
-                self._regroup(self._launches.add(edit.new))
-                owner = self._launches.launch_of(uid)
-            self._attach(edit.new, owner)
+            self.groups.add(edit.new)
+            self._join(edit.new)
+
+    def _leave(self, record: Stored) -> None:
+        self._detach(record, self.owner_of(record))
+        self._regroup(self._launches.remove(record.meta.uid))
+
+    def _join(self, record: Stored) -> None:
+        owner = self.owner_of(record)
+        if not owner and isinstance(record, Pod):
+            self._regroup(self._launches.add(record))
+            owner = self._launches.launch_of(record.meta.uid)
+        self._attach(record, owner)
+
+    def _follow_groups(self, store: Store) -> None:
+        """Touches the jobs whose gang has changed. Ownerless pods join or leave a group that has come or gone."""
+        self._touched |= self.groups.take_affected()
+        for key in self.groups.outdated(store):
+            members = [self.records[uid] for uid in self.groups.uids_in(key) if uid in self.records]
+            for record in members:
+                self._leave(record)
+            self.groups.refresh(key, store)
+            for record in members:
+                self._join(record)
 
     def _attach(self, record: Stored, owner: Ref | None) -> None:
         if owner:
@@ -112,6 +142,9 @@ class OwnerGraph:
 
     def take_touched(self) -> set[str]:
         """Every uid that may have become a job, changed as one, or ceased to be one."""
+        self.revision += 1
+        if self._store:
+            self._follow_groups(self._store)
         touched, self._touched = self._touched, set()
         roots = {self.root_of(uid) for uid in touched}
         # A launcher that is itself a job, as a PipelineRun is, waits when the jobs that it launched do.

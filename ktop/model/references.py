@@ -21,6 +21,7 @@ def needed_references(job: Job) -> tuple[Reference, ...]:
         needed.append(Reference(NAMESPACES, job.namespace))
     for admission in job.admissions:
         needed += admission.references
+    needed += (gang.reference for gang in job.gangs)
     if job.lacks_pods:
         needed += _in_templates(job)
     for pod in job.members.pods:

@@ -77,7 +77,7 @@ class Growth:
         return finding
 
     def _revised(self, job: Job, finding: Finding) -> Finding:
-        key = job.replicas, job.together
+        key = job.demand
         if key not in self._starting_nodes_for:
             wanted = [NextPods(untied(pods.needed), untied(pods.minimum)) for pods in job.next_pods("placed")]
             self._starting_nodes_for[key] = self._starting.node_for(wanted), self._starting.may_help(wanted)
@@ -131,7 +131,7 @@ class Growth:
         is_overdue = job.unschedulable is not None and self._now >= job.unschedulable.time + STARTUP_SECONDS
         if has_spoken or is_overdue:
             return ""
-        key = job.replicas, job.together
+        key = job.demand
         if key not in self._pool_for:
             batches = [batch for pods in job.next_pods("placed") for batch in pods.needed]
             suitable = (
@@ -190,7 +190,7 @@ def _only_needs_room(job: Job) -> bool:
         return False
     if any((shape.ties and shape.ties.all) or shape.constraints.volume_nodes is not None for shape in shapes):
         return False
-    return not any(shape.unmodelled or (shape.scheduler and not job.admissions) for shape in shapes)
+    return not any(shape.unmodelled or (shape.scheduler and not (job.admissions or job.gangs)) for shape in shapes)
 
 
 def _starts(job: Job, reason: Reason) -> Finding:

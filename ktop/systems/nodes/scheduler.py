@@ -5,9 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapp
 from typing import NamedTuple, cast
 
 from ktop.kube.pod import Pod
+from ktop.kube.pod_groups import COSCHEDULER
 from ktop.kube.quantity import Amounts
 from ktop.kube.shape import PodBatch, Shape
 from ktop.model.gang_packing import may_fit
+from ktop.model.group_members import GroupKey
+from ktop.model.job import Job
 from ktop.model.neighbours import AfterPreemption
 from ktop.model.packing import Binding, Room, after_adding, count_fitting, first_fit, pack_gang
 from ktop.model.placement import Placement
@@ -25,10 +28,17 @@ class PendingPods(NamedTuple):
     """Lower goes first. Equals go in the order given."""
     wanted: tuple[PodBatch, ...] = ()
     """All of its pods, if as many of them as fit are to be placed."""
+    gang: GroupKey | None = None
+    """One that it shares with other jobs. The first of them to be admitted takes the room for all."""
 
     @property
     def key(self) -> str:
         return self.job
+
+
+def shared_gang_of(job: Job) -> GroupKey | None:
+    waiting = (gang for gang in job.gangs if gang.is_shared and gang.replicas and gang.placed < gang.minimum)
+    return next((GroupKey(job.namespace, gang.reference) for gang in waiting), None)
 
 
 def priority_of(shape: Shape) -> int:
@@ -39,7 +49,7 @@ def priority_of(shape: Shape) -> int:
 def preempts(shape: Shape) -> bool:
     """Only kube-scheduler is known to preempt by priority."""
     is_priority_known = shape.priority is not None or not shape.priority_class
-    return shape.may_preempt and is_priority_known and not shape.scheduler
+    return shape.may_preempt and is_priority_known and shape.scheduler in ("", COSCHEDULER)
 
 
 class NodeScheduler(Scheduler[PendingPods]):
@@ -52,9 +62,10 @@ class NodeScheduler(Scheduler[PendingPods]):
             if bindings := self._bindings_of(own):
                 self._held[job] = bindings
         self._room_by_priority: dict[int, MutableMapping[str, Amounts]] = {}
+        self._placed_gangs: set[GroupKey] = set()
         self._line: WaitingLine[PendingPods] = WaitingLine()
         for waiter in waiters:
-            self._line.add(waiter.needed, waiter.rank, waiter)
+            self._line.add((waiter.needed, waiter.gang), waiter.rank, waiter)
 
     def _bindings_of(self, pods: Iterable[Pod]) -> list[Binding]:
         placed = (pod for pod in pods if pod.live and pod.node in self._placement.nodes)
@@ -71,6 +82,8 @@ class NodeScheduler(Scheduler[PendingPods]):
             yield head
 
     def fits(self, waiter: PendingPods) -> bool:
+        if waiter.gang in self._placed_gangs:
+            return True
         return pack_gang(waiter.needed, self._placement.eligible, self._room) is not None
 
     def refuse(self, waiter: PendingPods) -> None:
@@ -78,7 +91,10 @@ class NodeScheduler(Scheduler[PendingPods]):
 
     def admit(self, waiter: PendingPods, now: float) -> Progress:
         self._line.pop()
-        self._hold(waiter.job, first_fit(waiter.wanted or waiter.needed, self._placement.eligible, self._room))
+        if waiter.gang not in self._placed_gangs:
+            self._hold(waiter.job, first_fit(waiter.wanted or waiter.needed, self._placement.eligible, self._room))
+        if waiter.gang:
+            self._placed_gangs.add(waiter.gang)
         return Progress.STARTED
 
     def hold(self, job: str, pods: Iterable[Pod]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from ktop.kube.node import NODES
+from ktop.kube.pod_groups import COSCHEDULER, GROUP_LABELS, is_from_coscheduling
 from ktop.kube.shape import SchedulingRule, Shape
 from ktop.kube.unschedulable import is_about_nodes, rules_named_in
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
@@ -88,8 +89,18 @@ def _has_own_scheduler(job: Job) -> bool:
     return any(admission.gang for admission in job.admissions)
 
 
+def is_coscheduled(job: Job) -> bool:
+    """Whether its pods go to a kube-scheduler with the coscheduling plugin, whatever name that goes by."""
+    if not any(gang.reference.kind in GROUP_LABELS for gang in job.gangs):
+        return False
+    has_answered = job.unschedulable is not None and is_from_coscheduling(job.unschedulable.text)
+    return has_answered or any(replicas.shape.scheduler == COSCHEDULER for replicas in job.replicas)
+
+
 def has_unmodelled_scheduler(job: Job, shape: Shape) -> bool:
-    return bool(shape.scheduler) and not (job.admission(shape.scheduler) or _has_own_scheduler(job))
+    return bool(shape.scheduler) and not (
+        job.admission(shape.scheduler) or _has_own_scheduler(job) or is_coscheduled(job)
+    )
 
 
 def _unanswered(job: Job) -> Finding | None:

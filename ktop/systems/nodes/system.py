@@ -23,7 +23,7 @@ from ktop.model.system import Context, Judgement, KindAndRecord, Scope, System
 from ktop.model.tied_jobs import TiedJobs
 from ktop.systems.nodes.device_wording import ClaimIsOnAFullNode, LacksDevices
 from ktop.systems.nodes.growth import next_expiry
-from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods, priority_of
+from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods, priority_of, shared_gang_of
 from ktop.systems.nodes.verdicts import NodeJudge
 from ktop.systems.nodes.wording import WORDING
 
@@ -91,5 +91,5 @@ def _new_scheduler(placement: Placement, waiting: Iterable[Job], context: Contex
     for job in waiting:
         needed = job.next_pods("placed")[0].needed
         priority = priority_of(needed[0].shape)
-        waiters.append(PendingPods(job.uid, needed, rank=(-priority, job.since)))
+        waiters.append(PendingPods(job.uid, needed, rank=(-priority, job.since), gang=shared_gang_of(job)))
     return NodeScheduler(placement, {uid: job.members.pods for uid, job in context.all_jobs.items()}, waiters)

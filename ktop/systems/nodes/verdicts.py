@@ -14,7 +14,7 @@ from ktop.model.as_created import tolerating
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import Finding, worst
 from ktop.model.gang_packing import merged, outnumbered_domains
-from ktop.model.job import Job, NextPods
+from ktop.model.job import Job, NextPods, ReplicaStatus
 from ktop.model.packing import count_fitting, pack_gang
 from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.play import schedule
@@ -27,8 +27,8 @@ from ktop.systems.nodes.device_findings import DeviceJudge
 from ktop.systems.nodes.growth import Growth, node_on_its_way
 from ktop.systems.nodes.lasting import LastingPods
 from ktop.systems.nodes.node_holders import NodeHolders
-from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods
-from ktop.systems.nodes.short_waits import ShortWaits, has_unmodelled_scheduler
+from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods, shared_gang_of
+from ktop.systems.nodes.short_waits import ShortWaits, has_unmodelled_scheduler, is_coscheduled
 from ktop.systems.nodes.tie_doubts import TieDoubts
 from ktop.systems.nodes.tie_findings import TieBlame, reason_for
 from ktop.systems.nodes.volume_findings import (
@@ -70,6 +70,8 @@ class NodeJudge:
         obstacle = self._obstacle(job) if self._placement.sees_nodes else None
         if obstacle and job.uid in self._volumes:
             obstacle = with_its_own_volumes(obstacle, self._volumes[job.uid])
+        if obstacle and any(gang.minimum > 1 for gang in job.gangs):
+            obstacle = replace(obstacle, fewer_pods=None)  # With fewer, its group would lack its minimum.
         unread_devices = self._devices.unreadable(job) if self._needs_devices(job) else None
         if obstacle and obstacle.verdict != "starts":
             lasting = self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
@@ -87,7 +89,7 @@ class NodeJudge:
     def _obstacle(self, job: Job) -> Finding | None:
         is_stranded = job.together and job.state == "partial" and job.uid in self._lasting.stranded_gangs
         systems = tuple((admission.system, admission.queued, admission.gang) for admission in job.admissions)
-        key = job.replicas, job.together, is_stranded, job.stays(), systems
+        key = job.demand, is_stranded, job.stays(), systems, is_coscheduled(job)
         if key not in self._obstacles:
             finding = worst(self._obstacle_for(job, pods, is_stranded) for pods in job.next_pods("placed"))
             if self._needs_devices(job):
@@ -230,23 +232,21 @@ class NodeJudge:
     def _fits_with_added_tolerations(self, job: Job) -> bool:
         if not any(node.taints for node in self._placement.nodes.values()):
             return False
-        # Pods that exist have been through admission already.
-        replicas = tuple(
+        gangs = tuple(replace(gang, replicas=self._with_added_tolerations(gang.replicas)) for gang in job.gangs)
+        admitted = replace(job, replicas=self._with_added_tolerations(job.replicas), gangs=gangs)
+        return not any(never_fits(self._placement, pods) for pods in admitted.next_pods("placed"))
+
+    def _with_added_tolerations(self, replicas: Sequence[ReplicaStatus]) -> tuple[ReplicaStatus, ...]:
+        """Pods that exist have been through admission already."""
+        return tuple(
             each if each.created else replace(each, shape=tolerating(each.shape, self._added_tolerations))
-            for each in job.replicas
-        )
-        return not any(
-            never_fits(self._placement, pods) for pods in replace(job, replicas=replicas).next_pods("placed")
+            for each in replicas
         )
 
     def _behind_earlier_drafts(self, findings: Mapping[str, Finding]) -> dict[str, Finding]:
         """Drafts are submitted together, so those that would fit alone take their room in turn."""
         waiters = [
-            PendingPods(
-                job.uid,
-                job.next_pods("placed")[0].needed,
-                wanted=tuple(PodBatch(replicas.shape, replicas.count) for replicas in job.replicas),
-            )
+            _as_waiting_draft(job)
             for job in self._jobs
             if job.draft and job.uid in findings and isinstance(findings[job.uid].reason, Starting)
         ]
@@ -254,6 +254,13 @@ class NodeJudge:
         return {
             waiter.job: Finding("starts", Behind(), NODES_SYSTEM) for waiter in waiters if waiter.key not in admitted
         }
+
+
+def _as_waiting_draft(job: Job) -> PendingPods:
+    needed = job.next_pods("placed")[0].needed
+    if gang := shared_gang_of(job):
+        return PendingPods(job.uid, needed, gang=gang)
+    return PendingPods(job.uid, needed, wanted=tuple(PodBatch(each.shape, each.count) for each in job.replicas))
 
 
 def _is_about_room_in_use(finding: Finding) -> bool:
