@@ -29,6 +29,7 @@ from ktop.report.text import Line, Role, safe, to_ascii
 from ktop.sources.files import Files
 from ktop.sources.gpu_metrics.setting import Pace, Setting, parse_setting
 from ktop.sources.recording import Recorder
+from ktop.systems.gangs.system import Gangs
 from ktop.systems.kueue.system import Kueue
 from ktop.systems.nodes.system import Nodes
 from ktop.systems.references.system import References
@@ -37,7 +38,7 @@ from ktop.systems.volcano.system import Volcano
 from ktop.systems.workflows.system import Workflows
 
 # From the outermost gate in.
-SYSTEMS = (Kueue(), Volcano(), Workflows(), ResourceQuotas(), Nodes(), References())
+SYSTEMS = (Kueue(), Volcano(), Workflows(), ResourceQuotas(), Gangs(), Nodes(), References())
 _PIPE_WIDTH = 130
 _COMMANDS_WITHOUT_GPU_USE = ("wait", "fit", "what-if")
 _COLOURS: dict[Role, str] = {
