@@ -34,6 +34,8 @@ class Shortage(Record):
 class Reason(Record):
     cause: ClassVar[Cause]
     cause_detail: ClassVar[str | None] = None
+    stops_its_pods: ClassVar[bool] = False
+    """For a job that is blocked: whether its pods cannot run meanwhile, so that it keeps any quota that it gets."""
 
     @property
     def is_lack_of_room(self) -> bool:
@@ -193,6 +195,7 @@ class Rejected(Reason):
 class MissingReference(Reason):
     cause: ClassVar[Cause] = "invalid-request"
     cause_detail: ClassVar[str | None] = "missing-reference"
+    stops_its_pods: ClassVar[bool] = True
     noun: str
     namespace: str
     name: str

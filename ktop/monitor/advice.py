@@ -135,7 +135,8 @@ def _is_unqueued(picture: Picture, job: Job) -> bool:
     """A job with no sign of a queue may still be in one, if the objects that would show it cannot be read."""
     if job.admissions or not accelerators_in(job.requests):
         return False
-    states = (state for kind, state in picture.states.items() if kind.plural in _PROOFS_OF_QUEUEING)
+    kinds = (kind for kind in picture.states if kind.plural in _PROOFS_OF_QUEUEING and not kind.optional)
+    states = (picture.states[kind] for kind in kinds)
     return all(state.has_data and job.namespace in (state.namespaces or (job.namespace,)) for state in states)
 
 

@@ -9,7 +9,6 @@ from typing import TypeVar
 from ktop.kube.errors import KtopError
 from ktop.monitor.advice import is_wholly_idle
 from ktop.monitor.answers import NO_ANSWERS, Answers, JobRemedies, Question
-from ktop.monitor.picture import Picture
 from ktop.monitor.problems import find_problems
 from ktop.monitor.remedies.root_causes import fixes_for
 from ktop.monitor.remedies.search import remedies_for
@@ -39,7 +38,7 @@ class Advisor:
             self._is_asked.set()
 
     async def keep_answering(self) -> None:
-        answered_from: Picture | None = None
+        answered_from: tuple[object, ...] = ()
         while True:
             await until_set(self._is_asked, max(_SHORTEST_REST, _REST_PER_WORK * self._worked))
             if self._is_asked.is_set():
@@ -48,20 +47,21 @@ class Advisor:
                 await asyncio.sleep(min(_LONGEST_PAUSE, self._last_step))
                 if self._is_asked.is_set():
                     continue
-            elif answered_from and not self._is_outdated(answered_from):
+            elif answered_from == self._what_the_answer_rests_on():
                 continue
-            answered_from, self._worked = self._session.picture, 0
+            answered_from, self._worked = self._what_the_answer_rests_on(), 0
             if answers := await self._unless_asked_again(self._answer(self._question)):
                 is_news = not (answers.is_empty and self.answers.is_empty)
                 self.answers = answers
                 if is_news:
                     self._on_answer()
 
-    def _is_outdated(self, answered_from: Picture) -> bool:
+    def _what_the_answer_rests_on(self) -> tuple[object, ...]:
+        """Not the picture itself, which would then be kept alive."""
         picture = self._session.picture
         if self._question.changes:  # Its picture takes the place of the real one, so it must follow all of that.
-            return picture is not answered_from
-        return picture.revision != answered_from.revision or picture.gpu_use is not answered_from.gpu_use
+            return picture.revision, picture.time
+        return picture.revision, picture.gpu_use
 
     async def _unless_asked_again(self, work: Work[Answers]) -> Answers | None:
         finishing, asking = asyncio.create_task(self.finish(work)), asyncio.create_task(self._is_asked.wait())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.queues import NodeRoom, Queue, QueueKey
-from ktop.model.reasons import MissingReference, Starting
+from ktop.model.reasons import Starting
 from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Context, Judgement, PodOutlook, Scope, System
 from ktop.model.witnesses import Witnesses
@@ -100,7 +100,7 @@ class _Gate:
 
 
 def _cannot_run(finding: Finding) -> bool:
-    return finding.verdict in ("never", "stuck") or isinstance(finding.reason, MissingReference)
+    return finding.verdict in ("never", "stuck") or finding.reason.stops_its_pods
 
 
 def _is_delayed(finding: Finding) -> bool:

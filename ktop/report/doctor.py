@@ -20,6 +20,9 @@ def diagnosis(scene: Scene, examination: Examination | None, with_manifests: boo
     page.row([])
     for line in access_page(scene, advise=False).lines():
         page.row(line)
+    if absent := [kind.resource for kind in scene.picture.kinds_in("absent") if not kind.home]:
+        page.heading("Not installed")
+        page.say(", ".join(absent), "dim")
     if examination and examination.lacking:
         _add_steps(page, examination)
         if with_manifests:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ktop.kube.kind import FORBIDDEN, Kind, KindState
+from ktop.kube.pod_groups import GROUP_KINDS
 from ktop.monitor.picture import Picture
 from ktop.report import units
 from ktop.report.filters import hidden_by_filters
@@ -113,7 +114,8 @@ def dump_command(picture: Picture) -> str:
     watched = [kind for kind in picture.states if kind.access == "watch" and not kind.home]
     in_use = [kind for kind in watched if picture.counts.get(kind)] + picture.kinds_in("forbidden")
     groups = {*_BUILT_IN_GROUPS, *(kind.group for kind in in_use)}
-    resources = ",".join(kind.resource for kind in watched if kind.group in groups)
+    served = [kind for kind in watched if kind in in_use or (kind.group in groups and kind not in GROUP_KINDS)]
+    resources = ",".join(kind.resource for kind in served)
     return f"kubectl get -A -o json {resources} > cluster.json"
 
 

@@ -92,11 +92,13 @@ class State(DOMNode):
             return
         if is_new:
             self.set_reactive(State.answers, answers)
-        picture = self._picture_to_show()
-        self._select_from(picture)
-        self.picture = picture
+        self.show(self._picture_to_show())
         if is_new:
             self.mutate_reactive(State.answers)
+
+    def show(self, picture: Picture) -> None:
+        self._select_from(picture)
+        self.picture = picture
 
     def _picture_to_show(self) -> Picture:
         return self.answers.what_if.after if self.answers.what_if else self.backend.picture

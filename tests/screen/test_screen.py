@@ -111,7 +111,7 @@ async def test_a_crowded_namespace_opens_on_my_waiting_work(tmp_path, monkeypatc
 async def test_filter_sort_namespace_and_palette(small):
     async with screen(*small) as ui:
         await ui.press("slash", *"llava", "enter")
-        assert "asks 64 GPU" in ui.text and "resnet" not in ui.text
+        assert "asks 64 GPU" in ui.text and "resnet" not in ui.text.partition("3 Why")[0]
         assert "resnet" in await ui.press("escape")
         await ui.press("s", *"name", "enter")
         assert ui.text.index("llava") < ui.text.index("resnet")

@@ -47,7 +47,7 @@ def test_a_stalled_link_catches_up_and_cannot_prevent_an_exit(command):
         terminal.send("jk" * 40 + "o")
         terminal.drain(1)
         termios.tcflow(terminal.tty, termios.TCOON)
-        terminal.expect("LARGEST POD")
+        terminal.expect("LARGEST JOB")
         termios.tcflow(terminal.tty, termios.TCOOFF)
         terminal.send("jk" * 40)
         terminal.process.terminate()
@@ -61,7 +61,7 @@ def test_outside_utf_8_it_is_ascii_and_survives_odd_keys(command, env):
         terminal.send(b"\xe9")
         terminal.drain(0.2)
         terminal.send("o")
-        terminal.expect("LARGEST POD")
+        terminal.expect("LARGEST JOB")
         assert terminal.output.isascii() and b"\\u" not in terminal.output
 
 
@@ -182,4 +182,4 @@ def test_ctrl_z(command):
         terminal.send("fg\n")
         terminal.expect_bytes(b"OUTLOOK", len(terminal.output))
         terminal.send("o")
-        terminal.expect("LARGEST POD")
+        terminal.expect("LARGEST JOB")

@@ -29,7 +29,7 @@ REASONS = [
     for reason in vars(reasons).values()
     if isinstance(reason, type)
     and issubclass(reason, reasons.Reason)
-    and reason not in (reasons.Reason, reasons.SystemReason)
+    and reason not in (reasons.Reason, reasons.SystemReason, reasons.ReasonWithFigures)
 ]
 DOUBTS = {
     doubts.CannotRead(NODES): "Nodes",

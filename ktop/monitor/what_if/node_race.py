@@ -107,7 +107,7 @@ class NodeRace:
             else:
                 refused.add(needed)
                 # Only a gang scheduler holds back the pods that do fit.
-                if not any(admission.gang for admission in entrant.job.admissions):
+                if not entrant.job.gangs and not any(admission.gang for admission in entrant.job.admissions):
                     self._place(entrant.wanted, room, is_spread)
         return placed
 

@@ -38,9 +38,6 @@ def access_page(scene: Scene, advise: bool = True) -> Sheet:
             page.paragraph([(fault, "")], indent=2)
     add_kept_history(page, scene)
     _add_what_is_read(page, picture)
-    if absent := [kind.resource for kind in picture.kinds_in("absent") if not kind.home]:
-        page.heading("Not installed")
-        page.say(", ".join(absent), "dim")
     return page.sheet("access")
 
 

@@ -12,6 +12,7 @@ FURTHER_RULES = Phrase("its pod group's topology constraint or parent group")
 class TooFewPods(ReasonWithFigures):
     cause: ClassVar[Cause] = "invalid-request"
     cause_detail: ClassVar[str | None] = "too-few-pods"
+    stops_its_pods: ClassVar[bool] = True
     group: str
     minimum: int
     pods: int

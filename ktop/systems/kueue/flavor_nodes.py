@@ -149,7 +149,7 @@ class FlavorNodes:
     def _misfit(self, waiter: _Waiter) -> Finding | None:
         job, info = waiter.job, waiter.info
         given = tuple(self._outlook.flavors_given(info))
-        gang = job.replicas if job.together else ()
+        gang = job.demand if job.together or job.gangs else ()
         key = info.demand, gang, given, self._outlook.starts_now(info), self._victims(waiter)
         if key not in self._misfits:
             misfits = (self._misfit_of(waiter, pod_set) for pod_set in waiter.workload.pod_sets if pod_set.count)
