@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from ktop.cli import exit_status
 from ktop.cli.common import lens_for, picture_once, print_lines, session_for, warn
 from ktop.cli.record import _stop_on_signals
+from ktop.cli.store_faults import StoreFaults
 from ktop.kube.errors import KtopError
 from ktop.monitor.news import News, NewsItem
 from ktop.monitor.picture import Picture
@@ -20,7 +21,6 @@ from ktop.monitor.session import Session
 from ktop.report.health import why_blind
 from ktop.report.lens import Lens, Selection
 from ktop.report.news import Entry, Staleness, is_selected, job_entry
-from ktop.report.pages.kept import faults_in_words
 from ktop.report.sheet import Scene
 
 _SECONDS_FOR_A_SLOW_READER = 0.05
@@ -82,15 +82,13 @@ async def _follow(args: Namespace, session: Session) -> None:
     feed, reader = _Feed(session, lens_for(args)), _Reader()
     await session.connect(may_prompt=True)
     stop = _stop_on_signals()
-    notice, has_loaded = "", False
+    store_faults, has_loaded = StoreFaults(), False
     async with contextlib.aclosing(session.pictures()) as pictures:
         async for picture in pictures:
             if not has_loaded and picture.has_jobs and not picture.kinds_in("loading"):
                 has_loaded = True
                 warn(f"Following {picture.origin.label}. Ctrl-C stops.")
-            if picture.notice and picture.notice != notice:
-                warn(picture.notice)
-            notice = picture.notice
+            store_faults.update(picture)
             await _write(args, feed.take(picture), reader, stop)
             if stop.is_set() or reader.has_left:
                 return
@@ -123,8 +121,7 @@ def _in_recording(args: Namespace, session: FileSession) -> Iterator[Entry]:
 def _print_the_past(args: Namespace, session: Session) -> None:
     session.look_back()
     picture, lens = picture_once(session), lens_for(args)
-    for text in faults_in_words(picture.past.store):
-        warn(text)
+    StoreFaults().update(picture)
     items = [NewsItem(activity, picture.jobs.get(activity.uid)) for activity in picture.activity]
     entries = _selected(items, picture, lens)
     for entry in entries:

@@ -15,6 +15,7 @@ from ktop.cli import exit_status
 from ktop.cli.common import lens_for, picture_once, session_for, warn
 from ktop.cli.listen_address import ListenAddress
 from ktop.cli.record import _Commentary, _stop_on_signals
+from ktop.cli.store_faults import StoreFaults
 from ktop.kube.errors import KtopError
 from ktop.monitor.picture import Picture
 from ktop.monitor.replay import FileSession
@@ -71,11 +72,12 @@ def _served(gauges: Gauges, address: ListenAddress) -> Iterator[ListenAddress]:
 
 
 async def _keep_current(gauges: Gauges, session: Session, stop: asyncio.Event) -> None:
-    commentary = _Commentary()
+    commentary, store_faults = _Commentary(), StoreFaults()
     async with contextlib.aclosing(session.pictures()) as pictures:
         async for picture in pictures:
             gauges.show(picture, session.now())
             commentary.update(picture, session.now())
+            store_faults.update(picture)
             if stop.is_set():
                 return
 
