@@ -16,6 +16,8 @@ from statistics import median
 
 from benchmarks.long_usage import NAMESPACES, life_of_a_job
 from benchmarks.probes import print_table
+from ktop.cli.arguments import parse
+from ktop.cli.common import session_for
 from ktop.monitor.replay import FileSession
 from ktop.sources.files import Files
 from tests.lab import manifests as m
@@ -49,9 +51,8 @@ def seek_rows(paths):
     reading = cpu_seconds(lambda: FileSession(SETUP, Files(paths, SETUP.decoder)).advance(float("inf")))
     memory_for_reading = peak_mebibytes()
     began = time.process_time()
-    files = Files(paths, SETUP.decoder)
-    session = FileSession(SETUP, files, at=files.end())
-    session.cue()
+    session = session_for(parse(["-f", *paths]), for_the_screen=True)
+    session.seek(session.end)
     opening = time.process_time() - began
 
     # The first is from the very end. The others are from the later half, where the state is largest.

@@ -115,7 +115,7 @@ def files_of(folder, form, seed=1):
 
 
 def opened(paths, seconds):
-    session = session_for(parse(["--at", at(seconds), "-f", *paths]))
+    session = session_for(parse(["--at", at(seconds), "-f", *paths]), for_the_screen=True)
     session.cue()
     return session
 
@@ -250,7 +250,7 @@ def changeable_parts(root):
 @pytest.mark.parametrize("source", [["--demo"], ["-f", str(DATA / "lab" / "evictions.json.gz")]], ids=["demo", "lab"])
 def test_a_restored_monitor_shares_nothing_that_can_change(source):
     """This fails when a monitor, a subscriber or a scheduler is given state that a checkpoint cannot hold."""
-    session = session_for(parse(source))
+    session = session_for(parse(source), for_the_screen=True)
     session.cue()
     original = session.monitor
     copy = SavedState(original).restored()
