@@ -34,6 +34,7 @@ _FLUSH_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 0.5
 _MOST_NAMESPACES = 20
 _PATIENCE_WITH_THE_STORE = 1
+_FIRST_PAINT_SECONDS = 0.5
 
 
 def _spellings(username: str) -> tuple[str, ...]:
@@ -95,6 +96,9 @@ class LiveSession(Session):
 
     def include(self, namespace: str) -> None:
         self.cluster.include(namespace)
+
+    def cue(self) -> None:
+        self.keeper.may_read.clear()
 
     def look_back(self) -> None:
         self._looks_back = True
@@ -257,3 +261,5 @@ class LiveSession(Session):
 
     def focus(self, queue: QueueKey | None, namespaces: frozenset[str]) -> None:
         self._focus.move(queue, namespaces)
+        if not self.keeper.may_read.is_set():  # The screen is up, and about to paint.
+            asyncio.get_running_loop().call_later(_FIRST_PAINT_SECONDS, self.keeper.may_read.set)

@@ -1,6 +1,6 @@
 """Applies changes, judges what they touched, and makes pictures. Time is an input, and nothing here waits."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -16,7 +16,7 @@ from ktop.model.node_changes import has_autoscaler
 from ktop.model.owners import OwnerGraph
 from ktop.model.queues import Queue, QueueJobs, QueueKey
 from ktop.model.store import Edit, Store
-from ktop.model.system import System
+from ktop.model.system import Judgement, System
 from ktop.monitor.estimates import Estimator
 from ktop.monitor.gates import Gates
 from ktop.monitor.learning.experience import Experience
@@ -59,6 +59,7 @@ class Monitor:
         self._rehearsals: Rehearsals | None = None
         if origin.mode == "replay":
             self._rehearsals = Rehearsals(self.experience, self.jobs, self.store, self._gates, self._view_maker)
+        self._playable: dict[Hashable, Judgement] = {}
         self._needing_a_view: set[str] = set()
         self._ended_and_deleted: dict[str, Job] = {}
         """Since the last picture, which therefore showed neither."""
@@ -223,6 +224,10 @@ class Monitor:
         self._needing_a_view = set()
         for scope, judgement in changes.judgements.items():
             self._estimator.note(scope, judgement)
+            if judgement.new_scheduler:
+                self._playable[scope] = judgement
+            else:
+                self._playable.pop(scope, None)
         if changes.jobs or changes.queues:
             self._revision = next(_revisions)
         stale_since = [state.since for state in self.store.states.values() if state.since]
@@ -255,6 +260,11 @@ class Monitor:
 
     def _job_with(self, uid: str) -> Job | None:
         return self.jobs.get(self.graph.root_of(uid))
+
+    def estimate_again(self) -> None:
+        """Its experience has grown although nothing in the cluster has changed."""
+        for scope, judgement in self._playable.items():
+            self._estimator.note(scope, judgement)
 
     def estimating(self, now: float, everything: bool = False) -> Iterator[None]:
         """Refreshes the estimates that are due, pausing between small pieces of work."""

@@ -1,5 +1,6 @@
 """Which ended jobs the filters show, and their JSON. docs/history.md describes it."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ktop.monitor.past.watching import Period, gaps_in, watched
@@ -48,8 +49,11 @@ def gaps_of(scene: Scene, since: float = 0, until: float | None = None) -> list[
 
 def waits_of(record: JobRecord) -> list[tuple[str, str, float]]:
     """Each verdict and cause with its seconds, the longest first."""
-    waits = [(*reason.partition("/")[::2], seconds) for reason, seconds in totals(record.waits).items()]
-    return sorted(waits, key=lambda wait: -wait[2])
+    waits = []
+    for reason, seconds in Counter(totals(record.waits)).most_common():
+        verdict, _, cause = reason.partition("/")
+        waits.append((verdict, cause, float(seconds)))
+    return waits
 
 
 def gpu_use_of(record: JobRecord) -> tuple[float, float] | None:
@@ -62,6 +66,8 @@ def gpu_use_of(record: JobRecord) -> tuple[float, float] | None:
 
 def record_entry(record: JobRecord) -> Json:
     queue, ending, gpu_use = record.request.queue, record.ending, gpu_use_of(record)
+    busy, measured_hours = gpu_use or (0, 0)
+    exit_code, reason = (ending.exit_code, ending.reason) if ending else (0, "")
     return {
         "namespace": record.namespace,
         "group": record.group,
@@ -77,8 +83,8 @@ def record_entry(record: JobRecord) -> Json:
         "finished": stamp(record.finished),
         "outcome": None if record.fate == "unknown" else record.fate,
         "last_seen": None if record.finished else stamp(record.last_seen),
-        "exit_code": ending.exit_code or None if ending else None,
-        "reason": ending.reason or None if ending else None,
+        "exit_code": exit_code or None,
+        "reason": reason or None,
         "evictions": [
             {"time": stamp(each.time), "preempted": each.was_preempted, "by": each.by or None, "message": each.text}
             for each in record.evictions
@@ -87,7 +93,7 @@ def record_entry(record: JobRecord) -> Json:
             {"verdict": verdict, "cause": cause, "seconds": round(seconds)}
             for verdict, cause, seconds in waits_of(record)
         ],
-        "gpu_use": {"busy": round(gpu_use[0], 4), "measured_gpu_hours": round(gpu_use[1], 4)} if gpu_use else None,
+        "gpu_use": {"busy": round(busy, 4), "measured_gpu_hours": round(measured_hours, 4)} if gpu_use else None,
     }
 
 

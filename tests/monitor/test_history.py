@@ -6,13 +6,16 @@ import threading
 
 import pytest
 
+from ktop.kube.gpu_metrics import GpuDevice
 from ktop.kube.kind import SYNCED, KindState
 from ktop.kube.meta import rfc3339
 from ktop.kube.pod import PODS
 from ktop.kube.quantity import parse_quantity
+from ktop.model.gpu_use import gpu_use_of
 from ktop.model.queues import QueueKey
 from ktop.monitor.learning.records import PastRun
 from ktop.monitor.past import archive
+from ktop.monitor.past.gpu_stretches import GpuStretches
 from ktop.monitor.past.lessons import lesson_of, read_lessons
 from ktop.sources.history import reading
 from ktop.sources.history.database import Database
@@ -89,6 +92,18 @@ async def test_a_job_is_remembered_with_why_it_waited_and_how_it_ended_but_not_w
     assert "10m  the quota was in use" in words
     feed = [(each.what, each.time - START) for each in later.wait().activity if each.name == "train"]
     assert feed == [("submitted", 0), ("admitted", 600), ("started", 600), ("failed", 2400)]
+
+
+def test_gpu_use_is_kept_for_as_long_as_each_figure_held():
+    def use(busy):
+        return {"job": gpu_use_of({"pod": (GpuDevice(name="0", busy=busy),) * 2})}
+
+    stretches = GpuStretches()
+    stretches.update(use(1), now=100)
+    stretches.update(use(0.25), now=200)
+    first = stretches.take("job", now=300)
+    stretches.update({}, now=500)
+    assert totals([*first, *stretches.take("job", now=900)]) == {"measured": 800, "busy": 350}
 
 
 def test_pods_that_are_killed_with_their_job_do_not_make_it_a_failure():
@@ -347,3 +362,20 @@ def test_a_run_that_asked_for_terabytes_is_kept_exactly(path):
     run = PastRun("uid", "ana", "ml", "main", "train", {"memory": parse_quantity("64Ti") + 1}, 1, 2, START, "succeeded")
     write(Database(path), Batch(lessons=[lesson_of(run)]), START)
     assert read_lessons(Database(path)) == ([run], [])
+
+
+async def test_lessons_that_arrive_after_the_first_estimates_bring_new_ones(path):
+    runs = [
+        PastRun(
+            f"{n}", "", "ml", "main", "train", {GPU: parse_quantity(4)}, 1, START - 2000, START - 1000 + n, "succeeded"
+        )
+        for n in range(5)
+    ]
+    write(Database(path), Batch(lessons=list(map(lesson_of, runs))), START)
+    watcher, world = cluster(path)
+    admit(world, world.add(m.job("ml", "train-9", {"gpu": 4})))
+    world.submit(m.job("ml", "waiter", {"gpu": 4}))
+    assert (world.picture().estimates, world.monitor.next_estimate) == ({}, None)
+    await watcher.keeper.teach_estimates()
+    list(world.monitor.estimating(world.now + 10))
+    assert len(world.monitor.estimates) == 1

@@ -28,7 +28,7 @@ from ktop.sources.history.trends import SECONDS_PER_SAMPLE, Sample
 _SECONDS_BETWEEN_WRITES = 10
 _SECONDS_AFTER_A_FAULT = 60
 _LONGEST_SILENCE = 60
-_LONGEST_WAIT_FOR_JOBS = 5
+_LONGEST_WAIT_FOR_THE_SCREEN = 30
 # At a checkpoint every unfinished job is written again, so a large cluster has fewer of them.
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 _CHECKPOINT_SECONDS_PER_JOB = 0.03
@@ -44,6 +44,9 @@ class Keeper(Subscriber):
         self.archive = archive
         self.log = JobLog(monitor.store, monitor.graph)
         self.log.watching.is_one_look = True
+        self.may_read = asyncio.Event()
+        """Cleared while the screen starts, since Python's threads take turns and reading would slow that down."""
+        self.may_read.set()
         self._on_news: Callable[[], None] = lambda: None
         self._monitor = monitor
         self._clock = clock
@@ -56,7 +59,6 @@ class Keeper(Subscriber):
         self._estimates = TrackRecord()
         self._checkpoint = 0.0
         self._searched_for_missing = 0.0
-        self._has_loaded = asyncio.Event()
         self._query = JobQuery()
         self._query_changed = asyncio.Event()
         if archive:
@@ -70,10 +72,6 @@ class Keeper(Subscriber):
         has_its_own_time = past.outcome != "deleted" if isinstance(past, PastRun) else past.has_started
         if has_its_own_time or self.log.watching.current:
             self._batch.lessons.append(lesson_of(past))
-
-    def on_settled(self, is_complete: bool) -> None:
-        if is_complete:
-            self._has_loaded.set()
 
     def on_queue(self, key: QueueKey, queue: Queue | None, now: float) -> None:
         if queue and self.archive and self.log.watching.sees_queues:
@@ -117,11 +115,14 @@ class Keeper(Subscriber):
         finally:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_CLOSING_SECONDS):
-                    self._verdicts.tick(self._clock(), is_last=True)
-                    if self.archive:  # No listener has heard of the estimates of jobs that still wait.
-                        for estimate in self._monitor.experience.past_estimates():
-                            self._keep_lesson(estimate)
-                    await self.save()
+                    await self._close()
+
+    async def _close(self) -> None:
+        self._verdicts.tick(self._clock(), is_last=True)
+        # No listener has heard of the estimates of jobs that still wait.
+        for estimate in self._monitor.experience.past_estimates():
+            self._keep_lesson(estimate)
+        await self.save()
 
     async def _keep_time(self) -> None:
         while True:
@@ -136,15 +137,15 @@ class Keeper(Subscriber):
 
     def recall(self, query: JobQuery) -> None:
         """Brings the latest stored jobs that match into the pictures."""
+        self.may_read.set()
         if query != self._query:
             self._query = query
             self._query_changed.set()
 
     async def _keep_reading(self, archive: Archive) -> None:
+        await until_set(self.may_read, _LONGEST_WAIT_FOR_THE_SCREEN)
         while True:
             await self.teach_estimates()
-            # The rest waits, so that the jobs come on screen as soon as they would with no store.
-            await until_set(self._has_loaded, _LONGEST_WAIT_FOR_JOBS)
             await self.look_back()
             if not archive.state.read_fault:
                 break
@@ -158,6 +159,8 @@ class Keeper(Subscriber):
         if self.archive:
             runs, estimates = await self.archive.read(read_lessons, (list[PastRun](), list[PastEstimate]()))
             self._monitor.experience.learn(runs, estimates)
+            if runs or estimates:
+                self._monitor.estimate_again()
 
     async def look_back(self) -> None:
         """It reads a bounded amount, however much is stored."""
@@ -183,15 +186,16 @@ class Keeper(Subscriber):
     async def _keep_writing(self, archive: Archive) -> None:
         while True:
             await asyncio.sleep(_SECONDS_AFTER_A_FAULT if archive.state.write_fault else _SECONDS_BETWEEN_WRITES)
-            state, has_predictions = archive.state, bool(self._batch.predictions or self._batch.lessons)
+            state = archive.state
+            changes_the_scores = bool(self._batch.predictions or self._batch.lessons)
             pause = max(_SECONDS_BETWEEN_CHECKPOINTS, _CHECKPOINT_SECONDS_PER_JOB * len(self._monitor.views))
             if abs(self._clock() - self._checkpoint) >= pause:
                 await self.save()
             else:
                 await self._write(archive)
-            if has_predictions:
+            if changes_the_scores:
                 await self._read_scores(archive)
-            if has_predictions or archive.state != state:
+            if changes_the_scores or archive.state != state:
                 self._on_news()
 
     async def save(self) -> None:

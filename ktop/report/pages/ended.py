@@ -172,7 +172,8 @@ def add_record(page: Page, scene: Scene, record: JobRecord) -> None:
     page.say(_end_in_words(record, scene.now))
     page.say(_size_in_words(record))
     if gpu_use := gpu_use_of(record):
-        page.say(f"Its GPUs were {gpu_use[0]:.0%} busy, over the {gpu_use[1]:,.1f} GPU-hours that were measured.")
+        busy, measured_hours = gpu_use
+        page.say(f"Its GPUs were {busy:.0%} busy, over the {measured_hours:,.1f} GPU-hours that were measured.")
     if record.uid in scene.picture.jobs:
         page.row(cell("The cluster still has it: open it for its pods and logs.", "dim"), Link("job", record.uid))
     if waits := waits_of(record):
