@@ -15,8 +15,9 @@ from ktop.monitor.session import Session
 from ktop.monitor.what_if.outcome import finished
 from ktop.report import json_report
 from ktop.report.explanation import without_advice
-from ktop.report.pages.job import explain, headline
+from ktop.report.pages.job import headline
 from ktop.report.pages.position import add_place_in_line
+from ktop.report.pages.why import explain
 from ktop.report.remedies import add_remedies, remedies_json
 from ktop.report.sheet import Page
 

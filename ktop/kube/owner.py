@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Labels, Message, Meta, Record, true_condition
+from ktop.kube.pod_spec import Template
 from ktop.kube.references import Reference, references_in
-from ktop.kube.shape import Shape, Template, shape_of
+from ktop.kube.shape import Shape, shape_of
 from ktop.kube.volumes import ClaimTemplate
 
 Outcome = Literal["succeeded", "failed"]

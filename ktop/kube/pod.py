@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Message, Meta, Object, Record, Timestamp, Wire, seconds, shared
+from ktop.kube.pod_spec import Name, PodSpec, Resources
 from ktop.kube.quantity import Written, larger_of, parse_amounts
 from ktop.kube.references import GroupReference, Reference, group_in, labelled_group, references_in
-from ktop.kube.shape import Container, Name, PodSpec, Resources, Shape, shape_of
+from ktop.kube.shape import Container, Shape, shape_of
 
 _STARTING_UP = ("", "ContainerCreating", "PodInitializing")
 # The kubelet retries these for ever, and they count against no backoff limit.

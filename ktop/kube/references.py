@@ -10,7 +10,7 @@ from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Labels, Meta, Named, Object, Record, shared
 from ktop.kube.pod_groups import GROUP_KINDS, GROUP_LABELS, KUBERNETES_GROUPS, KUBERNETES_WORKLOADS
-from ktop.kube.shape import PodSpec
+from ktop.kube.pod_spec import PodSpec
 from ktop.kube.volumes import VOLUME_CLAIMS
 
 

@@ -14,25 +14,15 @@ from ktop.kube.meta import RECENT, Labels, Record
 from ktop.kube.pod_rules import PodRules, Port, TermNamespaces, read_port, read_spread, read_term
 from ktop.kube.pod_spec import (
     Affinity,
-    ContainerSpec,
-    Name,
     NodeAffinity,
     PodAffinity,
     PodSpec,
     Resources,
-    Template,
-    TemplateMeta,
 )
 from ktop.kube.quantity import Amounts, add_to, larger_of, parse_amounts, total
 from ktop.kube.selectors import NodeTerm, Requirement, Toleration, equalities
 from ktop.kube.ties import Ties
 from ktop.kube.volumes import ClaimTemplate, read_storage
-
-# Whoever reads a shape also needs the structs that it is read from.
-__all__ = [
-    "Affinity", "Container", "ContainerSpec", "Name", "NodeConstraints", "PodBatch", "PodSpec", "Resources",
-    "SchedulingRule", "Shape", "Template", "TemplateMeta", "requests_of", "shape_asking", "shape_of",
-]  # fmt: skip
 
 
 class Container(Record):

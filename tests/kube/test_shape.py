@@ -3,9 +3,10 @@ import pytest
 
 from ktop.kube.admission import LIMIT_RANGES, violations, with_defaults
 from ktop.kube.meta import Meta
+from ktop.kube.pod_spec import PodSpec
 from ktop.kube.quantity import as_number
 from ktop.kube.selectors import matches_all, parse_selector
-from ktop.kube.shape import PodSpec, shape_of
+from ktop.kube.shape import shape_of
 from ktop.model.people import UserRule, name_stem
 from tests.lab import manifests as m
 

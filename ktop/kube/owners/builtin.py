@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ktop.kube.meta import Condition, Message, Meta, Object, Timestamp, TrackedMeta, Wire, seconds, true_condition
 from ktop.kube.owner import Owner, PodSet, ending_of, pod_set, tags_of
-from ktop.kube.shape import Template, TemplateMeta
+from ktop.kube.pod_spec import Template, TemplateMeta
 from ktop.kube.volumes import ClaimTemplate, ClaimTemplateSpec, read_storage
 
 

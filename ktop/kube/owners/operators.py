@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ktop.kube.meta import Condition, Meta, Object, Timestamp, Wire, seconds
 from ktop.kube.owner import Ending, Owner, PodSet, ending_of, pod_set, tags_of
 from ktop.kube.owners.builtin import JobTemplate
-from ktop.kube.shape import Template
+from ktop.kube.pod_spec import Template
 
 
 class Status(Wire):

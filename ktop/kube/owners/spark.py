@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from ktop.kube.meta import Message, Meta, Object, Timestamp, Wire, seconds
 from ktop.kube.owner import Ending, Owner, PodSet, pod_set
+from ktop.kube.pod_spec import Affinity, ContainerSpec, Resources, Template
 from ktop.kube.quantity import Written
 from ktop.kube.refusal import refusal_in
 from ktop.kube.selectors import TOLERATE_ALL, Toleration
-from ktop.kube.shape import Affinity, ContainerSpec, Resources, Template
 
 # The rest of sparkConf often holds passwords, and must not reach a recording.
 _SETTING_IN_USE = re.compile(

@@ -20,8 +20,7 @@ from ktop.report.pages.activity import happening
 from ktop.report.pages.gpus import add_gpus_by_pod
 from ktop.report.pages.pod import add_events, most_telling_first, pod_columns, pod_row
 from ktop.report.pages.position import add_place_in_line, place_in_brief
-from ktop.report.pages.why import explain as explain
-from ktop.report.pages.why import preemption_of
+from ktop.report.pages.why import explain, preemption_of
 from ktop.report.remedies import add_remedies
 from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Line, cell, joined, styled, table_header

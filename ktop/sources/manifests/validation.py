@@ -8,9 +8,9 @@ import msgspec.inspect
 
 from ktop.kube.kind import Kind
 from ktop.kube.owners.builtin import JobTemplate
+from ktop.kube.pod_spec import PodSpec, Template
 from ktop.kube.quantity import ONE, is_extended, parse_quantity
 from ktop.kube.selectors import LabelSelector, matches_all
-from ktop.kube.shape import PodSpec, Template
 from ktop.sources.manifests.schema import Fault, schema_faults
 
 Json = dict[str, Any]

@@ -3,8 +3,8 @@
 from msgspec import field
 
 from ktop.kube.meta import Condition, Object, ObjectMeta, Timestamp, Wire
+from ktop.kube.pod_spec import Name, PodSpec
 from ktop.kube.quantity import Written
-from ktop.kube.shape import Name, PodSpec
 from ktop.systems.kueue.topology.assignment import TopologyAssignment
 from ktop.systems.kueue.topology.request import TopologyRequestSpec
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ktop.kube.meta import Meta, Object, Timestamp, Wire, seconds
 from ktop.kube.owner import Ending, Outcome, Owner, PodSet, owner_kind, pod_set, tags_of
-from ktop.kube.shape import Template
+from ktop.kube.pod_spec import Template
 from ktop.systems.volcano.names import BATCH_GROUP, DEFAULT_QUEUE, SCHEDULER_NAME
 
 _OUTCOME_BY_PHASE: dict[str, Outcome] = {
