@@ -113,7 +113,10 @@ def _who(advice: Advice) -> str:
 
 def _while_others_wait(advice: Advice) -> str:
     count = advice.waiter_count
-    return f" while {units.counted(count, 'job')} {'waits' if count == 1 else 'wait'}" if count else ""
+    if not count:
+        return ""
+    verb = "waits" if count == 1 else "wait"
+    return f" while {units.counted(count, 'job')} {verb}"
 
 
 def _who_waits(picture: Picture, advice: Advice, now: float) -> str:

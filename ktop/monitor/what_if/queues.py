@@ -52,7 +52,8 @@ def set_quota(trial: Trial, change: SetQuota) -> list[Kubectl]:
     line, amount = change.line, change.line.amount or 0
     is_counted = is_extended(line.resource) or line.resource.startswith(("count/", "pods"))
     if amount < 0 or (is_counted and amount % ONE):
-        raise KtopError(f"A quota of {line.resource} must be {'a whole number, ' * is_counted}0 or more.")
+        allowed = "a whole number, 0 or more" if is_counted else "0 or more"
+        raise KtopError(f"A quota of {line.resource} must be {allowed}.")
     editor = next(system.editor for system in trial.systems if line.kind in system.kinds)
     if not (record := trial.store.get(line.kind, line.name, line.namespace)):
         raise KtopError(f"{line.kind.name} {line.name} no longer exists.")
