@@ -1,13 +1,12 @@
 """Why a job waits: one record for each reason, with the facts that `report` needs to put it into words."""
 
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
-from functools import lru_cache
 from typing import ClassVar, Literal, Protocol
 
 from ktop.kube.admission import Violation
 from ktop.kube.meta import Record
 from ktop.model.placement import Mismatch
+from ktop.model.spelling import nearest_name
 from ktop.model.wording import Phrase
 
 # The JSON report promises that this list is closed. Anything finer is a reason's `cause_detail`.
@@ -313,16 +312,6 @@ class Unmodelled(Reason):
 
 class Loading(Reason):
     cause: ClassVar[Cause] = "loading"
-
-
-@lru_cache(maxsize=256)
-def _closest(name: str, names: tuple[str, ...]) -> str:
-    matches = get_close_matches(name, names, n=1, cutoff=0.5)
-    return matches[0] if matches else ""
-
-
-def nearest_name(name: str, existing: Iterable[str]) -> str:
-    return _closest(name, tuple(sorted(existing)))
 
 
 def queue_missing(name: str, existing: Iterable[str]) -> QueueMissing:

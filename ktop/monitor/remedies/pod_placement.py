@@ -10,7 +10,7 @@ from ktop.kube.templates import pod_specs
 from ktop.model.editor import Proposal
 from ktop.model.placement import Mismatch, NodePool
 from ktop.model.purposes import DropAffinity, DropSelector, Rename, Tolerate, UseFlavor
-from ktop.model.reasons import nearest_name
+from ktop.model.spelling import nearest_name
 from ktop.monitor.remedies.case import Candidate, Case
 from ktop.monitor.remedies.patches import proposed_patches
 

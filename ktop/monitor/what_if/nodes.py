@@ -12,7 +12,7 @@ from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.quantity import is_extended
 from ktop.kube.topology import HOSTNAME
-from ktop.model.reasons import nearest_name
+from ktop.model.spelling import nearest_name
 from ktop.monitor.what_if.changes import AddNodes, Drain, Uncordon
 from ktop.monitor.what_if.mistakes import no_such
 from ktop.monitor.what_if.patching import apply_patch, document_for

@@ -9,7 +9,8 @@ from ktop.model.doubts import CannotRead, NotModelled
 from ktop.model.findings import Finding, worst
 from ktop.model.job import Gang, Job
 from ktop.model.node_changes import changes_node_room
-from ktop.model.reasons import MissingReference, Unmodelled, Unreadable, nearest_name
+from ktop.model.reasons import MissingReference, Unmodelled, Unreadable
+from ktop.model.spelling import nearest_name
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, Scope, System
 from ktop.systems.gangs.min_resources import NAME, MinResources

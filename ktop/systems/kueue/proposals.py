@@ -11,7 +11,8 @@ from ktop.model.editor import Proposal
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.purposes import AdmitNamespace, CoverResource, LoosenTopology, Rename
-from ktop.model.reasons import NamespaceNotAllowed, ResourceNotCovered, nearest_name
+from ktop.model.reasons import NamespaceNotAllowed, ResourceNotCovered
+from ktop.model.spelling import nearest_name
 from ktop.model.store import Store
 from ktop.systems.kueue.names import GROUP, NAME
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, ClusterQueue, ResourceFlavor

@@ -10,7 +10,8 @@ from ktop.kube.references import SERVICE_ACCOUNTS, Reference
 from ktop.kube.volumes import VOLUME_CLAIMS
 from ktop.model.findings import Finding
 from ktop.model.job import Job
-from ktop.model.reasons import MissingReference, nearest_name
+from ktop.model.reasons import MissingReference
+from ktop.model.spelling import nearest_name
 from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Context, Judgement, Scope, System
 from ktop.systems.references.wording import WORDING
