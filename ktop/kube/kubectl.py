@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ktop.kube.quantity import MILLI, ONE
+from ktop.kube.quantity import MILLI, ONE, is_in_bytes
 from ktop.kube.requests import Address, Write
 
 _BINARY_UNITS = {"Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
@@ -51,10 +51,6 @@ def kubectl_for(write: Write) -> Kubectl:
     if write.verb == "delete":
         return on_object("delete", write.subject)
     return Kubectl(("create", "-n", write.address.namespace, "-f", "-"), stdin=compact_json(write.body))
-
-
-def is_in_bytes(resource: str) -> bool:
-    return resource.endswith(("memory", "storage")) or "hugepages-" in resource
 
 
 def written_quantity(resource: str, amount: int) -> str:

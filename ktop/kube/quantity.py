@@ -75,6 +75,10 @@ def beyond(amounts: Amounts, floor: Amounts) -> dict[str, int]:
     return {name: over for name, amount in amounts.items() if (over := amount - floor.get(name, 0)) > 0}
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource.endswith(("memory", "storage")) or "hugepages-" in resource
+
+
 def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource and not resource.startswith("count/")
 

@@ -9,7 +9,7 @@ import humanize
 
 from ktop.kube.accelerators import is_accelerator
 from ktop.kube.dra.names import class_named_by
-from ktop.kube.quantity import MILLI, ONE, Amounts
+from ktop.kube.quantity import MILLI, ONE, Amounts, is_in_bytes
 
 ACCELERATOR = "accelerator"
 MAIN_COLUMNS = (ACCELERATOR, "cpu", "memory")
@@ -66,10 +66,6 @@ def label(key: str) -> str:
     return f"{name} limit" if key.startswith("limits.") else name
 
 
-def _is_bytes(key: str) -> bool:
-    return key.endswith(("memory", "storage")) or "hugepages-" in key
-
-
 def _digits(value: float, places: int) -> str:
     """It has no trailing zeros, and never rounds a real amount to nothing."""
     rounded = round(value, places if value < 100 else 0)
@@ -91,7 +87,7 @@ def _scaled(value: int, power: int) -> str:
 
 
 def number(key: str, value: int) -> str:
-    if _is_bytes(key):
+    if is_in_bytes(key):
         power = _byte_power(value)
         return _scaled(value, power) + _BYTE_UNITS[power]
     if key.endswith("cpu") and 0 < value < ONE:
@@ -108,7 +104,7 @@ def amount(key: str, value: int) -> str:
 
 def fraction(key: str, used: int, whole: int) -> str:
     """Both are in one unit, as in 0.7/1Ti."""
-    power = _byte_power(whole or used) if _is_bytes(key) else 0
+    power = _byte_power(whole or used) if is_in_bytes(key) else 0
     return f"{_scaled(used, power)}/{_scaled(whole, power)}{_BYTE_UNITS[power]}"
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from ktop.kube.admission import Violation
-from ktop.kube.kubectl import is_in_bytes, written_quantity
+from ktop.kube.kubectl import written_quantity
 from ktop.kube.patches import Document
-from ktop.kube.quantity import MILLI, ONE, is_extended, parse_quantity
+from ktop.kube.quantity import MILLI, ONE, is_extended, is_in_bytes, parse_quantity
 from ktop.kube.templates import containers_in, pod_specs
 from ktop.model.editor import Proposal
 from ktop.model.purposes import Resize
