@@ -67,9 +67,7 @@ def reserved_gpus(job: Job, use: GpuUse | None) -> float:
     """What its pods hold on nodes. The devices behind a DRA claim count once they have been measured."""
     devices = use.pods if use else {}
     return sum(
-        max(count_accelerators(pod.shape.requests), len(devices.get(pod.meta.name, ())))
-        for pod in job.members.pods
-        if pod.node and pod.live
+        max(count_accelerators(pod.shape.requests), len(devices.get(pod.meta.name, ()))) for pod in job.placed_pods
     )
 
 

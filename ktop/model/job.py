@@ -207,6 +207,21 @@ class Job(Record):
         return any(admission.queued for admission in self.admissions)
 
     @property
+    def admitted(self) -> float:
+        """When a queueing system last let it through; 0 if none has."""
+        return max((admission.admitted for admission in self.admissions), default=0)
+
+    @property
+    def pod_count(self) -> int:
+        """How many pods it runs at once, at its full size."""
+        return sum(pod_set.count for pod_set in self.pod_sets)
+
+    @property
+    def placed_pods(self) -> list[Pod]:
+        """Those that hold room on a node."""
+        return [pod for pod in self.members.pods if pod.node and pod.live]
+
+    @property
     def retries_slowly(self) -> bool:
         return self.members.kind is not None and self.members.kind.retries_slowly
 

@@ -13,7 +13,7 @@ from ktop.model.gpu_use import GpuUse, reserved_gpus
 from ktop.model.job import Family, Job
 from ktop.model.queues import QueueKey
 from ktop.monitor.contention import Contention
-from ktop.monitor.holdings import accelerator_resources, accelerators_in, placed_pods
+from ktop.monitor.holdings import accelerator_resources, accelerators_in
 from ktop.monitor.picture import JobView, Picture
 
 _PROOFS_OF_QUEUEING = ("workloads", "podgroups")
@@ -106,7 +106,7 @@ def _idle(picture: Picture, contention: Contention) -> Iterator[Advice]:
         nodes: set[str] = set()
         for job in (view.job for view in culprits):
             use = picture.gpu_use[job.uid]
-            for pod in placed_pods(job):
+            for pod in job.placed_pods:
                 devices = use.pods.get(pod.meta.name, ())
                 if idle := sum(1 for device in devices if device.is_measured and device.idle_since is not None):
                     resource = min(accelerators_in(pod.shape.requests) or accelerator_resources(job))
@@ -156,7 +156,7 @@ def _unqueued(picture: Picture, contention: Contention) -> Iterator[Advice]:
         nodes: set[str] = set()
         bypassed: set[QueueKey] = set()
         for view in family:
-            for pod in placed_pods(view.job):
+            for pod in view.job.placed_pods:
                 node = contention.nodes.get(pod.node)
                 for resource in accelerators_in(pod.shape.requests).keys() & queues.keys():
                     owners = list(_queues_with(picture, queues[resource], node)) if node else []

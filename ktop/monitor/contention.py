@@ -12,7 +12,7 @@ from ktop.kube.shape import NodeConstraints
 from ktop.model.placement import node_mismatch
 from ktop.model.queues import QueueKey
 from ktop.model.reasons import Shortage
-from ktop.monitor.holdings import Charge, accelerator_resources, accelerators_in, flavor_of, placed_pods
+from ktop.monitor.holdings import Charge, accelerator_resources, accelerators_in, flavor_of
 from ktop.monitor.picture import JobView, Picture
 
 
@@ -88,7 +88,7 @@ class Contention:
                 if view.queue:
                     numbers.update(self._short_of_quota(view.queue, Charge(resource, flavor_of(job, resource))))
                 if self._wants_for_nodes:
-                    for node in {pod.node for pod in placed_pods(job) if resource in pod.shape.requests}:
+                    for node in {pod.node for pod in job.placed_pods if resource in pod.shape.requests}:
                         numbers.update(self._short_of_node(node, resource))
         return [self._waiters[number] for number in sorted(numbers)]
 

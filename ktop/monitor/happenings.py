@@ -33,7 +33,7 @@ def _in_its_queue(before: Job, job: Job) -> Iterator[tuple[Happening, str]]:
         is_new_eviction = not before.eviction or before.eviction.text != job.eviction.text
         if is_new_eviction or (job.queued and not before.queued):
             yield "preempted" if job.eviction.preempted else "evicted", job.eviction.text
-    is_aborted = job.suspended and not any(admission.admitted for admission in job.admissions)
+    is_aborted = job.suspended and not job.admitted
     if before.queued and job.admissions and not job.queued and not is_aborted:
         yield "admitted", ""
 
@@ -73,7 +73,7 @@ class Told(NamedTuple):
 
 
 def told_by_job(job: Job) -> Iterator[Told]:
-    admitted = max((admission.admitted for admission in job.admissions), default=0)
+    admitted = job.admitted
     times: dict[Happening, float] = {"submitted": job.created, "admitted": admitted, "started": job.started}
     for what, time in times.items():
         if time:

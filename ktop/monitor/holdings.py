@@ -1,10 +1,9 @@
 """Which accelerators a job holds: their resource, their flavor and their nodes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ktop.kube.accelerators import is_accelerator
-from ktop.kube.pod import Pod
 from ktop.kube.quantity import Amounts
 from ktop.model.job import Job
 from ktop.monitor.picture import JobView
@@ -23,10 +22,6 @@ def accelerators_in(amounts: Amounts) -> dict[str, int]:
 
 def asks_for_accelerators(views: Iterable[JobView]) -> bool:
     return any(accelerators_in(view.job.requests) for view in views)
-
-
-def placed_pods(job: Job) -> Iterator[Pod]:
-    return (pod for pod in job.members.pods if pod.node and pod.live)
 
 
 def charges_of(job: Job) -> dict[Charge, int]:

@@ -35,7 +35,7 @@ def _own_time(what: Happening, job: Job) -> float:
     eviction = job.eviction.time if job.eviction else 0
     times: dict[Happening, float] = {
         "submitted": job.created,
-        "admitted": max((admission.admitted for admission in job.admissions), default=0),
+        "admitted": job.admitted,
         "started": job.started,
         "evicted": eviction,
         "preempted": eviction,

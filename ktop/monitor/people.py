@@ -9,7 +9,7 @@ from ktop.kube.quantity import ONE
 from ktop.kube.topology import accelerator_model
 from ktop.model.gpu_use import GpuUse
 from ktop.model.job import Job
-from ktop.monitor.holdings import Charge, accelerators_in, charges_of, flavor_of, placed_pods, sole_charge
+from ktop.monitor.holdings import Charge, accelerators_in, charges_of, flavor_of, sole_charge
 from ktop.monitor.picture import JobView, Picture
 
 
@@ -91,7 +91,7 @@ def _count(person: Person, job: Job) -> None:
 
 
 def _add_its_pods(person: Person, job: Job, use: GpuUse | None, models: Mapping[str, str]) -> None:
-    for pod in placed_pods(job):
+    for pod in job.placed_pods:
         person.cpu += pod.shape.requests.get("cpu", 0)
         asked, model = accelerators_in(pod.shape.requests), models.get(pod.node)
         for resource, amount in asked.items():
@@ -117,7 +117,7 @@ def _add_what_no_pod_shows(person: Person, job: Job) -> None:
     if not (reserved := _reserved(job)):
         return
     # A queue may have a name of its own for claimed devices, so only the totals can be compared.
-    on_nodes = sum(sum(accelerators_in(pod.shape.requests).values()) for pod in placed_pods(job))
+    on_nodes = sum(sum(accelerators_in(pod.shape.requests).values()) for pod in job.placed_pods)
     for charge, amount in reserved.items():
         shown = min(amount, on_nodes)
         on_nodes -= shown

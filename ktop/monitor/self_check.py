@@ -28,7 +28,7 @@ def _witness_against(finding: Finding, job: Job, context: Context) -> Witness | 
     if isinstance(finding.reason, ExceedsQuota):
         if not finding.holds_since:
             return None  # Quotas are often lowered, and nothing records when.
-        pods_needed = sum(pods.count for pods in job.pod_sets)
+        pods_needed = job.pod_count
     else:
         pods_needed = sum(each.minimum for each in job.replicas) if job.together else 1
     return context.witnesses.twin_of(job, pods_needed, started_from=finding.holds_since)

@@ -9,7 +9,6 @@ from ktop.monitor.picture import Picture
 from ktop.monitor.what_if import changes
 from ktop.monitor.what_if.applying import Step
 from ktop.monitor.what_if.changes import Change, JobName
-from ktop.monitor.what_if.jobs import pods_of
 from ktop.report import units
 
 
@@ -55,7 +54,7 @@ def change_in_words(picture: Picture, change: Change, subject: str = "") -> str:
         case changes.Move(job, queue):
             return f"move {called(job)} to queue {queue}"
         case changes.SetPods(job, count):
-            instead = f" instead of {pods_of(picture.jobs[job.uid].job):,}" if job.uid in picture.jobs else ""
+            instead = f" instead of {picture.jobs[job.uid].job.pod_count:,}" if job.uid in picture.jobs else ""
             return f"run {called(job)} with {units.counted(count, 'pod')}{instead}"
         case changes.SetQuota():
             return _quota_in_words(change)

@@ -16,7 +16,7 @@ from ktop.monitor.remedies.pod_placement import other_placements
 from ktop.monitor.remedies.pod_size import other_sizes
 from ktop.monitor.remedies.quota_room import by_flavor, is_about_quota, own_shortages
 from ktop.monitor.what_if.changes import Move, ResumeJob, SetPods
-from ktop.monitor.what_if.jobs import as_patches, pods_of, writes_to_resume
+from ktop.monitor.what_if.jobs import as_patches, writes_to_resume
 
 _MOST_QUEUES = 4
 
@@ -67,7 +67,7 @@ def _rename_reference(wrong: str, right: str, value: Any) -> None:
 
 
 def _fewer_pods(case: Case) -> Iterator[Candidate]:
-    pods = pods_of(case.job)
+    pods = case.job.pod_count
     count = _pods_that_fit(case, pods)
     if 0 < count < pods:
         yield Candidate((SetPods(case.name, count),))

@@ -24,7 +24,6 @@ from ktop.monitor.remedies.owner import owners_candidates
 from ktop.monitor.remedies.quota_room import is_about_quota
 from ktop.monitor.remedies.remedy import Remedies, Remedy, Untried, remedy_in, who_makes
 from ktop.monitor.what_if.changes import Change, SetPods, SetQuota, Stop
-from ktop.monitor.what_if.jobs import pods_of
 from ktop.monitor.what_if.outcome import Work, World, as_it_is
 from ktop.monitor.what_if.resubmission import submitted_objects
 
@@ -203,7 +202,7 @@ class Search:
     def _with_the_most_pods(self, changes: Changes) -> Work[Changes]:
         if not (fewer := next((change for change in changes if isinstance(change, SetPods)), None)):
             return changes
-        works, fails = fewer.count, pods_of(self._case.job)
+        works, fails = fewer.count, self._case.job.pod_count
         count = works + 1  # The arithmetic is nearly always right, which one try shows.
         while works + 1 < fails and self.tries < self._most_tries:
             more = tuple(replace(each, count=count) if isinstance(each, SetPods) else each for each in changes)

@@ -27,10 +27,6 @@ from ktop.monitor.what_if.resubmission import join_queues, remove_pod, resubmit,
 from ktop.monitor.what_if.trial import Trial
 
 
-def pods_of(job: Job) -> int:
-    return sum(pods.count for pods in job.pod_sets)
-
-
 def _unfinished(trial: Trial, name: JobName) -> Job:
     job = trial.job(name.uid, name)
     if job.state == "finished":
@@ -125,7 +121,7 @@ def _set_pods_priority_class(document: Document, name: str) -> None:
 
 def set_pods(trial: Trial, change: SetPods) -> list[Kubectl]:
     job = _unfinished(trial, change.job)
-    kind, owner, total = job.members.kind, job.members.owner, pods_of(job)
+    kind, owner, total = job.members.kind, job.members.owner, job.pod_count
     if change.count == total:
         raise KtopError(f"{change.job} already has that many pods. Give --pods another number.")
     if not (kind and owner and owner.pod_sets):

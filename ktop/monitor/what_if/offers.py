@@ -16,7 +16,6 @@ from ktop.monitor.monitor import Monitor
 from ktop.monitor.what_if import changes
 from ktop.monitor.what_if.amounts import MOST_PODS, count_in, quantity_in
 from ktop.monitor.what_if.changes import Change, job_name
-from ktop.monitor.what_if.jobs import pods_of
 from ktop.monitor.what_if.nodes import MOST_ADDED_NODES
 from ktop.monitor.what_if.queues import quota_change, quota_lines, write_to_resume
 
@@ -53,7 +52,7 @@ def _for_job(monitor: Monitor, uid: str) -> Iterator[Offer]:
         yield changes.ResumeJob(name)
     yield changes.Stop(name)
 
-    pods = pods_of(job)
+    pods = job.pod_count
     counts = [str(count) for count in dict.fromkeys((pods // 2, pods - 1, pods * 2)) if count > 0]
     yield OpenOffer("pods", counts, lambda text: changes.SetPods(name, count_in(text, "That", MOST_PODS)))
 

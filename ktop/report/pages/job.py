@@ -169,7 +169,7 @@ def _told_by_objects(picture: Picture, job: Job) -> dict[str, _Moment]:
     times = {
         "submitted": job.created,
         "refused": next((message.time for message in refusals if message), 0),
-        "admitted": max((admission.admitted for admission in job.admissions), default=0),
+        "admitted": job.admitted,
         "started": job.started,
         job.outcome or "": job.finished,
     }

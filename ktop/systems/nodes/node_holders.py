@@ -20,9 +20,8 @@ class NodeHolders:
     def _pods_on(self) -> Mapping[str, list[tuple[Job, Pod]]]:
         pods_on = defaultdict(list)
         for job in self._jobs.values():
-            for pod in job.members.pods if job.live else ():
-                if pod.node and pod.live:
-                    pods_on[pod.node].append((job, pod))
+            for pod in job.placed_pods if job.live else ():
+                pods_on[pod.node].append((job, pod))
         return pods_on
 
     def _on(self, nodes: Iterable[str]) -> Iterable[tuple[Job, Pod]]:
