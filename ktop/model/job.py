@@ -28,6 +28,12 @@ class Eviction(Record):
     """The uid of the preemptor, or of an object that is part of it."""
 
 
+class Reservation(Record):
+    resource: str
+    flavor: str
+    amount: int
+
+
 class AdmissionStatus(Record):
     """What a queueing system's own objects say about a job."""
 
@@ -53,6 +59,8 @@ class AdmissionStatus(Record):
     """The system has nodes made for the job before it lets it through."""
     flavors: tuple[tuple[str, str], ...] = ()
     """Each resource with the flavor in which the job got it. Its pods may have got one resource in several."""
+    reserved: tuple[Reservation, ...] = ()
+    """The quota that it holds now, if the system has flavors."""
     worker_cluster: str = ""
     """The other cluster that took the job, if the system sends jobs to others."""
     conditions: tuple[Condition, ...] = ()

@@ -1,4 +1,4 @@
-"""Which accelerators a job holds: their resource, their flavor and their nodes."""
+"""Which accelerators a job holds: their resource and their flavor."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,14 +25,13 @@ def asks_for_accelerators(views: Iterable[JobView]) -> bool:
 
 
 def charges_of(job: Job) -> dict[Charge, int]:
-    """The accelerators that a system with flavors has reserved for it. Such a system's objects have a `usage`."""
+    """The accelerators that a system with flavors has reserved for it."""
     charges: dict[Charge, int] = {}
-    for record in job.system_objects:
-        if getattr(record, "holds_quota", False):
-            for key, amount in record.usage:
-                if is_accelerator(key.resource):
-                    charge = Charge(key.resource, key.flavor)
-                    charges[charge] = charges.get(charge, 0) + amount
+    for admission in job.admissions:
+        for reservation in admission.reserved:
+            if is_accelerator(reservation.resource):
+                charge = Charge(reservation.resource, reservation.flavor)
+                charges[charge] = charges.get(charge, 0) + reservation.amount
     return charges
 
 

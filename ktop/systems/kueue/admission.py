@@ -6,7 +6,7 @@ from ktop.kube.meta import Condition, Ref, shared
 from ktop.kube.owner import Ending, PodSet
 from ktop.kube.references import Reference
 from ktop.kube.selectors import TOLERATE_ALL, Toleration
-from ktop.model.job import DRAFT, AdmissionStatus
+from ktop.model.job import DRAFT, AdmissionStatus, Reservation
 from ktop.model.store import Store
 from ktop.model.system import JobObjects
 from ktop.systems.kueue import wording
@@ -49,6 +49,7 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
         tolerations=_flavor_tolerations(store) if waiting else (),
         provisions_nodes=any_provisions_nodes(store, _checks_of(store, workload)),
         flavors=_flavors_given(workloads),
+        reserved=_reserved(workloads),
         worker_cluster=workload.worker_cluster,
         device_names=device_names(store, workload),
         conditions=workload.conditions + _checks_as_conditions(workload),
@@ -90,6 +91,11 @@ def _from_labels(store: Store, objects: JobObjects) -> AdmissionStatus | None:
 def _flavors_given(workloads: Sequence[Workload]) -> tuple[tuple[str, str], ...]:
     given = {(key.resource, key.flavor) for workload in workloads for key, _ in workload.usage if key.flavor}
     return shared(tuple(sorted(given)))
+
+
+def _reserved(workloads: Sequence[Workload]) -> tuple[Reservation, ...]:
+    usage = (each for workload in workloads if workload.holds_quota for each in workload.usage)
+    return shared(tuple(Reservation(key.resource, key.flavor, amount) for key, amount in usage))
 
 
 def _checks_of(store: Store, workload: Workload) -> list[str]:
