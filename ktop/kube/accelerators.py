@@ -22,8 +22,12 @@ def is_accelerator(resource: str) -> bool:
     return is_device and not _OTHER_DEVICES.search(resource)
 
 
+def total_accelerators(amounts: Amounts) -> int:
+    return sum(amount for resource, amount in amounts.items() if is_accelerator(resource))
+
+
 def count_accelerators(amounts: Amounts) -> float:
-    return sum(amount for resource, amount in amounts.items() if is_accelerator(resource)) / ONE
+    return total_accelerators(amounts) / ONE
 
 
 def may_hold_accelerators(shape: Shape) -> bool:

@@ -73,12 +73,11 @@ class Told(NamedTuple):
 
 
 def told_by_job(job: Job) -> Iterator[Told]:
-    admitted = job.admitted
-    times: dict[Happening, float] = {"submitted": job.created, "admitted": admitted, "started": job.started}
+    times: dict[Happening, float] = {"submitted": job.created, "admitted": job.admitted, "started": job.started}
     for what, time in times.items():
         if time:
             yield Told(time, what, job.uid, job.name, job.family)
-    if job.eviction and job.eviction.time > admitted:
+    if job.eviction and job.eviction.time > job.admitted:
         what = "preempted" if job.eviction.preempted else "evicted"
         yield Told(job.eviction.time, what, job.uid, job.name, job.family, detail=job.eviction.text)
     if job.outcome:

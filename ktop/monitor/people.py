@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ktop.kube.accelerators import total_accelerators
 from ktop.kube.quantity import ONE
 from ktop.kube.topology import accelerator_model
 from ktop.model.gpu_use import GpuUse
@@ -82,7 +83,7 @@ def find_people(picture: Picture, views: Iterable[JobView]) -> list[Person]:
 def _count(person: Person, job: Job) -> None:
     if job.state == "waiting":
         person.waiting += 1
-        person.awaited += sum(accelerators_in(job.requests).values())
+        person.awaited += total_accelerators(job.requests)
         person.waiting_since = min(job.since, person.waiting_since or job.since)
     elif job.state != "finished":
         person.running += 1
@@ -117,7 +118,7 @@ def _add_what_no_pod_shows(person: Person, job: Job) -> None:
     if not (reserved := _reserved(job)):
         return
     # A queue may have a name of its own for claimed devices, so only the totals can be compared.
-    on_nodes = sum(sum(accelerators_in(pod.shape.requests).values()) for pod in job.placed_pods)
+    on_nodes = sum(total_accelerators(pod.shape.requests) for pod in job.placed_pods)
     for charge, amount in reserved.items():
         shown = min(amount, on_nodes)
         on_nodes -= shown

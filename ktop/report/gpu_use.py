@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from ktop.kube.accelerators import count_accelerators
 from ktop.kube.gpu_metrics import GpuDevice
 from ktop.kube.quantity import ONE
 from ktop.model.gpu_use import GpuTotals, GpuUse, gpu_totals, reserved_gpus
 from ktop.model.job import Job
 from ktop.model.queues import Meter, QueueKey
 from ktop.monitor.advice import IdleHolder, idle_holders
-from ktop.monitor.holdings import Charge, accelerators_in, sole_charge
+from ktop.monitor.holdings import Charge, sole_charge
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.lens import Selection
@@ -116,7 +117,7 @@ def waiting_for_idle_gpus(waiter: Job, holders: Sequence[IdleHolder], now: float
     if not holders:
         return ""
     (view, use), *others = holders
-    awaited = sum(accelerators_in(waiter.requests).values()) / ONE - reserved_gpus(waiter, None)
+    awaited = count_accelerators(waiter.requests) - reserved_gpus(waiter, None)
     reserved = round(reserved_gpus(view.job, use))
     count = f"{use.idle_gpus} of its {reserved}" if (use.idle_gpus or 0) < reserved else str(use.idle_gpus)
     sentences = [
