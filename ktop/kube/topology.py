@@ -1,7 +1,9 @@
 """What a node's labels say of where it stands in the network, and of its accelerators' model."""
 
 import re
+from functools import lru_cache
 
+from ktop.kube.meta import RECENT
 from ktop.kube.node import Node
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -57,5 +59,10 @@ def accelerator_model(node: Node) -> str:
     """As people say it, so that NVIDIA-A100-SXM4-80GB is A100-80GB. Empty if nothing tells."""
     labels = node.meta.labels
     product = next((labels[key] for key in _MODEL_LABELS if labels.get(key)), node.device_model)
+    return _short_name(product)
+
+
+@lru_cache(maxsize=RECENT)
+def _short_name(product: str) -> str:
     words = re.split(r"[-_ ]+", product.upper())
     return "-".join(word for word in words if not _MAKER_OR_PACKAGING.fullmatch(word)) or product

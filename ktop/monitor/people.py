@@ -3,10 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from ktop.kube.accelerators import total_accelerators
-from ktop.kube.quantity import ONE
+from ktop.kube.meta import RECENT
+from ktop.kube.quantity import ONE, Amounts
+from ktop.kube.shape import Shape
 from ktop.kube.topology import accelerator_model
 from ktop.model.gpu_use import GpuUse
 from ktop.model.job import Job
@@ -74,9 +77,9 @@ def find_people(picture: Picture, views: Iterable[JobView]) -> list[Person]:
         if who not in people:
             people[who] = Person(who)
         _count(people[who], job)
-        _add_its_pods(people[who], job, picture.gpu_use.get(job.uid), models)
+        on_nodes = _add_its_pods(people[who], job, picture.gpu_use.get(job.uid), models)
         if job.state != "finished":
-            _add_what_no_pod_shows(people[who], job)
+            _add_what_no_pod_shows(people[who], job, on_nodes)
     return sorted(people.values(), key=lambda person: (-person.accelerators, -person.awaited, -person.cpu, person.who))
 
 
@@ -91,20 +94,30 @@ def _count(person: Person, job: Job) -> None:
         person.failed += 1
 
 
-def _add_its_pods(person: Person, job: Job, use: GpuUse | None, models: Mapping[str, str]) -> None:
+@lru_cache(maxsize=RECENT)
+def _accelerators_of(shape: Shape) -> Amounts:
+    return accelerators_in(shape.requests)
+
+
+def _add_its_pods(person: Person, job: Job, use: GpuUse | None, models: Mapping[str, str]) -> int:
+    """Returns the sum of the accelerators that they request."""
+    on_models: dict[tuple[str, str], int] = {}
     for pod in job.placed_pods:
         person.cpu += pod.shape.requests.get("cpu", 0)
-        asked, model = accelerators_in(pod.shape.requests), models.get(pod.node)
+        asked, model = _accelerators_of(pod.shape), models.get(pod.node, "")
         for resource, amount in asked.items():
-            person.held[Accelerator(resource, model or _flavor(job, resource))] += amount
+            on_models[resource, model] = on_models.get((resource, model), 0) + amount
         if pod.shape.uses_dra and not asked:
             devices = use.pods.get(pod.meta.name, ()) if use else ()
             person.has_uncounted_claims |= not devices
             for device in devices:
                 person.held[Accelerator(None, model or device.model or None)] += ONE
+    for (resource, model), amount in on_models.items():
+        person.held[Accelerator(resource, model or _flavor(job, resource))] += amount
     if use and use.idle_gpus is not None:
         person.seen_idle += use.idle_gpus
         person.judged += use.measured
+    return sum(on_models.values())
 
 
 def _flavor(job: Job, resource: str) -> str | None:
@@ -112,14 +125,11 @@ def _flavor(job: Job, resource: str) -> str | None:
     return charge.flavor if charge else flavor_of(job, resource)
 
 
-def _add_what_no_pod_shows(person: Person, job: Job) -> None:
+def _add_what_no_pod_shows(person: Person, job: Job, on_nodes: int) -> None:
     if _runs_unseen(job):
         person.cpu += job.requests.get("cpu", 0)
-    if not (reserved := _reserved(job)):
-        return
     # A queue may have a name of its own for claimed devices, so only the totals can be compared.
-    on_nodes = sum(total_accelerators(pod.shape.requests) for pod in job.placed_pods)
-    for charge, amount in reserved.items():
+    for charge, amount in _reserved(job).items():
         shown = min(amount, on_nodes)
         on_nodes -= shown
         if amount > shown:
@@ -133,8 +143,8 @@ def _runs_unseen(job: Job) -> bool:
 
 def _reserved(job: Job) -> Mapping[Charge, int]:
     """What a queue has set aside for it, or else what it must hold since it runs."""
-    asked = accelerators_in(job.requests)
     # A queue may also charge a currency of its own, which no pod asks for.
-    if charges := {charge: amount for charge, amount in charges_of(job).items() if charge.resource in asked}:
+    charges = {charge: amount for charge, amount in charges_of(job).items() if job.requests.get(charge.resource)}
+    if charges or not _runs_unseen(job):
         return charges
-    return {Charge(resource, None): amount for resource, amount in asked.items()} if _runs_unseen(job) else {}
+    return {Charge(resource, None): amount for resource, amount in accelerators_in(job.requests).items()}
