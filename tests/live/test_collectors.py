@@ -11,6 +11,7 @@ from asyncio.subprocess import PIPE
 from aiohttp import web
 
 from tests.commands.test_export import fetch
+from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.proxy import EXPIRED, FaultyProxy
 from tests.lab.terminal import KTOP
@@ -19,9 +20,10 @@ PATIENCE_SECONDS = 60
 
 
 @contextlib.asynccontextmanager
-async def running(*arguments, stdout=PIPE):
+async def running(*arguments, state_home, stdout=PIPE):
     """The process, and its first words on standard error, which say that it is ready."""
-    process = await asyncio.create_subprocess_exec(*KTOP, *map(str, arguments), stdout=stdout, stderr=PIPE)
+    env = os.environ | {"XDG_STATE_HOME": str(state_home)}
+    process = await asyncio.create_subprocess_exec(*KTOP, *map(str, arguments), stdout=stdout, stderr=PIPE, env=env)
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             yield process, (await process.stderr.readline()).decode()
@@ -49,14 +51,14 @@ def suspended(ns, name):
     return m.job(ns, name, spec={"suspend": True})
 
 
-async def test_both_run_through_an_outage_and_tell_nothing_twice(plane, ns):
+async def test_both_run_through_an_outage_tell_nothing_twice_and_keep_history(plane, ns, tmp_path, monkeypatch):
     plane.create(suspended(ns, "old"))
     doomed = plane.create(suspended(ns, "doomed"))
     async with FaultyProxy(plane) as proxy:
         source = "--kubeconfig", plane.kubeconfig(server=proxy.url), "-n", ns, "--gpu-metrics=off"
         async with (
-            running("activity", "--follow", "-o", "json", *source) as (follower, _),
-            running("export", "--listen", "0", *source) as (exporter, greeting),
+            running("activity", "--follow", "-o", "json", *source, state_home=tmp_path / "a") as (follower, _),
+            running("export", "--listen", "0", *source, state_home=tmp_path / "b") as (exporter, greeting),
         ):
             url = re.search(r"http://127.0.0.1:\d+/metrics", greeting)[0]
             plane.create(suspended(ns, "first"))
@@ -86,14 +88,20 @@ async def test_both_run_through_an_outage_and_tell_nothing_twice(plane, ns):
             assert (await follower.wait(), await exporter.wait()) == (0, 0)
             assert b"reading again" in await exporter.stderr.read()
 
+        for state_home in ("a", "b"):
+            monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / state_home))
+            history = await asyncio.to_thread(ktop, "history", "-o", "json", *source)
+            assert [job["name"] for job in history.json["jobs"]] == ["doomed"]
 
-async def test_a_follower_ends_when_its_reader_leaves_although_nothing_happens(plane, ns):
+
+async def test_a_follower_warns_that_it_keeps_no_history_and_ends_when_its_reader_leaves(plane, ns, tmp_path):
+    not_a_folder = tmp_path / "file"
+    not_a_folder.touch()
     read_end, write_end = os.pipe()
-    async with running("activity", "--follow", "--kubeconfig", plane.kubeconfig(), "-n", ns, stdout=write_end) as (
-        follower,
-        greeting,
-    ):
-        assert "Following" in greeting
+    command = "activity", "--follow", "--kubeconfig", plane.kubeconfig(), "-n", ns
+    async with running(*command, state_home=not_a_folder, stdout=write_end) as (follower, said):
+        while not ("Following" in said and "history" in said):
+            said += (await follower.stderr.readuntil()).decode()
         os.close(read_end)
         os.close(write_end)
-        assert (await follower.wait(), await follower.stderr.read()) == (0, b"")
+        assert await follower.wait() == 0
