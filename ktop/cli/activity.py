@@ -11,8 +11,7 @@ from collections.abc import Iterable, Iterator
 
 from ktop.cli import exit_status
 from ktop.cli.common import lens_for, picture_once, print_lines, session_for, warn
-from ktop.cli.record import _stop_on_signals
-from ktop.cli.store_faults import StoreFaults
+from ktop.cli.unattended import StoreFaults, stop_on_signals
 from ktop.kube.errors import KtopError
 from ktop.monitor.news import News, NewsItem
 from ktop.monitor.picture import Picture
@@ -81,7 +80,7 @@ class _Feed:
 async def _follow(args: Namespace, session: Session) -> None:
     feed, reader = _Feed(session, lens_for(args)), _Reader()
     await session.connect(may_prompt=True)
-    stop = _stop_on_signals()
+    stop = stop_on_signals()
     store_faults, has_loaded = StoreFaults(), False
     async with contextlib.aclosing(session.pictures()) as pictures:
         async for picture in pictures:

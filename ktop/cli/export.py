@@ -14,8 +14,7 @@ from prometheus_client.registry import Collector
 from ktop.cli import exit_status
 from ktop.cli.common import lens_for, picture_once, session_for, warn
 from ktop.cli.listen_address import ListenAddress
-from ktop.cli.record import _Commentary, _stop_on_signals
-from ktop.cli.store_faults import StoreFaults
+from ktop.cli.unattended import ReadFaults, StoreFaults, stop_on_signals
 from ktop.kube.errors import KtopError
 from ktop.monitor.picture import Picture
 from ktop.monitor.replay import FileSession
@@ -72,11 +71,11 @@ def _served(gauges: Gauges, address: ListenAddress) -> Iterator[ListenAddress]:
 
 
 async def _keep_current(gauges: Gauges, session: Session, stop: asyncio.Event) -> None:
-    commentary, store_faults = _Commentary(), StoreFaults()
+    read_faults, store_faults = ReadFaults(), StoreFaults()
     async with contextlib.aclosing(session.pictures()) as pictures:
         async for picture in pictures:
             gauges.show(picture, session.now())
-            commentary.update(picture, session.now())
+            read_faults.update(picture, session.now())
             store_faults.update(picture)
             if stop.is_set():
                 return
@@ -84,7 +83,7 @@ async def _keep_current(gauges: Gauges, session: Session, stop: asyncio.Event) -
 
 async def _serve(gauges: Gauges, session: Session, address: ListenAddress) -> None:
     await session.connect(may_prompt=True)
-    stop = _stop_on_signals()
+    stop = stop_on_signals()
     warn(f"Serving the metrics of {session.monitor.origin.label} at http://{address}/metrics. Ctrl-C stops.")
     if isinstance(session, FileSession):
         await stop.wait()

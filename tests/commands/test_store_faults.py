@@ -1,4 +1,4 @@
-from ktop.cli.store_faults import StoreFaults
+from ktop.cli.unattended import StoreFaults
 from ktop.monitor.past.summary import Past, StoreState
 from ktop.monitor.picture import Origin, Picture
 from ktop.sources.history.faults import Fault
