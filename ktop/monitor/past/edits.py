@@ -32,10 +32,12 @@ class Edits:
         """The status of a queue or a quota changes with every job. That of a node says what it offers."""
         name = change.kind, key_of(change)
         before = self._specs.pop(name, None)
-        if isinstance(change, Delete) or change.kind is NODES or not hasattr(change.wire, "spec"):
+        if isinstance(change, Delete) or change.kind is NODES:
+            return True
+        if change.wire is None or not hasattr(change.wire, "spec"):
             return True
         meta = change.record.meta
-        written = getattr(change.wire, "spec"), meta.uid, meta.labels, meta.annotations  # noqa: B009
+        written = change.wire.spec, meta.uid, meta.labels, meta.annotations
         self._specs[name] = hash(msgspec.json.encode(written))
         return self._specs[name] != before
 

@@ -2,7 +2,7 @@
 
 from ktop.kube.accelerators import is_accelerator, may_hold_accelerators
 from ktop.kube.node import NODES
-from ktop.kube.quantity import add_to, as_number
+from ktop.kube.quantity import as_number, total
 from ktop.kube.topology import accelerator_model
 from ktop.model.job import Job
 from ktop.model.owners import OwnerGraph
@@ -36,11 +36,11 @@ def record_of(progress: Progress, queue: QueueKey | None, graph: OwnerGraph, see
             queue=QueueName(*queue) if queue else None,
             labels=job.labels,
             amounts={resource: as_number(amount) for resource, amount in job.requests.items()},
-            pods=sum(pod_set.count for pod_set in job.pod_sets),
+            pods=job.pod_count,
         ),
         flavors=_flavors(job),
         submitted=job.created,
-        admitted=max((admission.admitted for admission in job.admissions), default=0),
+        admitted=job.admitted,
         first_ran=started if job.members.pods else 0,
         taken_up=0 if job.members.pods else started,
         ending=_ending(job),
@@ -88,10 +88,7 @@ def _evictions(job: Job, graph: OwnerGraph) -> tuple[PastEviction, ...]:
 
 
 def held_on_nodes(job: Job) -> Figures:
-    held: dict[str, int] = {}
-    for pod in job.members.pods:
-        if pod.node and pod.live:
-            add_to(held, pod.shape.requests)
+    held = total((pod.shape.requests, 1) for pod in job.placed_pods)
     return {resource: as_number(amount) for resource, amount in held.items() if amount}
 
 
