@@ -5,7 +5,7 @@ from argparse import Namespace
 import shtab
 
 from ktop.cli import exit_status
-from ktop.cli.arguments import build_parser
+from ktop.cli.parser import build_parser
 
 
 def run(args: Namespace) -> int:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ktop.cli.arguments import Ago
 from ktop.cli.common import files_for, session_for, setup_for, warn
 from ktop.cli.outcome import failed_read
+from ktop.cli.time_arguments import Ago
 from ktop.kube.errors import KtopError
 from ktop.monitor.past.recorded import Replayer
 from ktop.monitor.picture import Picture

@@ -2,7 +2,8 @@ import argparse
 
 import pytest
 
-from ktop.cli.arguments import COMMANDS, build_parser, parse
+from ktop.cli.arguments import parse
+from ktop.cli.parser import COMMANDS, build_parser
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.world import World

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from ktop.cli.arguments import SORT_KEYS
+from ktop.cli.parser import SORT_KEYS
 from ktop.kube.meta import rfc3339
 from ktop.report.lens import SORTS
 from tests.conftest import DATA, ktop

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from ktop.cli.arguments import GRANT_STEPS
+from ktop.cli.parser import GRANT_STEPS
 from ktop.kube.gpu_metrics import GpuSource
 from ktop.kube.kind import ABSENT, FORBIDDEN, SYNCED, KindState
 from ktop.kube.pod import PODS

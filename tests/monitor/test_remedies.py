@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 
-from ktop.cli.arguments import build_parser
 from ktop.cli.changes import ChangeReader
+from ktop.cli.parser import build_parser
 from ktop.monitor.problems import find_problems
 from ktop.monitor.remedies.root_causes import fixes_for
 from ktop.monitor.remedies.search import remedies_for
