@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from msgspec import UNSET, UnsetType, field
 
+from ktop.kube.durations import seconds_in
 from ktop.kube.kind import Kind, Whereabouts
 from ktop.kube.meta import Meta, Object, Record, Wire
 from ktop.kube.quantity import Amounts, Written, parse_amounts
 from ktop.model.store import Store
 from ktop.systems.config_map import parse_config, trimmed_config
-from ktop.systems.kueue.durations import seconds_in
 from ktop.systems.kueue.fair_sharing.settings import (
     AdmissionFairSharingSection,
     FairSharingRules,

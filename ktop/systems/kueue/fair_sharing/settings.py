@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from ktop.kube.durations import seconds_in
 from ktop.kube.meta import Record, Wire
-from ktop.systems.kueue.durations import seconds_in
 
 FINAL_SHARE = "LessThanOrEqualToFinalShare"
 INITIAL_SHARE = "LessThanInitialShare"

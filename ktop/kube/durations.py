@@ -1,4 +1,4 @@
-"""Durations as Go writes them in Kueue's configuration, such as 1h30m."""
+"""Durations as Go writes them, such as 1h30m."""
 
 import re
 
