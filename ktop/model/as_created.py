@@ -5,7 +5,7 @@ from functools import lru_cache
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES, PriorityClass, with_defaults
 from ktop.kube.meta import RECENT
 from ktop.kube.quantity import is_extended
-from ktop.kube.selectors import TOLERATE_ALL, Toleration
+from ktop.kube.selectors import TOLERATE_ALL, Requirement, Toleration
 from ktop.kube.shape import Shape
 from ktop.model.devices.shapes import with_templates
 from ktop.model.store import Store
@@ -46,3 +46,9 @@ def _priority_class(store: Store, name: str) -> PriorityClass | None:
 def tolerating(shape: Shape, tolerations: tuple[Toleration, ...]) -> Shape:
     constraints = shape.constraints
     return shape.changed(constraints=constraints._replace(tolerations=constraints.tolerations + tolerations))
+
+
+@lru_cache(maxsize=RECENT)
+def selecting(shape: Shape, requirements: tuple[Requirement, ...]) -> Shape:
+    constraints = shape.constraints
+    return shape.changed(constraints=constraints._replace(selector=constraints.selector + requirements))

@@ -11,7 +11,7 @@ from ktop.kube.pod import ENDLESS_TROUBLE, Failure, Pod
 from ktop.kube.pod_groups import PodGroup
 from ktop.kube.quantity import Amounts
 from ktop.kube.references import GroupReference, Reference
-from ktop.kube.selectors import Toleration
+from ktop.kube.selectors import Requirement, Toleration
 from ktop.kube.shape import PodBatch, Shape
 
 DRAFT = "draft:"
@@ -55,6 +55,10 @@ class AdmissionStatus(Record):
     gang_roles: Mapping[str, int] = {}
     tolerations: tuple[Toleration, ...] = ()
     """Those that admission may yet add to its pods."""
+    node_requirements: tuple[Requirement, ...] = ()
+    """The system places its pods only on nodes that meet these, although the pods do not say so."""
+    unstated_requests: Amounts = {}
+    """What all its pods ask of the system beside their requests, such as parts of GPUs."""
     provisions_nodes: bool = False
     """The system has nodes made for the job before it lets it through."""
     flavors: tuple[tuple[str, str], ...] = ()

@@ -11,12 +11,12 @@ from ktop.kube.event import Event
 from ktop.kube.meta import RECENT, Labels, Meta, Ref, Stored, latest, shared
 from ktop.kube.owner import Locks, Owner, OwnerKind, PodSet
 from ktop.kube.pod import PODS, Pod
-from ktop.kube.quantity import Amounts
+from ktop.kube.quantity import Amounts, total
 from ktop.kube.shape import PodBatch, requests_of
 from ktop.model import lifecycle
 from ktop.model.devices.job_devices import with_devices
 from ktop.model.gang_builder import GangBuilder, JobGangs, SizedJob
-from ktop.model.job import DRAFT, Family, Job, Members
+from ktop.model.job import DRAFT, AdmissionStatus, Family, Job, Members
 from ktop.model.job_sizer import JobSizer, runs_together
 from ktop.model.lifecycle import Gathered
 from ktop.model.node_changes import scale_up
@@ -40,6 +40,14 @@ class _Size(NamedTuple):
 def _size(pod_sets: tuple[PodSet, ...]) -> _Size:
     signature = sorted((tuple(sorted(pods.shape.requests.items())), pods.count) for pods in pod_sets)
     return _Size(requests_of(PodBatch(pods.shape, pods.count) for pods in pod_sets), tuple(signature))
+
+
+def _requests(pod_sets: tuple[PodSet, ...], admissions: Sequence[AdmissionStatus]) -> Amounts:
+    requests = _size(pod_sets).requests
+    for admission in admissions:
+        if admission.unstated_requests:
+            requests = total([(requests, 1), (admission.unstated_requests, 1)])
+    return requests
 
 
 class JobBuilder:
@@ -126,7 +134,7 @@ class JobBuilder:
             last_failure=max((pod.finished for pod in pods if pod.phase == "Failed"), default=0),
             progress=lifecycle.progress(top, pod_sets),
             pod_sets=pod_sets,
-            requests=_size(pod_sets).requests,
+            requests=_requests(pod_sets, admissions),
             replicas=shared(tuple(replicas)),
             together=gangs.together or runs_together(found, replicas),
             live=shared(tuple(PodBatch(shape, count) for shape, count in live.items())),

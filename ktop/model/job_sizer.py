@@ -13,7 +13,7 @@ from ktop.kube.owners import JOBS, REPLICA_SETS
 from ktop.kube.pod import PODS
 from ktop.kube.refusal import parse_refusal
 from ktop.kube.shape import Shape
-from ktop.model.as_created import as_admitted, tolerating
+from ktop.model.as_created import as_admitted, selecting, tolerating
 from ktop.model.job import AdmissionStatus, ReplicaStatus
 from ktop.model.launches import is_launch
 from ktop.model.lifecycle import Gathered
@@ -57,10 +57,12 @@ class JobSizer:
     def replicas(self, found: Gathered, refusal: StandingRefusal | None) -> list[ReplicaStatus]:
         sees_pods = self._sees_pods(found)
         tolerations = tuple(toleration for admission in found.admissions for toleration in admission.tolerations)
+        requirements = tuple(each for admission in found.admissions for each in admission.node_requirements)
         replicas = []
         for each in self._counted_replicas(found, refusal, sees_pods):
             is_template = not (sees_pods and each.created) and not each.guessed
             shape = self._completed(found.meta.namespace, each.shape) if is_template else each.shape
+            shape = selecting(shape, requirements) if requirements else shape
             replicas.append(replace(each, shape=tolerating(shape, tolerations) if tolerations else shape))
         if gang := next((admission for admission in found.admissions if admission.gang > 1), None):
             succeeded = sum(1 for pod in found.pods if pod.phase == "Succeeded")
