@@ -97,6 +97,9 @@ class Editor:
     def set_priority_class(self, document: Document, name: str) -> None:
         raise NotImplementedError
 
+    def follow_size(self, document: Document, before: int, after: int) -> None:
+        """The job's number of pods has changed, and so may the size of a gang that it states for this system."""
+
     def mutable_fields(self, job: Job, fields: AbstractSet[Path]) -> AbstractSet[Path]:
         """Those of the waiting job that can be changed without submitting it again. `fields` are Kubernetes' own."""
         return fields

@@ -129,6 +129,8 @@ def set_pods(trial: Trial, change: SetPods) -> list[Kubectl]:
     old = document_for(trial, kind, owner)
     new = copy.deepcopy(old)
     add_pods(new, total, change.count - total)
+    for system in trial.systems:
+        system.editor.follow_size(new, total, change.count)
     put = trial.read(kind, owner.meta, new)
     assert isinstance(put.record, Owner)
     if (nearest := sum(pods.count for pods in put.record.pod_sets)) != change.count:
