@@ -30,6 +30,7 @@ from ktop.sources.files import Files
 from ktop.sources.gpu_metrics.setting import Pace, Setting, parse_setting
 from ktop.sources.recording import Recorder
 from ktop.systems.gangs.system import Gangs
+from ktop.systems.kai.system import Kai
 from ktop.systems.kueue.system import Kueue
 from ktop.systems.nodes.system import Nodes
 from ktop.systems.references.system import References
@@ -38,7 +39,7 @@ from ktop.systems.volcano.system import Volcano
 from ktop.systems.workflows.system import Workflows
 
 # From the outermost gate in.
-SYSTEMS = (Kueue(), Volcano(), Workflows(), ResourceQuotas(), Gangs(), Nodes(), References())
+SYSTEMS = (Kueue(), Volcano(), Kai(), Workflows(), ResourceQuotas(), Gangs(), Nodes(), References())
 _PIPE_WIDTH = 130
 _COMMANDS_WITHOUT_GPU_USE = ("wait", "fit", "what-if")
 _COLOURS: dict[Role, str] = {

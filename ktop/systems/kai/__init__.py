@@ -1,0 +1,1 @@
+"""KAI Scheduler: a tree of queues with quotas and limits, and a scheduler that places and evicts pods itself."""

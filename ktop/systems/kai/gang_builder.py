@@ -1,0 +1,134 @@
+"""Makes gangs from a job's PodGroups, and from the use that a queue reports and no visible job explains."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ktop.kube.meta import RECENT, Labels
+from ktop.kube.pod import Pod
+from ktop.kube.quantity import ONE, total
+from ktop.kube.shape import Shape, shape_asking
+from ktop.model.as_created import selecting
+from ktop.model.devices.shapes import as_held
+from ktop.model.job import Job, ReplicaStatus
+from ktop.model.replicas import replicas_of_pods, with_gang
+from ktop.model.store import Store
+from ktop.model.system import UNSEEN
+from ktop.systems.kai.fractions import Fraction, fraction_in
+from ktop.systems.kai.gang import Gang, PodSize, Task
+from ktop.systems.kai.names import GPU, GROUP_NAME_ANNOTATION
+from ktop.systems.kai.pod_group import PodGroup, pod_groups_of
+from ktop.systems.kai.pools import in_pool
+from ktop.systems.kai.priority import Priority, priority_of
+from ktop.systems.kai.quantities import NOTHING, Quantities, quantities_of
+from ktop.systems.kai.tree import Tree
+
+
+class JobGang(NamedTuple):
+    job: Job
+    group: PodGroup
+    gang: Gang
+    shares_gpus: bool
+    is_sized_by_card: bool
+    """What its next pods count as depends on the devices that they get."""
+
+
+def gangs_of(store: Store, job: Job) -> Iterator[JobGang]:
+    """Most jobs have one PodGroup, but a Deployment has one for each pod."""
+    if job.state == "finished" and not job.live:
+        return
+    groups = pod_groups_of(store, job.system_objects, job.members.pods)
+    active = [pod for pod in job.members.pods if pod.live and not pod.meta.deleting]
+    if len(groups) == 1:
+        yield _job_gang(store, job, groups[0], active, job.replicas)
+        return
+    by_group = defaultdict(list)
+    for pod in active:
+        by_group[pod.meta.annotations.get(GROUP_NAME_ANNOTATION)].append(pod)
+    for group in groups:
+        if pods := by_group.get(group.meta.name):
+            yield _job_gang(store, job, group, pods, replicas_of_pods(as_held(store, pod) for pod in pods))
+
+
+def _job_gang(
+    store: Store, job: Job, group: PodGroup, pods: Sequence[Pod], replicas: Sequence[ReplicaStatus]
+) -> JobGang:
+    succeeded = sum(1 for pod in job.members.pods if pod.phase == "Succeeded") if group.min_member > 1 else 0
+    last_eviction = job.eviction.time if job.eviction else 0
+    gang = Gang(
+        job=job.uid,
+        name=group.meta.name,
+        queue=group.queue,
+        priority=priority_of(store, group, (each.shape for each in replicas)),
+        created=group.meta.created,
+        min_member=max(1, group.min_member - succeeded),
+        started=min((pod.placed for pod in pods if pod.node), default=0),
+        evicts_from=max(group.meta.created, last_eviction) + group.preemption_delay if group.preemption_delay else 0,
+        replaces_pods=not job.ref.is_pod_group and job.ref.kind != "Pod",
+    )
+    fractions = []
+    for pod in pods:
+        if pod.node:
+            fractions.append(fraction := fraction_in(store, pod.meta.annotations, pod.node))
+            gang.tasks.append(Task(gang, _placed_size(as_held(store, pod).shape, fraction, group.pool), pod.node))
+
+    minimum: list[PodSize] = []
+    rest: list[PodSize] = []
+    is_sized_by_card = False
+    for each in with_gang(replicas, gang.min_member, {}) if job.waits else ():
+        if each.placed < each.count:
+            fractions.append(fraction := fraction_in(store, _annotations_of(job, each, pods)))
+            is_sized_by_card = is_sized_by_card or fraction.is_by_memory or each.shape.uses_dra
+            size = _waiting_size(each.shape, fraction, group.pool)
+            minimum += [size] * (each.minimum - each.placed)
+            rest += [size] * (each.count - max(each.minimum, each.placed))
+    gang.pending = (*minimum, *rest)
+    return JobGang(job, group, gang, any(each.devices for each in fractions), is_sized_by_card)
+
+
+def _annotations_of(job: Job, replicas: ReplicaStatus, pods: Iterable[Pod]) -> Labels:
+    for pod in pods:
+        if not pod.node and pod.shape.containers == replicas.shape.containers:
+            return pod.meta.annotations
+    owner = job.members.owner
+    if not owner:
+        return {}
+    # A pod from a manifest is drafted as a job that has the pod's annotations and no template.
+    return owner.tags or owner.meta.annotations
+
+
+@lru_cache(maxsize=RECENT)
+def _placed_size(shape: Shape, fraction: Fraction, pool: str) -> PodSize:
+    """On its node, a GPU that it shares is held by a reservation pod."""
+    charge = quantities_of(shape.requests).plus(Quantities(gpu=fraction.gpus))
+    return PodSize(shape if in_pool(pool) in shape.constraints.selector else selecting(shape, (in_pool(pool),)), charge)
+
+
+@lru_cache(maxsize=RECENT)
+def _waiting_size(shape: Shape, fraction: Fraction, pool: str) -> PodSize:
+    """ktop does not pack fractions, so it gives such a pod whole GPUs. If it fits like that, it surely fits."""
+    size = _placed_size(shape, fraction, pool)
+    if not fraction.devices:
+        return size
+    claimed = total([(shape.claimed, 1), ({GPU: ONE}, fraction.devices)])
+    return size._replace(shape=size.shape.changed(claimed=claimed))
+
+
+def unseen_gangs(tree: Tree, seen: Iterable[Gang]) -> Iterator[Gang]:
+    """For each leaf queue that reports more in use than the visible gangs hold."""
+    explained: dict[tuple[str, bool], Quantities] = {}
+    for gang in seen:
+        key = gang.queue, gang.priority.is_preemptible
+        explained[key] = explained.get(key, NOTHING).plus(gang.held)
+    for name in tree.leaves:
+        queue = tree.queues[name]
+        visible_non_preemptible = explained.get((name, False), NOTHING)
+        unexplained = queue.allocated.beyond(visible_non_preemptible.plus(explained.get((name, True), NOTHING)))
+        non_preemptible = Quantities(*map(min, unexplained, queue.non_preemptible.beyond(visible_non_preemptible)))
+        for is_preemptible, held in ((False, non_preemptible), (True, unexplained.beyond(non_preemptible))):
+            if any(held):
+                priority = Priority(value=0, is_preemptible=is_preemptible, is_guessed=True)
+                gang = Gang(job=UNSEEN, name=f"{name}/{is_preemptible}", queue=name, priority=priority)
+                gang.tasks.append(Task(gang, PodSize(shape_asking({}, {}), held), node=""))
+                yield gang

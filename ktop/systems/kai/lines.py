@@ -1,0 +1,77 @@
+"""A waiting line for each leaf queue, and the order in which the tree serves them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ktop.model.waiting_line import WaitingLine
+from ktop.systems.kai.gang import Gang
+from ktop.systems.kai.ledger import Ledger, Turn
+from ktop.systems.kai.tree import TOP
+
+
+class _Ticket(NamedTuple):
+    """A gang's place in line. It is void once the gang has left the line, or has joined it again."""
+
+    gang: Gang
+
+
+class _Offer(NamedTuple):
+    """The gang that a queue would start next."""
+
+    turn: Turn
+    gang: Gang
+
+
+class Lines:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._lines: dict[str, WaitingLine[_Ticket]] = {name: WaitingLine() for name in ledger.tree.leaves}
+        self._tickets: dict[Gang, _Ticket] = {}
+
+    def update(self, gang: Gang, in_this_pass: bool = False) -> None:
+        """Gives it the place that it has now, if it has pods to place."""
+        self._tickets.pop(gang, None)
+        if not gang.pending:
+            return
+        ticket = self._tickets[gang] = _Ticket(gang)
+        if in_this_pass:
+            self._lines[gang.queue].add_to_this_pass(gang.rank, ticket)
+        else:
+            self._lines[gang.queue].add(gang.shape, gang.rank, ticket)
+
+    def one_pass(self) -> Iterator[Gang]:
+        """A gang that is not updated before the next is asked for has been refused, and so have all of its shape."""
+        tree = self._ledger.tree
+        offers: dict[str, dict[str, _Offer]] = {name: {} for name in (TOP, *tree.paths)}
+        for name, line in self._lines.items():
+            line.reopen()
+            if line.head:
+                self._renew_offers(name, offers)
+        while offers[TOP]:
+            gang = min(offers[TOP].values()).gang
+            ticket = self._tickets.get(gang)
+            if gang is self._head(gang.queue):
+                yield gang
+                if self._tickets.get(gang) is ticket:
+                    self._lines[gang.queue].park()
+            self._renew_offers(gang.queue, offers)
+
+    def _renew_offers(self, leaf: str, offers: dict[str, dict[str, _Offer]]) -> None:
+        """`offers` are by parent and then by child. Each queue passes up the best of its children's."""
+        tree, gang = self._ledger.tree, self._head(leaf)
+        for name in tree.paths[leaf]:
+            siblings = offers[tree.queues[name].parent]
+            if gang:
+                siblings[name] = _Offer(self._ledger.turn(name, gang.need), gang)
+            else:
+                siblings.pop(name, None)
+            gang = min(siblings.values()).gang if siblings else None
+
+    def _head(self, queue: str) -> Gang | None:
+        """Void tickets are dropped only here, as they reach the head."""
+        line = self._lines[queue]
+        while ticket := line.head:
+            if self._tickets.get(ticket.gang) is ticket:
+                return ticket.gang
+            line.pop()
+        return None
