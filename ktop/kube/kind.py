@@ -54,6 +54,8 @@ class Kind(Generic[R]):
     """What users call it, for a kind that jobs refer to by name."""
     optional: bool = False
     """Hardly any verdict needs it, so ktop does not warn that it cannot be read."""
+    unknown_to_old_recordings: bool = False
+    """It belongs to a system that earlier releases did not read, so its lack in a recording is nothing to warn of."""
     refers_to: Callable[[R], Iterable[str]] = lambda record: ()
     """Kinds that must exist if this record does: a dump that lacks them is incomplete, not empty."""
 

@@ -18,6 +18,7 @@ from ktop.sources.recording_index import Bookmark, Recording, TimedLine
 from ktop.sources.stream import NOT_RECORDED, Change, Delete, Moment, Prune, Put, SetState, key_of
 
 _KIND_NOT_RECORDED = KindState("forbidden", "not in the recording")
+_TAKEN_AS_EMPTY = KindState("synced", assumed=True, none_in_file=True)
 
 
 def stored_kinds(decoder: Decoder) -> list[Kind[Any]]:
@@ -129,6 +130,8 @@ class Timeline:
                 state = SYNCED
             elif key in recorded_kinds:
                 state = LOADING
+            elif kind.unknown_to_old_recordings:
+                state = _TAKEN_AS_EMPTY
             else:
                 state = _KIND_NOT_RECORDED
             changes += [SetState(kind, state), Prune(kind, None, frozenset())]
