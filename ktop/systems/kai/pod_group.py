@@ -187,5 +187,6 @@ POD_GROUPS = Kind(
     indexes={"namespace": lambda group: group.meta.namespace},
     role="part",
     bulky=True,
+    unknown_to_old_recordings=True,
     refers_to=lambda group: (QUEUES.key, "nodes", "pods"),
 )

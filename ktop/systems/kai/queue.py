@@ -98,5 +98,6 @@ QUEUES = Kind(
     gives="KAI's quotas and limits, and so computed verdicts",
     namespaced=False,
     versions=("v2",),
+    unknown_to_old_recordings=True,
     refers_to=lambda queue: (f"podgroups.{GROUP}",) if any(queue.allocated) else (),
 )

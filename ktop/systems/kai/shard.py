@@ -96,4 +96,5 @@ SHARDS = Kind(
     gives="whether KAI evicts, and whether past use counts in its fair shares",
     namespaced=False,
     optional=True,
+    unknown_to_old_recordings=True,
 )

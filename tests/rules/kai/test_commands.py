@@ -22,7 +22,8 @@ def busy():
 
 def fit(world, tmp_path, *manifests):
     (tmp_path / "new.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
-    return ktop("fit", tmp_path / "new.json", "-f", world.dump(tmp_path / "dump.json"), "-o", "json").json["jobs"]
+    report = ktop("fit", tmp_path / "new.json", "-f", world.dump(tmp_path / "dump.json"), "-o", "json").json
+    return [each["job"] for each in report["manifests"] if each["job"]]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,8 @@ def test_use_follows_in_a_what_if_on_a_dump(tmp_path):
         world.add(world.find("Queue", name) | {"status": {"allocated": {"nvidia.com/gpu": "3"}}})
     dump = world.dump(tmp_path / "dump.json")
     for change in (("--stop", "team/holder"), ("--quota", "q/limit:nvidia.com/gpu=5")):
-        assert "team/job" in ktop("what-if", *change, "-A", "-f", dump).out.partition("tart")[2]
+        effects = ktop("what-if", *change, "-A", "-f", dump, "-o", "json").json["effects"]
+        assert [effect["after"]["name"] for effect in effects if effect["starts_now"]] == ["job"]
 
 
 def test_remedies():
@@ -108,7 +110,8 @@ def test_history_names_the_preemptor():
     text = f"Pod team/victim-0 was preempted by workload team/{world.group_of(preemptor)['metadata']['name']}."
     world.event(world.group_of(victim), text, type="Normal", reason="Evict")
     world.remove(world.find("Pod", "victim-0"))
-    assert repr(world.picture().happenings) == ""
+    [entry] = [each for each in world.picture().activity if each.what == "preempted"]
+    assert (entry.name, entry.by, entry.why) == ("victim", "team/preemptor", "another queue took back its share")
 
 
 def test_problems_blame_the_service(tmp_path):

@@ -94,7 +94,7 @@ def test_an_unknown_configuration_makes_evictions_unknown():
 
 @pytest.mark.parametrize("timer", [{"preemptionDelay": "10m"}, {"lender": {"reclaimMinRuntime": "10m0s"}}])
 def test_a_delay_or_a_minimum_runtime_only_puts_it_off(timer):
-    world = borrowed(4, **timer)
+    world = borrowed(4, minutes=60, **timer)
     assert world.outcome("job") == ("starts", "behind", "kai")
     assert "to pass" in world.explanation("job")
     assert world.start_minutes() == {"job": 10}
