@@ -8,9 +8,10 @@ from ktop.kube.durations import seconds_in
 from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.packing import pods_fitting
 from ktop.systems.kai.gang import Gang, PodSize, Task
+from ktop.systems.kai.ledger import Ledger
 from ktop.systems.kai.node_state import NodeState
 from ktop.systems.kai.quantities import NOTHING, Quantities, sum_of
-from ktop.systems.kai.reclaim import Reclaim, may_reclaim
+from ktop.systems.kai.reclaim import Reclaim
 from ktop.systems.kai.shard import Policy
 from ktop.systems.kai.statement import Statement
 
@@ -38,8 +39,21 @@ class SearchLimits:
     """The first time at which a search that was held up by one of those could go further."""
 
 
+def may_evict(gang: Gang, action: EvictingAction, ledger: Ledger, nodes: NodeState) -> bool:
+    """What KAI checks before it looks for victims."""
+    if action == "consolidation":
+        asked = requests_of(PodBatch(pod.shape, 1) for pod in gang.next_pods)
+        has_room_in_all = all(amount <= nodes.free_in_all.get(resource, 0) for resource, amount in asked.items())
+        return gang.priority.is_preemptible and has_room_in_all and ledger.has_room_for(gang)
+    if action == "reclaim" and not ledger.allocated[gang.queue].plus(gang.need).is_within(
+        ledger.fair_share[gang.queue]
+    ):
+        return False
+    return gang.priority.is_preemptible or all(lack.bound == "limit" for lack in ledger.lacking_for(gang))
+
+
 class Search:
-    """Its steps are left in the statement, whether or not it succeeds."""
+    """For a gang that may evict. Its steps are left in the statement, whether or not it succeeds."""
 
     def __init__(
         self, gang: Gang, action: EvictingAction, statement: Statement, nodes: NodeState, limits: SearchLimits
@@ -57,8 +71,6 @@ class Search:
     def run(self, evictable: Mapping[str, Collection[Gang]]) -> Evictions | None:
         """`evictable` has the running gangs that are preemptible, by queue."""
         gang, pods = self._gang, self._gang.next_pods
-        if any(lack.bound == "quota" for lack in self._ledger.lacking_for(gang)):
-            return None
         candidates = self._possible_victims(evictable)
         if not candidates or self._is_before(gang.evicts_from):
             return None
@@ -81,20 +93,11 @@ class Search:
         gang = self._gang
         if self._action == "preempt":
             return [other for other in evictable.get(gang.queue, ()) if other.priority.value < gang.priority.value]
-        if self._action == "consolidation":
-            queues = list(evictable) if self._is_only_short_of_a_gap() else []
-        elif may_reclaim(self._ledger, gang):
+        queues = list(evictable)
+        if self._action == "reclaim":
             self._reclaim = reclaim = Reclaim(self._ledger, gang)
-            queues = [name for name in evictable if name != gang.queue and reclaim.may_take_from(name)]
-        else:
-            queues = []
+            queues = [name for name in queues if name != gang.queue and reclaim.may_take_from(name)]
         return [other for name in queues for other in evictable[name] if other.key != gang.key]
-
-    def _is_only_short_of_a_gap(self) -> bool:
-        gang, free = self._gang, self._nodes.free_in_all
-        asked = requests_of(PodBatch(pod.shape, 1) for pod in gang.next_pods)
-        has_room_in_all = all(amount <= free.get(resource, 0) for resource, amount in asked.items())
-        return gang.priority.is_preemptible and has_room_in_all and self._ledger.has_room_for(gang)
 
     def _make_room_in_queues(self) -> bool:
         paths = self._ledger.tree.paths

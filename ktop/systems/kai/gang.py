@@ -2,8 +2,10 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
+from ktop.kube.meta import RECENT
 from ktop.kube.shape import Shape
 from ktop.systems.kai.priority import Priority
 from ktop.systems.kai.quantities import Quantities, sum_of
@@ -14,6 +16,11 @@ class PodSize(NamedTuple):
     """What it takes on a node."""
     charge: Quantities
     """What it takes in its queue."""
+
+
+@lru_cache(maxsize=RECENT)
+def _charge_of(pods: tuple[PodSize, ...]) -> Quantities:
+    return sum_of(pod.charge for pod in pods)
 
 
 @dataclass(eq=False, slots=True)
@@ -55,7 +62,7 @@ class Gang:
 
     @property
     def need(self) -> Quantities:
-        return sum_of(pod.charge for pod in self.next_pods)
+        return _charge_of(self.next_pods)
 
     @property
     def held(self) -> Quantities:

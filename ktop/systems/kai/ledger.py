@@ -91,7 +91,8 @@ class Ledger:
     def lacking(self, queue: str, need: Quantities, is_preemptible: bool) -> Iterator[Lack]:
         for name in self.tree.paths[queue]:
             level = self.tree.queues[name]
-            yield from lacks(need, level.limit.plus(self.allocated[name], -1), "limit", name)
+            if not self.allocated[name].plus(need).is_within(level.limit):
+                yield from lacks(need, level.limit.plus(self.allocated[name], -1), "limit", name)
             if not is_preemptible:
                 yield from lacks(need, level.quota.plus(self.non_preemptible[name], -1), "quota", name)
 
@@ -100,9 +101,6 @@ class Ledger:
 
     def has_room_for(self, gang: Gang) -> bool:
         return next(self.lacking_for(gang), None) is None
-
-    def stays_within_quota(self, name: str, need: Quantities) -> bool:
-        return self.allocated[name].plus(need).is_within(self.tree.queues[name].quota)
 
     def dominant_share(self, name: str, allocated: Quantities) -> float:
         shares = [0.0]

@@ -1,6 +1,6 @@
 """A waiting line for each leaf queue, and the order in which the tree serves them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ktop.model.waiting_line import WaitingLine
@@ -39,26 +39,26 @@ class Lines:
         else:
             self._lines[gang.queue].add(gang.shape, gang.rank, ticket)
 
-    def one_pass(self) -> Iterator[Gang]:
+    def one_pass(self, is_worth_trying: Callable[[Gang], bool] = lambda gang: True) -> Iterator[Gang]:
         """A gang that is not updated before the next is asked for has been refused, and so have all of its shape."""
         tree = self._ledger.tree
         offers: dict[str, dict[str, _Offer]] = {name: {} for name in (TOP, *tree.paths)}
         for name, line in self._lines.items():
             line.reopen()
-            if line.head:
-                self._renew_offers(name, offers)
+            if gang := self._head(name, is_worth_trying):
+                self._renew_offers(name, gang, offers)
         while offers[TOP]:
             gang = min(offers[TOP].values()).gang
             ticket = self._tickets.get(gang)
-            if gang is self._head(gang.queue):
+            if gang is self._head(gang.queue, is_worth_trying):
                 yield gang
                 if self._tickets.get(gang) is ticket:
                     self._lines[gang.queue].park()
-            self._renew_offers(gang.queue, offers)
+            self._renew_offers(gang.queue, self._head(gang.queue, is_worth_trying), offers)
 
-    def _renew_offers(self, leaf: str, offers: dict[str, dict[str, _Offer]]) -> None:
+    def _renew_offers(self, leaf: str, gang: Gang | None, offers: dict[str, dict[str, _Offer]]) -> None:
         """`offers` are by parent and then by child. Each queue passes up the best of its children's."""
-        tree, gang = self._ledger.tree, self._head(leaf)
+        tree = self._ledger.tree
         for name in tree.paths[leaf]:
             siblings = offers[tree.queues[name].parent]
             if gang:
@@ -67,11 +67,14 @@ class Lines:
                 siblings.pop(name, None)
             gang = min(siblings.values()).gang if siblings else None
 
-    def _head(self, queue: str) -> Gang | None:
+    def _head(self, queue: str, is_worth_trying: Callable[[Gang], bool]) -> Gang | None:
         """Void tickets are dropped only here, as they reach the head."""
         line = self._lines[queue]
         while ticket := line.head:
-            if self._tickets.get(ticket.gang) is ticket:
+            if self._tickets.get(ticket.gang) is not ticket:
+                line.pop()
+            elif is_worth_trying(ticket.gang):
                 return ticket.gang
-            line.pop()
+            else:
+                line.park()
         return None

@@ -44,7 +44,10 @@ SPEC_UNITS = Quantities(gpu=ONE, cpu=MILLI, memory=10**6 * ONE)
 
 
 def sum_of(quantities: Iterable[Quantities]) -> Quantities:
-    return Quantities(*map(sum, zip(*quantities, strict=True)))
+    gpu = cpu = memory = 0
+    for each in quantities:
+        gpu, cpu, memory = gpu + each.gpu, cpu + each.cpu, memory + each.memory
+    return Quantities(gpu, cpu, memory)
 
 
 @lru_cache(maxsize=1024)

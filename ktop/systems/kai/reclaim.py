@@ -55,7 +55,3 @@ class Reclaim:
         if not fair_share:
             return math.inf if allocated else 0
         return allocated / fair_share
-
-
-def may_reclaim(ledger: Ledger, gang: Gang) -> bool:
-    return ledger.allocated[gang.queue].plus(gang.need).is_within(ledger.fair_share[gang.queue])

@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ktop.model.scheduler import Progress, Scheduler, Stays
-from ktop.systems.kai.evictions import EVICTING_ACTIONS, EvictingAction, Evictions, Search, SearchLimits
+from ktop.systems.kai.evictions import EVICTING_ACTIONS, EvictingAction, Evictions, Search, SearchLimits, may_evict
 from ktop.systems.kai.gang import Gang, Task
 from ktop.systems.kai.ledger import Ledger
 from ktop.systems.kai.lines import Lines
@@ -18,7 +19,9 @@ from ktop.systems.kai.tree import Tree
 
 # Queues may take room from each other in turn, so the cycles need not come to rest.
 _MOST_CYCLES = 6
-_MOST_VICTIMS_EXAMINED = 20_000
+# These keep a play short in a large pool. A search that is cut short makes `stuck` unknown.
+_MOST_VICTIMS_EXAMINED = 10_000
+_MOST_ATTEMPTS_IN_ORDER = 3_000
 
 
 class _Plan(NamedTuple):
@@ -45,6 +48,9 @@ class KaiScheduler(Scheduler[Gang]):
         self._has_admitted = False
         self.gangs_by_job: defaultdict[str, list[Gang]] = defaultdict(list)
         self._evictable: defaultdict[str, dict[Gang, None]] = defaultdict(dict)
+        self._lowest_priority: dict[str, int] = {}
+        """By queue, of the preemptible gangs that have run in it."""
+        self._attempts = 0
         for gang in self._own.values():
             self.gangs_by_job[gang.job].append(gang)
             self._note_change(gang)
@@ -59,6 +65,8 @@ class KaiScheduler(Scheduler[Gang]):
         self._lines.update(gang, in_this_pass)
         if gang.priority.is_preemptible and any(task.node for task in gang.tasks):
             self._evictable[gang.queue][gang] = None
+            priority = gang.priority.value
+            self._lowest_priority[gang.queue] = min(priority, self._lowest_priority.get(gang.queue, priority))
         elif gang in self._evictable.get(gang.queue, ()):
             del self._evictable[gang.queue][gang]
             if not self._evictable[gang.queue]:
@@ -76,13 +84,21 @@ class KaiScheduler(Scheduler[Gang]):
             self._has_admitted = False
             for action in self._actions:
                 self._action = action
-                if self._nodes and self._evictable and not self.gave_up_searching:
-                    yield from self._lines.one_pass()
-            if not self._has_admitted:
+                if self._evictable and not self.gave_up_searching:
+                    yield from self._lines.one_pass(partial(self._may_evict, action))
+            if not self._has_admitted or self.gave_up_searching:
                 break
         self.next_attempt = self._limits.next_timer
 
+    def _may_evict(self, action: EvictingAction, gang: Gang) -> bool:
+        if not self._nodes or self.gave_up_searching:
+            return False
+        if action == "preempt" and gang.priority.value <= self._lowest_priority.get(gang.queue, math.inf):
+            return False
+        return may_evict(gang, action, self.ledger, self._nodes)
+
     def fits(self, waiter: Gang) -> bool:
+        self._attempts += 1
         plan = self._plan_for(waiter, self._action)
         self._plan = plan or _Plan([], None)
         return plan is not None
@@ -142,7 +158,7 @@ class KaiScheduler(Scheduler[Gang]):
         gang = self._own.get(waiter.key) or waiter.copy()
         if not gang.pending:
             return True
-        for action in (None, *self._actions):
+        for action in (None, *(action for action in self._actions if self._may_evict(action, gang))):
             if plan := self._plan_for(gang, action):
                 if plan.evictions:
                     self.evictions.setdefault(waiter.key, plan.evictions)
@@ -185,5 +201,7 @@ class KaiScheduler(Scheduler[Gang]):
         return has_released or has_waited
 
     def order_matters(self, stays: Stays) -> bool:
+        if self._attempts > _MOST_ATTEMPTS_IN_ORDER:
+            return False
         lasting = (gang for job, gangs in self.gangs_by_job.items() if stays(job) for gang in gangs)
         return any(gang.pending or gang.priority.is_preemptible for gang in lasting)
