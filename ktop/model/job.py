@@ -42,6 +42,8 @@ class AdmissionStatus(Record):
     """As the user named it."""
     queued: bool = False
     admitted: float = 0
+    reserves_quota: bool = True
+    """False for a system that charges a pod only once it has a node."""
     running: bool = False
     """The system says that its pods are placed, which counts when they cannot be seen."""
     message: Message | None = None

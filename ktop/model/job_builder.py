@@ -69,7 +69,9 @@ class JobBuilder:
         if not (found := self._objects_of(uid)):
             return None
         refusal = self._refusal(found, now)
-        if not (found.top or found.pods or found.system_objects or refusal):
+        # A system's object outlives its owner until it is collected, and counts only if the system still counts it.
+        is_in_a_system = found.admissions or (found.system_objects and not self._is_known_to_be_deleted(found))
+        if not (found.top or found.pods or is_in_a_system or refusal):
             return None
         sized = SizedJob(found, self._sizer.replicas(found, refusal))
         if self._sizer.runs_elsewhere(found.top):

@@ -89,7 +89,6 @@ class ViewMaker:
             finding = self._aged(job, finding, finding.reason, old, clock)
         else:
             self.starting.pop(uid, None)
-        holds_quota = not job.queued and bool(job.admissions or (place.queue and job.live))
         is_held_up = job.state == "waiting" and finding.cause != "starting" and self._gates.has_pod_outlook(uid)
         return JobView(
             job=job,
@@ -98,7 +97,7 @@ class ViewMaker:
             order=place.order,
             finding=finding,
             unchecked=unchecked,
-            idle=holds_quota and (is_held_up or bool(job.trouble)),
+            idle=_holds_quota(job, place) and (is_held_up or bool(job.trouble)),
         )
 
     def _aged(self, job: Job, finding: Finding, starting: Starting, old: JobView | None, clock: Clock) -> Finding:
@@ -152,3 +151,9 @@ class ViewMaker:
     def _set_alarm(self, uid: str, due: float, now: float) -> None:
         if due > now:
             self.alarms[uid] = min(due, self.alarms.get(uid, due))
+
+
+def _holds_quota(job: Job, place: QueuePosition) -> bool:
+    if not job.admissions:
+        return bool(place.queue and job.live)
+    return not job.queued and (job.state == "partial" or any(each.reserves_quota for each in job.admissions))
