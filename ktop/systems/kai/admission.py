@@ -21,14 +21,15 @@ _PREEMPTOR = re.compile(r"was preempted by (?:higher priority )?workload ([^/\s]
 def admission_status(store: Store, objects: JobObjects) -> AdmissionStatus | None:
     """KAI suspends nothing: the pods exist at once, and wait for it as for any scheduler."""
     groups = pod_groups_of(store, objects.system_objects, objects.pods)
-    if not groups:
-        return None
+    if not groups or (groups[-1].meta.owner and not (objects.owner or objects.pods)):
+        return None  # A PodGroup holds nothing once its owner and its pods are gone.
     group = groups[-1]
     priority = priority_of(store, group, (pod.shape for pod in objects.pods))
     message = _message(objects, groups)
     return AdmissionStatus(
         system=NAME,
         queue=group.queue,
+        reserves_quota=False,
         message=message,
         is_refused=message is not None,
         eviction=_eviction(store, objects),

@@ -143,3 +143,16 @@ def test_bare_pods_that_name_a_group_are_one_job():
         pod["metadata"]["annotations"] = {"pod-group-name": "pair"}
         world.add(pod)
         assert world.outcome("pair") == outcome
+
+
+def test_a_waiting_job_holds_nothing():
+    world = Kai(queue("q"))
+    world.train("job", "q", 9)
+    assert (world.job("job")["idle"], world.meter("q", GPU)["used"]) == (False, 0)
+
+
+def test_the_group_of_a_deleted_pod_is_no_job():
+    world = Kai(queue("q"))
+    world.serve("chat", "q", 1, on=["big"] * 2)
+    world.remove(world.find("Pod", "chat-1"))
+    assert [job["name"] for job in world.report()["jobs"]] == ["chat"]
