@@ -33,7 +33,7 @@ def _held_by(view: JobView) -> Amounts:
     if job.state == "finished":
         return {}
     if job.state == "waiting":
-        is_admitted = job.admissions and not job.queued
+        is_admitted = not job.queued and any(admission.reserves_quota for admission in job.admissions)
         if not is_admitted and not view.idle:
             return {}
         if job.admissions:
