@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ktop.kube.meta import RECENT
 from ktop.kube.shape import Shape
 from ktop.systems.kai.priority import Priority
-from ktop.systems.kai.quantities import Quantities, sum_of
+from ktop.systems.kai.quantities import NOTHING, Quantities, sum_of
 
 
 class PodSize(NamedTuple):
@@ -44,6 +44,8 @@ class Gang:
     min_member: int = 1
     pending: tuple[PodSize, ...] = ()
     """Those of its minimum come first."""
+    passed_over: Quantities = NOTHING
+    """What those of its pods ask that KAI never tries to place. They still add to their queue's demand."""
     tasks: list[Task] = field(default_factory=list)
     started: float = 0
     evicts_from: float = 0
@@ -82,6 +84,10 @@ class Gang:
     def rank(self) -> tuple[int, int, float, str]:
         """The lowest is tried first, and evicted last."""
         return -self.priority.value, self.readiness, self.created, self.name
+
+    def leave_the_line(self, has_pods: bool) -> None:
+        self.passed_over = _charge_of(self.pending) if has_pods else NOTHING
+        self.pending = ()
 
     def copy(self) -> "Gang":
         twin = replace(self)

@@ -35,13 +35,12 @@ def judge_pool(name: str, jobs: Sequence[Job], context: Context) -> Judgement:
     if not store.knows(QUEUES):
         return _from_refusals(jobs, job_gangs)
     tree, policy = Tree(store, name), policy_of(store, name)
-    found = [(each.job, _lasting_obstacle(tree, each, context)) for each in job_gangs if _waits(each)]
-    obstructed = {job.uid for job, finding in found if finding}
-    waiters = [each for each in job_gangs if _waits(each) and each.job.uid not in obstructed]
+    found = [(each.job, _lasting_obstacle(tree, each, context)) for each in _first_waiting(job_gangs)]
     for each in job_gangs:
-        if not _is_with_the_scheduler(each, context) or not tree.takes_jobs(each.gang.queue):
-            each.gang.pending = ()
-    waiters = [each for each in waiters if each.gang.pending]
+        if not (tree.takes_jobs(each.gang.queue) and _is_with_the_scheduler(each, context)):
+            each.gang.leave_the_line(has_pods=each.job.has_unplaced_pods)
+    obstructed = {job.uid for job, finding in found if finding}
+    waiters = [each for each in _first_waiting(job_gangs) if each.job.uid not in obstructed]
 
     in_queues = [each for each in job_gangs if each.gang.queue in tree.paths]
     gangs = [each.gang for each in in_queues]
@@ -68,13 +67,18 @@ def judge_pool(name: str, jobs: Sequence[Job], context: Context) -> Judgement:
 
 def _from_refusals(jobs: Sequence[Job], job_gangs: Sequence[JobGang]) -> Judgement:
     reported = Reported(job_gangs)
-    waiters = (each for each in job_gangs if _waits(each) and not each.job.queued)
+    waiters = (each for each in _first_waiting(job_gangs) if not each.job.queued)
     findings = _by_job((each.job, with_too_few_pods(each) or reported.finding(each)) for each in waiters)
     return Judgement(queues=reported.queue_rows(), findings=findings, positions=_positions(jobs, in_line=()))
 
 
-def _waits(waiter: JobGang) -> bool:
-    return bool(waiter.gang.pending)
+def _first_waiting(job_gangs: Iterable[JobGang]) -> list[JobGang]:
+    """A job with several gangs goes on once one of them does, so the oldest that waits speaks for it."""
+    first: dict[str, JobGang] = {}
+    for each in job_gangs:
+        if each.gang.pending:
+            first.setdefault(each.job.uid, each)
+    return list(first.values())
 
 
 def _is_with_the_scheduler(waiter: JobGang, context: Context) -> bool:
@@ -102,7 +106,7 @@ def _without_pods(waiter: JobGang) -> Finding | None:
 
 
 def _by_job(found: Iterable[tuple[Job, Finding | None]]) -> dict[str, Finding]:
-    """A job with several gangs has started once one of them has, so the first with an obstacle speaks for it."""
+    """The first for each job."""
     findings: dict[str, Finding] = {}
     for job, finding in found:
         if finding and job.uid not in findings:

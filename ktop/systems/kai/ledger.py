@@ -66,7 +66,7 @@ class Ledger:
     def enter(self, gang: Gang, sign: int = 1) -> None:
         held = gang.held
         self.charge(gang, held, sign)
-        self.request(gang, held.plus(sum_of(pod.charge for pod in gang.pending)), sign)
+        self.request(gang, sum_of([held, gang.passed_over, *(pod.charge for pod in gang.pending)]), sign)
 
     def request(self, gang: Gang, amounts: Quantities, sign: int) -> None:
         for name in self.tree.paths[gang.queue]:

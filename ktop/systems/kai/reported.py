@@ -84,7 +84,9 @@ class Reported:
         refusal = own or self._latest_refusals.get(gang.queue)
         if not refusal or not (figures := refusal.figures):
             return Finding("unknown", Unreadable(), NAME, gang.queue, doubt=_DOUBT)
-        need = gang.need if not own or (waiter.shares_gpus and not waiter.is_sized_by_card) else figures.asked
+        # KAI's own figure is the better one, unless it has lost a fraction that ktop knows.
+        has_plain_fractions = waiter.shares_gpus and not waiter.is_sized_by_card
+        need = figures.asked if own and not has_plain_fractions else gang.need
         is_preemptible = figures.is_preemptible if own else gang.priority.is_preemptible or gang.priority.is_guessed
         if excess := proved_excess(refusal, need, is_preemptible):
             return too_big(waiter, excess)
