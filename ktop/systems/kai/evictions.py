@@ -9,6 +9,7 @@ from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.packing import pods_fitting
 from ktop.systems.kai.gang import Gang, PodSize, Task
 from ktop.systems.kai.ledger import Ledger
+from ktop.systems.kai.lines import Lines
 from ktop.systems.kai.node_state import NodeState
 from ktop.systems.kai.quantities import NOTHING, Quantities, sum_of
 from ktop.systems.kai.reclaim import Reclaim
@@ -68,10 +69,10 @@ class Search:
         self._candidates: dict[Gang, None] = {}
         self.met_a_timer = False
 
-    def run(self, evictable: Mapping[str, Collection[Gang]]) -> Evictions | None:
+    def run(self, evictable: Mapping[str, Collection[Gang]], lines: Lines) -> Evictions | None:
         """`evictable` has the running gangs that are preemptible, by queue."""
         gang, pods = self._gang, self._gang.next_pods
-        candidates = self._possible_victims(evictable)
+        candidates = self._possible_victims(evictable, lines)
         if not candidates or self._is_before(gang.evicts_from):
             return None
         self._limits.effort_left -= len(candidates)
@@ -89,13 +90,13 @@ class Search:
             self.met_a_timer = True
         return limits.now < time
 
-    def _possible_victims(self, evictable: Mapping[str, Collection[Gang]]) -> list[Gang]:
+    def _possible_victims(self, evictable: Mapping[str, Collection[Gang]], lines: Lines) -> list[Gang]:
         gang = self._gang
         if self._action == "preempt":
             return [other for other in evictable.get(gang.queue, ()) if other.priority.value < gang.priority.value]
         queues = list(evictable)
         if self._action == "reclaim":
-            self._reclaim = reclaim = Reclaim(self._ledger, gang)
+            self._reclaim = reclaim = Reclaim(self._ledger, lines, gang)
             queues = [name for name in queues if name != gang.queue and reclaim.may_take_from(name)]
         return [other for name in queues for other in evictable[name] if other.key != gang.key]
 
@@ -173,7 +174,7 @@ class Search:
             return False
         before, tasks = len(self._statement.steps), self._leaving_with(task)
         self._statement.remove(tasks)
-        if reclaim and not reclaim.goes_before(queue, sum_of(each.size.charge for each in tasks)):
+        if reclaim and not reclaim.goes_before(task.gang, sum_of(each.size.charge for each in tasks)):
             self._statement.roll_back(before)
         return len(self._statement.steps) > before
 

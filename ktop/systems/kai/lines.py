@@ -1,11 +1,13 @@
 """A waiting line for each leaf queue, and the order in which the tree serves them."""
 
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from ktop.model.waiting_line import WaitingLine
 from ktop.systems.kai.gang import Gang
 from ktop.systems.kai.ledger import Ledger, Turn
+from ktop.systems.kai.quantities import Quantities
 from ktop.systems.kai.tree import TOP
 
 
@@ -26,6 +28,8 @@ class Lines:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._lines: dict[str, WaitingLine[_Ticket]] = {name: WaitingLine() for name in ledger.tree.leaves}
+        self.gangs_examined = 0
+        """By `latest_turn`, whose callers limit their effort."""
         self._tickets: dict[Gang, _Ticket] = {}
 
     def update(self, gang: Gang, in_this_pass: bool = False) -> None:
@@ -38,6 +42,34 @@ class Lines:
             self._lines[gang.queue].add_to_this_pass(gang.rank, ticket)
         else:
             self._lines[gang.queue].add(gang.shape, gang.rank, ticket)
+
+    def latest_turn(self, name: str, gang: Gang, need: Quantities) -> Turn:
+        """The worst turn that a queue on the gang's path has until the gang is reached.
+
+        Each job before it is offered first, so one large job at the head holds the queue back for all.
+        """
+        ledger, tree = self._ledger, self._ledger.tree
+        needs = {need, *(other.need for other in self._waiting_in(gang.queue) if other.rank < gang.rank)}
+        for level in takewhile(name.__ne__, tree.paths[gang.queue]):
+            latest = max(ledger.turn(level, each) for each in needs)
+            for sibling in tree.children[tree.queues[level].parent]:
+                if sibling != level:
+                    needs.update(self._needs_offered_before(latest, sibling))
+        return max(ledger.turn(name, each) for each in needs)
+
+    def _needs_offered_before(self, turn: Turn, name: str) -> Iterator[Quantities]:
+        tree = self._ledger.tree
+        for leaf in [name] if name in self._lines else [each for each in tree.leaves if name in tree.paths[each]]:
+            for gang in sorted(self._waiting_in(leaf), key=lambda gang: gang.rank):
+                if self._ledger.turn(name, gang.need) > turn:
+                    break
+                yield gang.need
+
+    def _waiting_in(self, leaf: str) -> list[Gang]:
+        line = self._lines.get(leaf, ())
+        waiting = [ticket.gang for ticket in line if self._tickets.get(ticket.gang) is ticket]
+        self.gangs_examined += len(waiting)
+        return waiting
 
     def one_pass(self, is_worth_trying: Callable[[Gang], bool] = lambda gang: True) -> Iterator[Gang]:
         """A gang that is not updated before the next is asked for has been refused, and so have all of its shape."""

@@ -3,19 +3,23 @@
 import math
 
 from ktop.systems.kai.gang import Gang
-from ktop.systems.kai.ledger import Ledger
+from ktop.systems.kai.ledger import Ledger, Turn
+from ktop.systems.kai.lines import Lines
 from ktop.systems.kai.quantities import Quantities
 
 
 class Reclaim:
     """For one gang. It is made before that gang is charged or anything is evicted."""
 
-    def __init__(self, ledger: Ledger, gang: Gang) -> None:
+    def __init__(self, ledger: Ledger, lines: Lines, gang: Gang) -> None:
+        self._lines = lines
+        self._gang = gang
         self._ledger = ledger
         self._queue = gang.queue
         self._need = gang.need
         path = ledger.tree.paths[gang.queue]
         self._turns = {name: ledger.turn(name, self._need) for name in path}
+        self._latest_turns: dict[str, Turn] = {}
 
     def is_within_quota_against(self, queue: str) -> bool:
         ours, _ = self._ledger.tree.rivals(self._queue, queue)
@@ -30,10 +34,12 @@ class Reclaim:
             return True
         return self.is_within_quota_against(queue) and not allocated.is_within(ledger.tree.queues[theirs].quota)
 
-    def goes_before(self, queue: str, evicted: Quantities) -> bool:
-        """Otherwise the pods that were just evicted from that queue would get the room back."""
-        ours, theirs = self._ledger.tree.rivals(self._queue, queue)
-        return self._turns[ours] < self._ledger.turn(theirs, evicted)
+    def goes_before(self, victim: Gang, evicted: Quantities) -> bool:
+        """KAI tries the eviction out, and gives it up if the victim would be reached first and get its room back."""
+        ours, theirs = self._ledger.tree.rivals(self._queue, victim.queue)
+        if ours not in self._latest_turns:
+            self._latest_turns[ours] = self._lines.latest_turn(ours, self._gang, self._need)
+        return self._latest_turns[ours] < self._lines.latest_turn(theirs, victim, evicted)
 
     def leaves_it_fairer_than(self, queue: str, evicted: Quantities) -> bool:
         """Once the gang is charged, its side must not be further over its fair share than the other."""

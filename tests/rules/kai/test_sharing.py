@@ -122,3 +122,12 @@ def test_a_waiting_service_that_goes_first_keeps_the_room():
     world.train("job", "q", 2)
     world.serve("chat", "q", 1)
     assert (world.verdict("chat")[0], world.verdict("job")[0], world.victims("job")) == ("starts", "stuck", ["chat"])
+
+
+@pytest.mark.parametrize(("large_first", "verdict"), [(False, "starts"), (True, "stuck")])
+def test_a_large_job_ahead_keeps_its_queue_from_reclaiming(large_first, verdict):
+    world = Kai(queue("a", gpu=(4, -1)), queue("b", gpu=(2, -1)))
+    world.serve("borrower", "a", 1, on=["big"] * 8, priority="train")
+    for name, gpus in sorted({"small": 1, "large": 8}.items(), reverse=not large_first):
+        world.train(name, "b", gpus)
+    assert world.verdict("small")[0] == verdict
