@@ -79,8 +79,9 @@ def verdicts_with_gpus_named(name, objects, now):
 
 
 @pytest.mark.whole_cluster
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("kai")])
 def test_renaming_an_extended_resource_changes_no_verdict_on_real_clusters(case):
+    """KAI is left out, since its queues know GPUs by their name."""
     objects = json.loads(gzip.decompress((DATA / "cases" / case / "snapshot.json.gz").read_bytes()))["items"]
     assert m.GPU in json.dumps(objects)
     assert verdicts_with_gpus_named(WIDGET, objects, START) == verdicts_with_gpus_named(m.GPU, objects, START)
