@@ -172,6 +172,9 @@ class Search:
         queue, reclaim = task.gang.queue, self._reclaim
         if self._action == "consolidation" or (reclaim and not reclaim.may_take_from(queue)):
             return False
+        self._limits.effort_left -= reclaim.effort_of_a_comparison if reclaim else 0
+        if self._limits.effort_left < 0:
+            return False
         before, tasks = len(self._statement.steps), self._leaving_with(task)
         self._statement.remove(tasks)
         if reclaim and not reclaim.goes_before(task.gang, sum_of(each.size.charge for each in tasks)):

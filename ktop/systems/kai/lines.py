@@ -28,8 +28,6 @@ class Lines:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._lines: dict[str, WaitingLine[_Ticket]] = {name: WaitingLine() for name in ledger.tree.leaves}
-        self.gangs_examined = 0
-        """By `latest_turn`, whose callers limit their effort."""
         self._tickets: dict[Gang, _Ticket] = {}
 
     def update(self, gang: Gang, in_this_pass: bool = False) -> None:
@@ -67,9 +65,10 @@ class Lines:
 
     def _waiting_in(self, leaf: str) -> list[Gang]:
         line = self._lines.get(leaf, ())
-        waiting = [ticket.gang for ticket in line if self._tickets.get(ticket.gang) is ticket]
-        self.gangs_examined += len(waiting)
-        return waiting
+        return [ticket.gang for ticket in line if self._tickets.get(ticket.gang) is ticket]
+
+    def __len__(self) -> int:
+        return len(self._tickets)
 
     def one_pass(self, is_worth_trying: Callable[[Gang], bool] = lambda gang: True) -> Iterator[Gang]:
         """A gang that is not updated before the next is asked for has been refused, and so have all of its shape."""

@@ -7,12 +7,16 @@ from ktop.systems.kai.ledger import Ledger, Turn
 from ktop.systems.kai.lines import Lines
 from ktop.systems.kai.quantities import Quantities
 
+# Ordering so many waiting gangs takes about as long as examining one victim.
+_WAITERS_PER_VICTIM = 10
+
 
 class Reclaim:
     """For one gang. It is made before that gang is charged or anything is evicted."""
 
     def __init__(self, ledger: Ledger, lines: Lines, gang: Gang) -> None:
         self._lines = lines
+        self.effort_of_a_comparison = len(lines) // _WAITERS_PER_VICTIM
         self._gang = gang
         self._ledger = ledger
         self._queue = gang.queue

@@ -22,8 +22,6 @@ _MOST_CYCLES = 6
 # These keep a play short in a large pool. A search that is cut short makes `stuck` unknown.
 _MOST_VICTIMS_EXAMINED = 10_000
 _MOST_ATTEMPTS_IN_ORDER = 3_000
-# Looking at so many waiting gangs takes about as long as examining one victim.
-_WAITERS_PER_VICTIM = 10
 
 
 class _Plan(NamedTuple):
@@ -111,9 +109,7 @@ class KaiScheduler(Scheduler[Gang]):
             fits = self.ledger.has_room_for(gang) and all(statement.place(gang, pod) for pod in gang.next_pods)
         elif self._nodes:
             search = Search(gang, action, statement, self._nodes, self._limits)
-            self._lines.gangs_examined = 0
             evictions = search.run(self._evictable, self._lines)
-            self._limits.effort_left -= self._lines.gangs_examined // _WAITERS_PER_VICTIM
             fits = evictions is not None
             if search.met_a_timer and not fits:
                 self.held_up_by_timers.add(gang.key)
