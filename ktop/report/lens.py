@@ -10,8 +10,7 @@ from ktop.kube.selectors import Requirement, matches_all
 from ktop.model.job import Family, Job
 from ktop.model.queues import Queue, QueueKey
 from ktop.monitor.picture import JobView, Picture
-from ktop.report.ordering import SORTS as SORTS
-from ktop.report.ordering import by_outlook, by_position, is_in_trouble
+from ktop.report.ordering import SORTS, by_outlook, by_position, is_in_trouble
 from ktop.report.queue_tree import QueueRow, QueueTree
 from ktop.report.units import MAIN_COLUMNS
 

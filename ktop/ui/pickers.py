@@ -7,7 +7,7 @@ from textual.app import App
 
 from ktop.kube.errors import KtopError
 from ktop.report import choices, notices
-from ktop.report.lens import SORTS
+from ktop.report.ordering import SORTS
 from ktop.ui.dialogs import Picker
 from ktop.ui.input_queue import REQUESTS
 from ktop.ui.navigator import Navigator

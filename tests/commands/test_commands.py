@@ -11,7 +11,7 @@ import yaml
 
 from ktop.cli.parser import SORT_KEYS
 from ktop.kube.meta import rfc3339
-from ktop.report.lens import SORTS
+from ktop.report.ordering import SORTS
 from tests.conftest import DATA, ktop
 from tests.lab import manifests as m
 from tests.lab.world import START, World
