@@ -5,7 +5,6 @@ import contextlib
 import logging
 import threading
 from collections.abc import Callable, Coroutine, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ktop.kube.errors import KtopError
@@ -15,12 +14,9 @@ from ktop.model.job import Job
 from ktop.model.queues import Queue, QueueKey
 from ktop.model.system import Action
 from ktop.monitor.actions import job_actions, queue_actions
-from ktop.monitor.advice import is_wholly_idle
 from ktop.monitor.advisor import Advisor
 from ktop.monitor.answers import Answers, Question
 from ktop.monitor.picture import Picture
-from ktop.monitor.remedies.remedy import Remedies
-from ktop.monitor.remedies.search import remedies_for
 from ktop.monitor.replay import FileSession
 from ktop.monitor.session import Session
 from ktop.monitor.what_if import offers as what_if_offers
@@ -125,12 +121,6 @@ class Backend:
     def ask(self, question: Question) -> None:
         """It is answered, and the answer kept up to date, until the next one."""
         self._loop.call_soon_threadsafe(self._advisor.ask, question)
-
-    async def remedies(self, uid: str) -> Remedies:
-        if found := self.answers.remedies_for(self.picture, uid):
-            return found
-        work = remedies_for(self._session.monitor, uid, self.now(), partial(is_wholly_idle, self.picture))
-        return await self._call(self._advisor.finish(work))
 
     async def what_if(self, changes: Sequence[Change]) -> WhatIf:
         """Raises KtopError for a change that makes no sense."""

@@ -14,6 +14,7 @@ from ktop.report.text import Line, Span, fit, width_of
 from ktop.report.what_if import add_what_if, consequences, room_at
 
 LIST_THE_EFFECTS = "list what has changed"
+TRYING = "Trying that…"
 NOTHING_TO_TRY = "There is nothing to try here. Select a job that has not ended, a queue with a quota, or a node."
 _OPEN_OFFERS: Mapping[str, tuple[str, str]] = {
     "pods": ("run it with another number of pods…", "How many pods?"),

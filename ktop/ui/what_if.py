@@ -1,5 +1,7 @@
 """Trying a change: choose it, and let the panes show the cluster as it would then be."""
 
+import asyncio
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -7,6 +9,7 @@ from textual.app import App
 
 from ktop.kube.errors import KtopError
 from ktop.model.job import Job
+from ktop.monitor.remedies.remedy import Remedy
 from ktop.monitor.what_if.changes import Change
 from ktop.monitor.what_if.offers import OpenOffer
 from ktop.report import panes, what_if_screen
@@ -16,6 +19,9 @@ from ktop.ui.dialogs import Picker
 from ktop.ui.input_queue import REQUESTS
 from ktop.ui.navigator import Navigator
 from ktop.ui.state import State
+
+_LONGEST_WAIT_FOR_REMEDIES = 1.5
+_POLL_SECONDS = 0.02
 
 
 class Trying:
@@ -42,7 +48,7 @@ class Trying:
         if state.answers.what_if:
             choices[what_if_screen.LIST_THE_EFFECTS] = partial(self._navigator.open_view, "what-if")
         elif uid:
-            for remedy in (await state.backend.remedies(uid)).found:
+            for remedy in await self._remedies(uid):
                 choices[remedy_in_brief(picture, remedy)] = partial(self._try, remedy.changes)
         for offer in await state.backend.what_if_offers(subject, state.question.changes) if subject else ():
             words = what_if_screen.offer_in_words(picture, offer, uid)
@@ -54,6 +60,15 @@ class Trying:
             Picker("What if you…", list(choices)).ask(self._app, lambda words: choices[words]())
         else:
             state.flash(what_if_screen.NOTHING_TO_TRY, "warn")
+
+    async def _remedies(self, uid: str) -> Sequence[Remedy]:
+        """Their search is under way for the selected job. Where it is slow, the other changes are offered alone."""
+        state = self._state
+        deadline = time.monotonic() + _LONGEST_WAIT_FOR_REMEDIES
+        while state.question.job == uid and state.backend.answers.question.job != uid and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+        remedies = state.backend.answers.remedies_for(state.picture, uid)
+        return remedies.found if remedies else ()
 
     def _complete(self, offer: OpenOffer) -> None:
         def with_value(text: str) -> None:
@@ -69,11 +84,13 @@ class Trying:
 
     async def _enter(self, changes: Sequence[Change]) -> None:
         """A change that makes no sense leaves the screen as it was."""
+        self._state.flash(what_if_screen.TRYING)
         try:
             result = await self._state.backend.what_if(changes)
         except KtopError as error:
             self._state.flash(what_if_screen.cannot_try(str(error)), "bad")
             return
+        self._state.flashed = None
         if self._app.screen is self._view:
             self._navigator.go_home()
             self._state.enter_what_if(result)
