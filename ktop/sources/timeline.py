@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ktop.kube.kind import LOADING, SYNCED, Kind, KindState
+from ktop.kube.kind import ABSENT, LOADING, SYNCED, Kind, KindState
 from ktop.kube.meta import group_of
 from ktop.sources.decode import Decoder, identify
 from ktop.sources.documents import Document
@@ -18,7 +18,6 @@ from ktop.sources.recording_index import Bookmark, Recording, TimedLine
 from ktop.sources.stream import NOT_RECORDED, Change, Delete, Moment, Prune, Put, SetState, key_of
 
 _KIND_NOT_RECORDED = KindState("forbidden", "not in the recording")
-_TAKEN_AS_EMPTY = KindState("synced", assumed=True, none_in_file=True)
 
 
 def stored_kinds(decoder: Decoder) -> list[Kind[Any]]:
@@ -131,7 +130,7 @@ class Timeline:
             elif key in recorded_kinds:
                 state = LOADING
             elif kind.unknown_to_old_recordings:
-                state = _TAKEN_AS_EMPTY
+                state = ABSENT
             else:
                 state = _KIND_NOT_RECORDED
             changes += [SetState(kind, state), Prune(kind, None, frozenset())]

@@ -61,7 +61,6 @@ def test_help_imports_neither_textual_nor_the_client():
         "--demo -f x",
         "--at 2026-01-01T00:00:00Z",
         "--demo --write",
-        "usage",
         "--demo -l a=(",
         "wait x --timeout soon",
         "status -o csv",

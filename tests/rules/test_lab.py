@@ -35,8 +35,8 @@ def test_with_preempt_and_reclaim_on_the_jobs_that_start_are_those_that_then_did
     expected |= {f"org00-{queue}/train-{number}": "starts" for queue in started for number in started[queue]}
     wrong = {name for name, job in waiting.items() if job["verdict"] != expected[name]}
     assert len(waiting) == 22
-    # It started in the lab. In the play, others are let in first and reserve the room that it needs.
-    assert wrong <= {"org00-a/train-4"}
+    # It starts in most orders in which the running jobs can end, and in the lab's order it did not.
+    assert wrong <= {"org00-d/train-5"}
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ TOUR = [
     ("activity", "escape escape a", "submitted"),
     ("access", "escape i", "OBJECTS"),
     ("help", "escape question_mark", "only my jobs"),
-    ("palette", "escape colon", "ClusterQueue speech"),
+    ("palette", "escape colon", "Go to"),
     ("attention", "escape exclamation_mark", "needs a person"),
 ]
 
@@ -218,7 +218,7 @@ async def test_a_pane_that_a_short_terminal_hides_keeps_its_cursor(small):
 
 async def test_paging_up_in_a_page_without_links(small):
     async with screen(*small) as ui:
-        assert "Nothing has happened" in await ui.press("a", "ctrl+b", "p", "escape")
+        assert "ktop › access" in await ui.press("i", "ctrl+b", "p", "escape")
 
 
 @pytest.mark.parametrize("size", [(40, 10), (60, 16)])
