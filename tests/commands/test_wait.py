@@ -57,10 +57,13 @@ class Story:
         self.write()
         self.world.remove(job, *self.world.children(job))
 
-    def ktop(self, *arguments):
+    def save(self):
         self.pass_time()
         self._path.write_text("".join(self._lines))
-        return ktop(*arguments, "-f", self._path)
+        return self._path
+
+    def ktop(self, *arguments):
+        return ktop(*arguments, "-f", self.save())
 
 
 @pytest.fixture

@@ -86,8 +86,7 @@ async def test_a_what_if_follows_the_cluster_and_ends_when_its_job_has_gone(tmp_
         step()
         for _ in range(6):
             story.pass_time()
-    story.ktop("status")
-    async with screen("-f", tmp_path / "story.jsonl") as ui:
+    async with screen("-f", story.save()) as ui:
         await ui.press("full_stop", "2")
         await ui.see("Stop x/chat")
         assert "This lets 1 job start now" in await choose(ui, "stop")
