@@ -7,6 +7,7 @@ import os
 import re
 import signal
 from asyncio.subprocess import PIPE
+from functools import partial
 
 from aiohttp import web
 
@@ -23,7 +24,11 @@ PATIENCE_SECONDS = 60
 async def running(*arguments, state_home, stdout=PIPE):
     """The process, and its first words on standard error, which say that it is ready."""
     env = os.environ | {"XDG_STATE_HOME": str(state_home)}
-    process = await asyncio.create_subprocess_exec(*KTOP, *map(str, arguments), stdout=stdout, stderr=PIPE, env=env)
+    # Where the tests run in the background, SIGINT is ignored, and a child would inherit that.
+    hear_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = await asyncio.create_subprocess_exec(
+        *KTOP, *map(str, arguments), stdout=stdout, stderr=PIPE, env=env, preexec_fn=hear_interrupts
+    )
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             yield process, (await process.stderr.readline()).decode()

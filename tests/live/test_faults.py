@@ -135,13 +135,13 @@ async def test_a_refused_watch_is_not_taken_for_a_fresh_list(plane, ns):
 async def test_discovery_that_is_briefly_incomplete(plane, ns):
     async with behind_proxy(plane, ns) as (proxy, session, change):
         answers, absent = [web.json_response({"kind": "APIGroupDiscoveryList", "items": []})], set()
-        session.on_picture = lambda: absent.update(kind.plural for kind in session.picture.kinds_in("absent"))
+        session.on_picture = lambda: absent.update(kind.key for kind in session.picture.kinds_in("absent"))
         before = len(proxy.requests)
         proxy.interfere = lambda request: answers.pop() if answers and request.path == "/apis" else None
         await eventually(lambda: sum(path == "/apis" for _, path, _ in proxy.requests[before:]) >= 3)
         change()
         await eventually(lambda: absent)
-        assert not {"jobs", "workloads"} & absent
+        assert not {"jobs.batch", "workloads.kueue.x-k8s.io"} & absent
 
 
 async def test_an_object_nested_too_deeply_to_decode(plane, ns):
