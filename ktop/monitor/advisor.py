@@ -9,6 +9,7 @@ from typing import TypeVar
 from ktop.kube.errors import KtopError
 from ktop.monitor.advice import is_wholly_idle
 from ktop.monitor.answers import NO_ANSWERS, Answers, JobRemedies, Question
+from ktop.monitor.log_tails import LogTails
 from ktop.monitor.problems import find_problems
 from ktop.monitor.remedies.root_causes import fixes_for
 from ktop.monitor.remedies.search import remedies_for
@@ -27,6 +28,7 @@ class Advisor:
         self.answers = NO_ANSWERS
         self._session = session
         self._on_answer = on_answer
+        self.log_tails = LogTails(session, self._show_log_tails)
         self._question = Question()
         self._is_asked = asyncio.Event()
         self._worked = 0.0
@@ -36,6 +38,11 @@ class Advisor:
         if question != self._question:
             self._question = question
             self._is_asked.set()
+            self.log_tails.want(question.log)
+
+    def _show_log_tails(self) -> None:
+        self.answers = self.answers._replace(log_tails=self.log_tails.kept)
+        self._on_answer()
 
     async def keep_answering(self) -> None:
         answered_from: tuple[object, ...] = ()
@@ -52,8 +59,10 @@ class Advisor:
             answered_from, self._worked = self._what_the_answer_rests_on(), 0
             if answers := await self._unless_asked_again(self._answer(self._question)):
                 is_news = not (answers.is_empty and self.answers.is_empty)
-                self.answers = answers
-                if is_news:
+                # A log that came before its question was answered has not been shown yet.
+                asks_for_a_log = answers.question.log and answers.question != self.answers.question
+                self.answers = answers._replace(log_tails=self.log_tails.kept)
+                if is_news or asks_for_a_log:
                     self._on_answer()
 
     def _what_the_answer_rests_on(self) -> tuple[object, ...]:

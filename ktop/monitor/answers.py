@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from ktop.monitor.log_tails import LogSource, LogTail
 from ktop.monitor.picture import JobView, Picture
 
 if TYPE_CHECKING:  # Every command imports this, and only a few need the search.
@@ -19,6 +21,7 @@ class Question(NamedTuple):
     wants_fixes: bool = False
     changes: tuple[Change, ...] = ()
     """While there are any, the screen shows the cluster as they would leave it."""
+    log: LogSource | None = None
 
 
 class JobRemedies(NamedTuple):
@@ -34,6 +37,8 @@ class Answers(NamedTuple):
     what_if: WhatIf | None = None
     what_if_fault: str = ""
     """Why the changes can no longer be tried, as when a job that they name has gone."""
+    log_tails: Mapping[LogSource, LogTail] = {}
+    """Also those of earlier questions, so that a row shows its log at once when the cursor returns."""
 
     @property
     def is_empty(self) -> bool:

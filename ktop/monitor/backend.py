@@ -93,6 +93,7 @@ class Backend:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(session.run())
             tasks.create_task(advisor.keep_answering())
+            tasks.create_task(advisor.log_tails.keep_fetching())
 
     def _ended(self, task: "asyncio.Task[None]") -> None:
         """A monitor that died must not leave a screen that looks live."""

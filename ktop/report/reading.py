@@ -7,7 +7,8 @@ from dataclasses import replace
 from ktop.report.sheet import Sheet
 from ktop.report.text import as_text, highlighted, safe
 
-_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[mK]")
+# Colours, and the erasing and cursor movement of progress bars.
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[mKA-Ghl]")
 
 
 def with_trail(sheet: Sheet, earlier_titles: Sequence[str], width: int) -> Sheet:

@@ -33,6 +33,8 @@ class Sheet:
     """A cursor on the first row stays there as rows arrive."""
     unfolded: Callable[[], "Sheet"] | None = None
     """Makes it with nothing folded away, which is what a search must look through."""
+    fitted: Callable[[int], "Sheet"] | None = None
+    """Makes it for a pane of so many rows, with what matters most in sight."""
 
     def lines(self) -> list[Line]:
         return [self.draw(index) for index in range(len(self.links))]

@@ -19,6 +19,7 @@ from ktop.sources.metadata import list_metadata
 from ktop.sources.stream import Change, Delete, Prune, key_of
 
 _LONGEST_LOG_LINE = 16 << 10
+_LARGEST_LOG_TAIL = 1 << 20
 _METHODS = {"patch": "PATCH", "delete": "DELETE", "create": "POST"}
 
 
@@ -130,6 +131,19 @@ class Api:
                 yield [line[:_LONGEST_LOG_LINE].decode(errors="replace") for line in lines[-tail:]]
             if rest:
                 yield [rest.decode(errors="replace")]
+
+    async def log_tail(self, pod: Address, container: str, previous: bool, lines: int) -> str:
+        """`limitBytes` would cut off the newest lines, so the size is bounded here."""
+        query: dict[str, str | int] = {"container": container, "tailLines": lines, "previous": str(previous).lower()}
+        text = bytearray()
+        async with self._connection.open(
+            f"{self._path(pod)}/log", query, headers={"Accept": "*/*"}, wait_if_throttled=False
+        ) as response:
+            async for chunk in response.content.iter_any():
+                text += chunk
+                if len(text) > _LARGEST_LOG_TAIL:
+                    raise ApiError(0, "its last lines are over 1 MiB")
+        return text.decode(errors="replace")
 
     async def dry_run(self, collection: Address, manifest: dict[str, Any], strict: bool) -> dict[str, Any]:
         """The object as the server would create it, after defaults and webhooks. Nothing is stored."""

@@ -30,7 +30,7 @@ class PageView(View):
         self._search = ""
         if link and link.view in ("job", "queue"):
             state.subscribe(self, lambda: state.report_focus(panes.queue_key_of(link), link))
-        state.subscribe(self, lambda: state.ask_about(link))
+        state.subscribe(self, lambda: state.ask_about(link), shows_pods=bool(link and link.view == "job"))
         if link and link.view == "ended":
             self._recall()
             state.subscribe(self, self._recall)

@@ -103,6 +103,8 @@ class SheetView(Lines, can_focus=True):
     def _make_sheet(self) -> None:
         width = self.size.width or self.app.size.width - BORDERS  # it has no size before its first layout
         self.sheet = self._source(max(_NARROWEST_SHEET, width - _MARGINS))
+        if self.sheet.fitted:
+            self.sheet = self.sheet.fitted(self.rows_visible)
         self._drawn.clear()
 
     # Keeping the cursor.

@@ -12,10 +12,12 @@ from textual.widget import Widget
 from ktop.model.queues import QueueKey
 from ktop.monitor.answers import NO_ANSWERS, Answers, Question
 from ktop.monitor.backend import Backend
+from ktop.monitor.log_tails import log_source
 from ktop.monitor.picture import Origin, Picture
 from ktop.monitor.what_if.outcome import WhatIf
 from ktop.report import notices, panes
 from ktop.report.lens import Lens, Selection
+from ktop.report.pages.log_tail import job_with_the_log
 from ktop.report.sheet import Link, Scene
 from ktop.report.text import Role, Span
 
@@ -140,7 +142,8 @@ class State(DOMNode):
 
     def ask_about(self, link: Link | None) -> None:
         if not self.question.changes:
-            self._ask(panes.question_about(self.selection, link))
+            job = job_with_the_log(self.picture, self.selection, link)
+            self._ask(panes.question_about(self.selection, link)._replace(log=log_source(job) if job else None))
 
     def _ask(self, question: Question) -> None:
         if question != self.question:

@@ -13,6 +13,7 @@ from ktop.report.pages.access import access_page
 from ktop.report.pages.activity import activity_page, history_page
 from ktop.report.pages.ended import ended_page, record_page
 from ktop.report.pages.job import family_summary, job_page, job_summary
+from ktop.report.pages.log_tail import with_log_tail
 from ktop.report.pages.node import node_page
 from ktop.report.pages.nodes import nodes_page
 from ktop.report.pages.pod import find_pod, main_container, most_telling_first, pod_page
@@ -55,7 +56,7 @@ def page(scene: Scene, link: Link) -> Sheet:
 def summary(scene: Scene, link: Link | None) -> Sheet:
     """For the detail pane."""
     sheet = _SUMMARIES[link.view](scene, link.id) if link else None
-    return sheet or Sheet("Details")
+    return with_log_tail(sheet, scene, link) if sheet and link else Sheet("Details")
 
 
 def jobs_behind(picture: Picture, link: Link) -> list[Job]:

@@ -18,6 +18,7 @@ from ktop.report.names import job_title
 from ktop.report.outlook import outlook, pods_placed
 from ktop.report.pages.activity import happening
 from ktop.report.pages.gpus import add_gpus_by_pod
+from ktop.report.pages.log_tail import add_log_tail
 from ktop.report.pages.pod import add_events, most_telling_first, pod_columns, pod_row
 from ktop.report.pages.position import add_place_in_line, place_in_brief
 from ktop.report.pages.why import explain, preemption_of
@@ -104,6 +105,7 @@ def job_page(scene: Scene, uid: str) -> Sheet | None:
     add_place_in_line(page, scene, view)
     idle_pod = add_gpus_by_pod(page, scene, job)
     _add_pods(page, scene, job, pods)
+    add_log_tail(page, scene, job)
     _add_pod_sets(page, job)
     _add_timeline(page, scene, job)
     _add_conditions(page, job)
