@@ -19,7 +19,7 @@ def filters_in_words(selection: Selection) -> str:
     if lens.attention:
         words.append("needs a person")
     if lens.text:
-        words.append(f"/{lens.text}")
+        words.append(selection.found_jobs.note(lens.text))
     if hidden := len(selection.in_namespace) - len(selection.shown):
         words.append(f"{hidden:,} hidden")
     if lens.reverse:
@@ -27,6 +27,14 @@ def filters_in_words(selection: Selection) -> str:
     elif lens.sort != "position":
         words.append(f"by {lens.sort}")
     return " · ".join(words)
+
+
+def queue_filter_in_words(selection: Selection) -> str:
+    text = selection.lens.queue_text
+    if not text:
+        return ""
+    note = selection.found_queues.note(text)
+    return note if selection.queue_rows else f"no queue matches {note}"
 
 
 def hidden_by_filters(selection: Selection) -> str:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from ktop.kube.meta import Labels
 from ktop.kube.selectors import Requirement, matches_all
 from ktop.model.job import Family, Job
 from ktop.model.queues import Queue, QueueKey
 from ktop.monitor.picture import JobView, Picture
 from ktop.report.ordering import SORTS, by_outlook, by_position, is_in_trouble
 from ktop.report.queue_tree import QueueRow, QueueTree
+from ktop.report.search import Found, search_fields
 from ktop.report.units import MAIN_COLUMNS
 
 FOLD_FROM = 5
@@ -123,11 +125,26 @@ class Selection:
         return [view for view in self.in_scope if view.needs_a_person]
 
     @cached_property
+    def found_jobs(self) -> Found:
+        views = self._of_interest
+        return search_fields(self.lens.text, list(map(_fields_of, views)), lambda row: (views[row].job.labels,))
+
+    @cached_property
+    def found_queues(self) -> Found:
+        queues = list(self.picture.queues.values())
+
+        def labels_of(row: int) -> list[Labels]:
+            return [view.job.labels for view in jobs_in(self.picture, queues[row])]
+
+        names = [f"{queue.key.title}\n{queue.key.name}".lower() for queue in queues]
+        return search_fields(self.lens.queue_text, names, labels_of)
+
+    @cached_property
     def shown(self) -> dict[str, JobView]:
         """Narrowed by every filter, and keyed by uid."""
         views = self._of_interest
-        if words := self.lens.text.lower().split():
-            views = [view for view in views if _has_words(view, words)]
+        if self.lens.text:
+            views = [views[row] for row in self.found_jobs.rows]
         return {view.job.ref.uid: view for view in views}
 
     @cached_property
@@ -197,10 +214,10 @@ class Selection:
         lens = self.lens
         uids = {view.job.uid for view in self._of_interest}
         filters_by_job = lens.selector or lens.mine or lens.attention
-        for key, queue in self.picture.queues.items():
-            if lens.queue_text.lower() not in key.title.lower():
-                continue
-            is_in_namespace = lens.namespace in ("", key.namespace)
+        queues = list(self.picture.queues.values())
+        for row in self.found_queues.rows:
+            queue = queues[row]
+            is_in_namespace = lens.namespace in ("", queue.key.namespace)
             if not uids.isdisjoint(queue.jobs.uids) or (is_in_namespace and not filters_by_job):
                 yield queue
 
@@ -221,12 +238,13 @@ class Selection:
         return None, first
 
 
-def _has_words(view: JobView, words: Iterable[str]) -> bool:
+def _fields_of(view: JobView) -> str:
+    """What a search looks through. Each field has a line, so that `^` and `$` hold on to it."""
     job = view.job
-    fields = [f"{job.namespace}/{job.name}", job.ref.kind, job.user, job.state, job.outcome or "", job.trouble]
+    fields = [job.name, f"{job.namespace}/{job.name}", job.namespace, job.family.name, job.ref.kind, job.user]
+    fields += [job.state, job.outcome or "", job.trouble]
     if view.queue:
-        fields.append(view.queue.title)
+        fields += [view.queue.title, view.queue.name]
     if view.finding:
         fields += [view.finding.verdict, view.finding.cause]
-    text = " ".join(fields).lower()
-    return all(word in text for word in words)
+    return "\n".join(filter(None, fields)).lower()

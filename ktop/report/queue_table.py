@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ktop.model.queues import Meter, Queue, QueueKey
 from ktop.report import charts, units
 from ktop.report.fair_share import share_of
+from ktop.report.filters import queue_filter_in_words
 from ktop.report.gpu_use import measured_under
 from ktop.report.lens import Selection
 from ktop.report.queue_tree import QueueRow
@@ -39,7 +40,7 @@ def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
         links=[Link("queue", row.key) if row else ALL_JOBS for row in rows],
         draw=draw,
         header=fit(table.header(), scene.width) if on_screen else table.header(),
-        note=f"/{scene.lens.queue_text}" if scene.lens.queue_text else "",
+        note=queue_filter_in_words(scene.selection),
     )
 
 

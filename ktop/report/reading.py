@@ -1,10 +1,12 @@
 """Reading a page, a fetched text or a log: the way back, searching, scrolling sideways, and a log's raw lines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ktop.report.sheet import Sheet
+from ktop.kube.meta import Labels
+from ktop.report.search import search_lines
+from ktop.report.sheet import Link, Sheet
 from ktop.report.text import as_text, highlighted, safe
 
 # Colours, and the erasing and cursor movement of progress bars.
@@ -20,17 +22,23 @@ def with_trail(sheet: Sheet, earlier_titles: Sequence[str], width: int) -> Sheet
     return replace(sheet, title=trail)
 
 
-def searched(sheet: Sheet, search: str) -> Sheet:
-    """Only the lines that contain the text."""
+def searched(sheet: Sheet, search: str, labels_behind: Callable[[Link], Labels | None]) -> Sheet:
+    """Only the lines that match."""
     if sheet.unfolded:
         sheet = replace(sheet.unfolded(), title=sheet.title)
     lines = sheet.lines()
-    found = [index for index, line in enumerate(lines) if search.lower() in as_text(line).lower()]
+    labels = [labels_behind(link) if link else None for link in sheet.links]
+
+    def labels_of(row: int) -> list[Labels]:
+        return [] if (found := labels[row]) is None else [found]
+
+    has_labels = any(each is not None for each in labels)
+    found = search_lines(search, list(map(as_text, lines)), labels_of if has_labels else None)
     return replace(
         sheet,
-        links=[sheet.links[index] for index in found],
-        draw=lambda row: highlighted(lines[found[row]], search),
-        note=f"/{search}: {len(found)} of {len(lines)} lines",
+        links=[sheet.links[index] for index in found.rows],
+        draw=lambda row: highlighted(lines[found.rows[row]], found.marks),
+        note=found.note(search) if found.fault else f"/{search}: {len(found.rows)} of {len(lines)} lines",
     )
 
 

@@ -1,7 +1,7 @@
 """Styled lines. All text reaches a terminal through `safe`, so nothing from a cluster can act on it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -120,13 +120,15 @@ def wrap(line: Sequence[Span], width: int, indent: int = 0) -> Iterator[Line]:
     yield row
 
 
-def highlighted(line: Sequence[Span], search: str) -> Line:
-    pattern = re.compile(f"({re.escape(search)})", re.IGNORECASE)
+def highlighted(line: Sequence[Span], marks: Callable[[str], Iterable[tuple[int, int]]]) -> Line:
+    """`marks` gives the start and end of each match in a text."""
     marked: Line = []
     for text, role in line:
-        for index, piece in enumerate(pattern.split(text)):
-            is_match = index % 2 == 1  # Splitting on a group puts the matches between the other pieces.
-            marked.append((piece, "match" if is_match else role))
+        at = 0
+        for start, end in marks(text):
+            marked += [(text[at:start], role), (text[start:end], "match")]
+            at = end
+        marked.append((text[at:], role))
     return marked
 
 

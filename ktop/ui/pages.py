@@ -7,6 +7,7 @@ from textual.widget import Widget
 
 from ktop.report import panes, reading
 from ktop.report.history import query_for
+from ktop.report.pages.index import label_finder
 from ktop.report.sheet import Link, Sheet
 from ktop.ui.messages import OpenLink, OpenLogs
 from ktop.ui.sheet_view import Pane
@@ -46,7 +47,7 @@ class PageView(View):
         self.crumb = sheet.title
         crumbs = [view.crumb for view in self.app.screen_stack if isinstance(view, View) and view is not self]
         sheet = reading.with_trail(sheet, crumbs, width)
-        return reading.searched(sheet, self._search) if self._search else sheet
+        return reading.searched(sheet, self._search, label_finder(self.state.picture)) if self._search else sheet
 
     @property
     def subject(self) -> Link | None:

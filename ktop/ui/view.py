@@ -8,7 +8,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input
 
-from ktop.report import notices
+from ktop.report import notices, search
 from ktop.report.pages.index import address_behind, jobs_behind
 from ktop.report.remedies import ShownRemedy
 from ktop.report.sheet import Link
@@ -65,7 +65,7 @@ class View(Screen[None]):
         self.banner = WhatIfBanner(state)
         self._header = Header(state)
         self._footer = Footer(state)
-        self._prompt = Prompt("filter; enter keeps it, esc clears it")
+        self._prompt = Prompt(search.PLACEHOLDER)
         self._prompt.display = False
         self._filtered_pane: Widget | None = None
 

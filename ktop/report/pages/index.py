@@ -1,8 +1,10 @@
 """From a link to its page, and to the object behind it."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
+from ktop.kube.meta import Labels
 from ktop.kube.node import NODES
 from ktop.kube.pod import PODS, Pod
 from ktop.kube.requests import Address, address_of
@@ -74,6 +76,30 @@ def _pod_behind(picture: Picture, link: Link) -> Pod | None:
             return find_pod(picture, job_uid, pod_uid)
     placed = [pod for job in jobs_behind(picture, link) for pod in job.members.pods if pod.node]
     return min(placed, key=most_telling_first, default=None)
+
+
+def label_finder(picture: Picture) -> Callable[[Link], Labels | None]:
+    """For a search by labels. It gives None for a row that stands for nothing with labels."""
+    of_nodes = {room.node.meta.name: room.node.meta.labels for room in picture.nodes}
+
+    @cache
+    def of_pods(job_uid: str) -> dict[str, Labels]:
+        view = picture.jobs.get(job_uid)
+        return {pod.meta.uid: pod.meta.labels for pod in view.job.members.pods} if view else {}
+
+    def labels_behind(link: Link) -> Labels | None:
+        match link:
+            case Link("node", str(name)):
+                return of_nodes.get(name)
+            case Link("pod", (str(job_uid), str(pod_uid))):
+                return of_pods(job_uid).get(pod_uid)
+            case Link("job" | "record", str(uid)) if uid in picture.jobs:
+                return picture.jobs[uid].job.labels
+            case Link("job" | "record", str(uid)) if uid in picture.past.ended:
+                return picture.past.ended[uid].labels
+        return None
+
+    return labels_behind
 
 
 def log_behind(picture: Picture, link: Link) -> tuple[Address, str] | None:
