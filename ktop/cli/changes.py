@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ktop.cli.families import is_a_family, the_family
 from ktop.cli.names import matching, the_job
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES
 from ktop.kube.errors import KtopError
@@ -41,6 +42,23 @@ class ChangeReader:
         self._submissions = submissions
         self._jobs = [view.job for view in picture.jobs.values()]
 
+    def read_all(self, flag: str, value: str) -> list[Change]:
+        """To stop a family is to stop each of its jobs."""
+        if flag == "--stop" and self._means_a_family(value):
+            return self._stop_family(value)
+        return [self.read(flag, value)]
+
+    def _means_a_family(self, name: str) -> bool:
+        is_a_job = matching(self._jobs, name, self._namespace_for(name))
+        return not is_a_job and is_a_family(self._jobs, name, self._namespace)
+
+    def _stop_family(self, name: str) -> list[Change]:
+        members = the_family(self._jobs, name, self._namespace, self._picture.origin.namespace)
+        unfinished = sorted((job for job in members if job.state != "finished"), key=lambda job: job.name)
+        if not unfinished:
+            raise KtopError(f"Every job of {name} has ended, so there is nothing to stop.")
+        return [changes.Stop(changes.job_name(job, self._jobs)) for job in unfinished]
+
     def read(self, flag: str, value: str) -> Change:
         """The value is known to have the flag's form."""
         name, _, setting = value.partition("=")
@@ -68,10 +86,12 @@ class ChangeReader:
         return self._patch(name, setting)
 
     def _job(self, name: str) -> JobName:
+        return changes.job_name(the_job(self._jobs, name, self._namespace_for(name), self._picture), self._jobs)
+
+    def _namespace_for(self, name: str) -> str:
         # A name that has its namespace means the same whatever -n says.
         is_elsewhere = "/" in name and not matching(self._jobs, name, self._namespace)
-        namespace = "" if is_elsewhere and name.partition("/")[0] in self._namespaces() else self._namespace
-        return changes.job_name(the_job(self._jobs, name, namespace, self._picture), self._jobs)
+        return "" if is_elsewhere and name.partition("/")[0] in self._namespaces() else self._namespace
 
     def _namespaces(self) -> set[str]:
         return {job.namespace for job in self._jobs}

@@ -24,6 +24,10 @@ _PATIENCE_SECONDS = 5
 _MOST_NAMESAKES = 1000
 
 
+def can_be_read_again(args: Namespace) -> bool:
+    return all(Path(path).is_file() or Path(path).is_dir() for path in args.files)
+
+
 def _records(args: Namespace, session: Session, picture: Picture) -> Iterable[JobRecord]:
     if archive := session.archive:
         archive.patience = _PATIENCE_SECONDS
@@ -32,8 +36,7 @@ def _records(args: Namespace, session: Session, picture: Picture) -> Iterable[Jo
         for text in faults_in_words(archive.state):
             warn(text)
         return records
-    can_be_read_again = all(Path(path).is_file() or Path(path).is_dir() for path in args.files)
-    if picture.origin.mode == "replay" and can_be_read_again:
+    if picture.origin.mode == "replay" and can_be_read_again(args):
         return past_in_files(args).past.ended.values()
     return ()
 

@@ -9,8 +9,13 @@ from ktop.kube.errors import KtopError
 from ktop.model.job import Job
 from ktop.monitor.picture import Picture
 from ktop.report import units
+from ktop.report.family_names import PREFIX
 
 _POD_PREFIXES = ("", "pod", "pods", "po")
+
+
+class NoSuchJobError(KtopError):
+    """All that was asked for was read, and nothing has the name."""
 
 
 def bare(name: str) -> str:
@@ -50,10 +55,14 @@ def _not_found(jobs: Sequence[Job], name: str, namespace: str, picture: Picture)
     if namespace and not picture.reads_jobs(namespace):
         return KtopError(f"Jobs and pods in namespace {namespace} cannot be read. `ktop doctor` says what can.")
     where = f"namespace {namespace}" if namespace else "any namespace that you may read"
+    if name.lower().startswith(PREFIX):
+        return NoSuchJobError(f"No family {name[len(PREFIX) :]} in {where}. `ktop status` lists them.")
     close = get_close_matches(bare(name), {job.name for job in jobs if namespace in ("", job.namespace)}, n=1)
+    if sum(job.family.name == name and namespace in ("", job.namespace) for job in jobs) > 1:
+        return NoSuchJobError(f"No job {name} in {where}. For its runs together, say {PREFIX}{name}.")
     if close and close[0] != bare(name):
-        return KtopError(f"No job {name} in {where}. Did you mean {close[0]}?")
-    return KtopError(f"No job {name} in {where}. `ktop status` lists them.")
+        return NoSuchJobError(f"No job {name} in {where}. Did you mean {close[0]}?")
+    return NoSuchJobError(f"No job {name} in {where}. `ktop status` lists them.")
 
 
 def the_job(jobs: Sequence[Job], name: str, namespace: str, picture: Picture) -> Job:

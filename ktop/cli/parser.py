@@ -37,6 +37,7 @@ _EXAMPLES = """examples:
   ktop what-if --stop ml/chat    who would start, or be evicted, after a change
   ktop wait job/train-7          block until it starts; fail at once if it never can
   ktop wait train-7 --for done   block until it ends; say why if it failed
+  ktop wait family/lr-sweep      the same for every run of a sweep
   ktop problems                  what needs a person
   ktop users                     who holds, waits for and wastes what
   ktop status -o json            the whole picture, for scripts
@@ -50,7 +51,7 @@ _STATUSES = {
 }
 # The flag of each change that `what-if` can try, with the form of its value and its help.
 CHANGES = {
-    "--stop": ("NAME", "delete a job"),
+    "--stop": ("NAME", "delete a job, or a family's jobs"),
     "--submit": ("FILE", "submit manifests"),
     "--priority": ("NAME=CLASS", "give a job another priority class"),
     "--move": ("NAME=QUEUE", "send a job to another queue"),
@@ -163,7 +164,7 @@ def build_parser() -> argparse.ArgumentParser:
     status = command("status", "the picture once", "wide", "json", "yaml")
     status.add_argument("--sort-by", choices=SORT_KEYS, default=hidden, help="the order of jobs in the text")
     status.add_argument("--no-headers", action="store_true", default=hidden, help="only the rows of the tables")
-    command("why", "why one job waits", "json", "yaml").add_argument("name", metavar="[KIND/]NAME")
+    command("why", "why a job or a family waits, or failed", "json", "yaml").add_argument("name", metavar="[KIND/]NAME")
     wait = command("wait", "block until jobs start, or end")
     wait.add_argument("names", nargs="*", metavar="[KIND/]NAME")
     wait.add_argument(

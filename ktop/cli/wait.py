@@ -9,7 +9,9 @@ from collections.abc import Hashable
 from ktop.cli import exit_status
 from ktop.cli.awaited import AwaitedJobs
 from ktop.cli.common import print_lines, session_for, warn
-from ktop.cli.names import bare
+from ktop.cli.families import may_be_elsewhere
+from ktop.cli.gone import can_be_read_again
+from ktop.cli.names import NoSuchJobError, bare
 from ktop.cli.outcome import failed_read, unreadable_error
 from ktop.kube.errors import KtopError
 from ktop.kube.pod import PODS
@@ -39,8 +41,9 @@ def _is_current(picture: Picture) -> bool:
 class Waiter:
     """Turns each picture into what there is to say, and in the end into an exit status."""
 
-    def __init__(self, args: Namespace, session: Session) -> None:
-        self.jobs = AwaitedJobs(args, session.monitor)
+    def __init__(self, args: Namespace, session: Session, earlier: "Waiter | None" = None) -> None:
+        """`earlier` has tried already, and found no job for some of the names."""
+        self.jobs: AwaitedJobs = AwaitedJobs(args, session.monitor, earlier.jobs.unfound_names if earlier else ())
         self._args = args
         self._store = session.monitor.store
         self._until_done = args.goal == "done"
@@ -49,7 +52,7 @@ class Waiter:
         self._has_read = False
         self._was_current = True
         self._held_up_since: dict[str, float] = {}
-        self._said: set[Hashable] = set()
+        self._said: set[Hashable] = earlier._said if earlier else set()
 
     def say_once(self, key: Hashable, text: str) -> None:
         if key not in self._said:
@@ -114,8 +117,8 @@ class Waiter:
                 return status
         if self.jobs.pending or not self.jobs.are_all_found:
             return None
-        if self._args.selector and not _is_current(picture):
-            return None  # There may be jobs with those labels that have not been seen.
+        if (self._args.selector or self.jobs.families) and not _is_current(picture):
+            return None  # There may be jobs with those labels, or of that family, that have not been seen.
         if len(self.jobs.reached) > 1:
             self.say_once("all", f"All {len(self.jobs.reached)} jobs have {self._goal_in_words}.")
         return exit_status.SUCCESS
@@ -210,12 +213,10 @@ async def _follow_whole_cluster(session: Session, waiter: Waiter) -> None:
     await session.run()
 
 
-async def _wait(args: Namespace) -> int:
-    session = session_for(args)
-    waiter = Waiter(args, session)
+async def _wait(args: Namespace, session: Session, waiter: Waiter, may_narrow: bool) -> int:
     await session.connect(may_prompt=True)
-    names = [] if args.selector else [bare(name) for name in args.names]
-    await session.narrow_to(names, args.namespace)
+    if may_narrow:
+        await session.narrow_to([] if args.selector else [bare(name) for name in args.names], args.namespace)
 
     # A verdict needs every namespace. A second session reads them once a job is seen to wait, so that the watches on
     # the jobs themselves are never interrupted, and a start is reported while the rest is still loading.
@@ -240,5 +241,21 @@ async def _wait(args: Namespace) -> int:
     return status
 
 
+def _may_have_missed_a_family(args: Namespace, session: Session, jobs: AwaitedJobs) -> bool:
+    if session.is_narrowed:
+        return any(may_be_elsewhere(name, args.namespace) for name in jobs.unfound_names)
+    # Only its end shows that a recording has no job of that name.
+    is_replay = session.monitor.origin.mode == "replay"
+    return is_replay and can_be_read_again(args) and any(map(jobs.has_seen_a_family, jobs.unfound_names))
+
+
 def run(args: Namespace) -> int:
-    return asyncio.run(_wait(args))
+    session = session_for(args)
+    waiter = Waiter(args, session)
+    try:
+        return asyncio.run(_wait(args, session, waiter, may_narrow=True))
+    except* NoSuchJobError:
+        if not _may_have_missed_a_family(args, session, waiter.jobs):
+            raise
+    session = session_for(args)
+    return asyncio.run(_wait(args, session, Waiter(args, session, earlier=waiter), may_narrow=False))

@@ -36,7 +36,7 @@ def run(args: Namespace) -> int:
     submissions = {path: _submission(args, session, path) for path in paths}
     picture = picture_once(session)
     reader = ChangeReader(session.monitor, picture, args.namespace, submissions)
-    changes = [reader.read(flag, value) for flag, value in args.changes]
+    changes = [change for flag, value in args.changes for change in reader.read_all(flag, value)]
     result = finished(what_if(session.monitor, changes, picture.time))
     if args.output:
         print_data(args, what_if_json(picture, result, cluster_flags(args)))

@@ -60,7 +60,7 @@ class _Expression:
         try:
             self._pattern: regex.Pattern[str] = regex.compile(text, regex.IGNORECASE | regex.MULTILINE)
         except regex.error as error:
-            raise _UnusableError(f"bad regex, {error.msg}") from None
+            raise _UnusableError(f"bad regex, {str(error).partition(' at position')[0]}") from None
         except Exception:  # Its parser lets others through, as for flags that exclude each other or deep nesting.
             raise _UnusableError("bad regex") from None
         # Setting a timeout costs more than a simple search does.

@@ -8,7 +8,9 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Input
 
+from ktop.model.job import Family
 from ktop.report import notices, search
+from ktop.report.family_names import name_to_type
 from ktop.report.pages.index import address_behind, jobs_behind
 from ktop.report.remedies import ShownRemedy
 from ktop.report.sheet import Link
@@ -177,6 +179,9 @@ class View(Screen[None]):
     def action_copy(self) -> None:
         if self.subject and isinstance(remedy := self.subject.id, ShownRemedy):
             self._copy_command(remedy.command)
+        elif self.subject and isinstance(family := self.subject.id, Family):
+            name = name_to_type(family, (view.job for view in self.state.picture.jobs.values()))
+            self.copy_text(safe(name), description=name)
         elif self.subject and (address := address_behind(self.state.picture, self.subject)):
             self.copy_text(address.name, description=address.name)
 

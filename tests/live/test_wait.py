@@ -117,3 +117,11 @@ async def test_a_start_is_reported_while_the_other_namespaces_cannot_be_read(pla
         await eventually(lambda: any(path == "/api/v1/pods" for _, path, _ in proxy.requests))
         await asyncio.to_thread(plane.patch, job, spec={"suspend": False})
         assert await process.wait() == 0
+
+
+def test_a_family_is_found_beside_a_namesake_in_another_namespace(plane, ns):
+    elsewhere = plane.create(m.namespace(f"{ns}-other"))["metadata"]["name"]
+    plane.create(m.job(elsewhere, "grid", spec={"suspend": True}), *(m.job(ns, f"grid-{n}") for n in range(5)))
+    flags = "--kubeconfig", plane.kubeconfig()
+    assert "All 5 jobs have started." in ktop("wait", f"{ns}/grid", "--timeout", "30s", *flags).out
+    assert f"Family {ns}/grid · 5 jobs" in ktop("why", f"{ns}/grid", *flags).out

@@ -6,11 +6,14 @@ from hypothesis import strategies as st
 
 from ktop.report.filters import filters_in_words, queue_filter_in_words
 from ktop.report.lens import Lens, Selection
+from ktop.report.pages.index import label_finder
 from ktop.report.reading import searched, text_sheet
 from ktop.report.search import PLACEHOLDER, search_lines
+from ktop.report.sheet import Link
 from ktop.report.text import as_text
 from tests.lab import manifests as m
 from tests.lab.screen import screen
+from tests.lab.tapes import at, pod, saved, tape
 from tests.lab.world import World
 
 LABELS = {
@@ -123,6 +126,24 @@ def test_a_log(text, expected, marked):
     found = searched(text_sheet("", lines, 0, ""), text, lambda link: None).lines()
     assert [as_text(line) for line in found] == [lines[index] for index in expected]
     assert [piece for line in found for piece, role in line if role == "match"] == marked
+
+
+def test_the_labels_of_the_rows_of_a_page():
+    world = World(m.node("big", {"cpu": 8}))
+    job = world.add(m.job("ml", "train", labels={"app": "train"}))
+    world.pod(job, "train-0", job["spec"]["template"], "big", {"rank": "0"})
+    uid, pod_uid = job["metadata"]["uid"], world.find("Pod", "train-0")["metadata"]["uid"]
+    picture = world.picture()
+    assert label_finder(picture)(Link("pod", (uid, pod_uid))) == {"rank": "0"}
+    assert label_finder(picture)(Link("job", uid)) == {"app": "train"}
+
+
+async def test_a_job_that_is_gone_is_found_by_its_labels(tmp_path):
+    ended = [pod(name, phase="Succeeded", app=name) for name in ("first", "second")]
+    events = [(time, type, each) for time, type in ((0, "ADDED"), (10, "DELETED")) for each in ended]
+    async with screen(*saved(tmp_path, tape(0, 60, *events)), "--at", at(50)) as ui:
+        await ui.burst("H", "slash", *"-l app=first")
+        assert "second" not in await ui.see("app=first: 1 of")
 
 
 async def test_on_the_screen(world, tmp_path):

@@ -96,7 +96,7 @@ def label_finder(picture: Picture) -> Callable[[Link], Labels | None]:
             case Link("job" | "record", str(uid)) if uid in picture.jobs:
                 return picture.jobs[uid].job.labels
             case Link("job" | "record", str(uid)) if uid in picture.past.ended:
-                return picture.past.ended[uid].labels
+                return picture.past.ended[uid].request.labels
         return None
 
     return labels_behind
