@@ -68,7 +68,7 @@ def change_delays(plane, terminal):
 def load_ktop(plane, press_keys):
     """Starts it, and presses keys from when the bars appear until the verdicts do."""
     terminal = start_ktop("--kubeconfig", plane.kubeconfig("watcher"), config_home=plane.folder)
-    terminal.expect_bytes("█".encode())
+    terminal.expect_bytes("■".encode())
     start = len(terminal.output)
     terminal.send("j")
     figures, keys = {"bars": terminal.expect_bytes(CURSOR, start) - terminal.began}, []

@@ -54,6 +54,11 @@ def no_real_cluster_or_settings(monkeypatch, tmp_path):
     time.tzset()
 
 
+@pytest.fixture(autouse=True)
+def panes_that_take_their_heights_at_once(monkeypatch):
+    monkeypatch.setattr("ktop.ui.overview.SECONDS_TO_REST", 0)
+
+
 class Result(NamedTuple):
     status: int
     out: str

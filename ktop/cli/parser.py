@@ -148,9 +148,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--write", action="store_true", help="allow actions such as suspend and delete; each asks first")
     _completes_paths(add("--record", metavar="FILE", help="record while watching"))
     add("--force", action="store_true", default=hidden, help="overwrite an existing recording")
-    add(
-        "--theme", metavar="NAME", default="", help="such as textual-light, or ansi-dark for the terminal's own colours"
-    )
+    add("--theme", metavar="NAME", default="", help="such as ktop-light, or ansi-dark for the terminal's own colours")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
 
     def command(name: str, summary: str, *formats: str) -> argparse.ArgumentParser:

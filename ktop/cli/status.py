@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from ktop.cli import exit_status
 from ktop.cli.common import picture_once, print_data, print_lines, scene_for, session_for
 from ktop.report import health, json_report, units
+from ktop.report.capacity import capacity_of, free_in_words
 from ktop.report.filters import hidden_by_filters
 from ktop.report.job_table import job_table
 from ktop.report.queue_table import queue_table
 from ktop.report.sheet import Scene, Sheet, notice
-from ktop.report.text import Line
+from ktop.report.text import Line, joined
 
 _NARROWEST_JOB_TABLE = 130
 
@@ -20,6 +21,8 @@ def _heading(scene: Scene) -> Iterator[Line]:
     namespaces = scene.lens.namespace or health.visible_namespaces(picture)
     where = f"{picture.origin.label} · {namespaces} · {units.clock(scene.now)}   "
     yield [(where, "strong"), *health.totals(scene, roomy=True)]
+    if free := free_in_words(capacity_of(picture, units.MAIN_COLUMNS)):
+        yield [("Accelerators ", "dim"), *joined(free)]
     if picture.stale:
         since = f" since {units.clock(picture.stale.since)}" if picture.stale.since else ""
         yield [(f"STALE{since}: {picture.stale.reason}. What follows is as it was last seen.", "bad")]

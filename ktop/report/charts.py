@@ -1,6 +1,5 @@
 """Bars, sparklines and charts. None relies on colour."""
 
-import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
@@ -9,24 +8,24 @@ from ktop.kube.quantity import ONE
 from ktop.model.gpu_use import GpuTotals
 from ktop.model.queues import Meter
 from ktop.report import units
-from ktop.report.text import Line, Role, cell
+from ktop.report.text import Line, Role, Span, cell
 from ktop.sources.history.trends import Sample
 
-_IN_USE = "█"
-_BORROWED = "▓"
-_IDLE = "▚"
-_NOT_BUSY = "▄"
-_FREE = "░"
-_UNKNOWN = "▒"
-LEGEND = (
-    (_IN_USE, "in use"),
-    (_NOT_BUSY, "GPUs reserved and not busy"),
-    (_BORROWED, "borrowed"),
-    (_IDLE, "held by jobs that run nothing"),
-    (_FREE, "free"),
-    (_UNKNOWN, "unknown"),
+# None fills its cell, so that the bars of neighbouring rows stay apart.
+_IN_USE = "■"
+_BORROWED = "+"
+_IDLE = "×"
+_NOT_BUSY = "□"
+_FREE = "·"
+_UNKNOWN = "╌"
+LEGEND: tuple[tuple[Span, str], ...] = (
+    ((_IN_USE, "good"), "in use"),
+    ((_NOT_BUSY, "warn"), "GPUs reserved and not busy"),
+    ((_BORROWED, "borrowed"), "borrowed"),
+    ((_IDLE, "bad"), "held by jobs that run nothing"),
+    ((_FREE, "track"), "free"),
+    ((_UNKNOWN, "track"), "unknown"),
 )
-_EIGHTHS_ACROSS = ("", "▏", "▎", "▍", "▌", "▋", "▊", "▉")
 _EIGHTHS_UP = " ▁▂▃▄▅▆▇█"
 _BUSY_FROM = 0.75
 
@@ -72,13 +71,11 @@ def bar(meter: Meter, width: int, gpus: GpuTotals | None = None) -> Line:
         """Even the smallest amount stays visible."""
         return max(1, round(width * amount / whole)) if amount > 0 else 0
 
-    used_eighths = max(1, width * 8 * meter.used // whole) if meter.used > 0 else 0
-    used_cells = math.ceil(used_eighths / 8)
+    used_cells = _cells_filled(meter.used / whole, width)
     idle = min(cells_for(min(meter.idle, meter.used)), used_cells)
     not_busy = min(_cells_not_busy(gpus, width * ONE / whole, used_cells), used_cells - idle) if gpus else 0
-    borrowed = min(cells_for(borrowing(meter)), width - idle - not_busy)
-    full_cells, eighths = divmod(max(0, used_eighths - 8 * (idle + not_busy + borrowed)), 8)
-    in_use = _IN_USE * full_cells + _EIGHTHS_ACROSS[eighths]
+    borrowed = min(cells_for(borrowing(meter)), used_cells - idle - not_busy)
+    in_use = _IN_USE * (used_cells - idle - not_busy - borrowed)
     # Beneath a ceiling that others share, what it does not use need not be free.
     rest = _UNKNOWN if meter.quota is None and meter.available is None else _FREE
     return [
@@ -86,8 +83,17 @@ def bar(meter: Meter, width: int, gpus: GpuTotals | None = None) -> Line:
         (_NOT_BUSY * not_busy, "warn" if gpus and gpus.idle else _load_role(meter)),
         (in_use, _load_role(meter)),
         (_BORROWED * borrowed, "borrowed"),
-        (rest * (width - idle - not_busy - len(in_use) - borrowed), "track"),
+        (rest * (width - used_cells), "track"),
     ]
+
+
+def _cells_filled(fraction: float, width: int) -> int:
+    """A bar is empty only if nothing is used, and full only if nothing is left."""
+    if fraction <= 0:
+        return 0
+    if fraction >= 1:
+        return width
+    return max(1, min(width - 1, round(fraction * width)))
 
 
 def _cells_not_busy(gpus: GpuTotals, cells_per_gpu: float, used_cells: int) -> int:
@@ -102,8 +108,7 @@ def _cells_not_busy(gpus: GpuTotals, cells_per_gpu: float, used_cells: int) -> i
 def fraction_bar(fraction: float | None, width: int) -> Line:
     if fraction is None:
         return cell(_UNKNOWN * width, "track")
-    full_cells, eighths = divmod(round(fraction * width * 8), 8)
-    filled = _IN_USE * full_cells + _EIGHTHS_ACROSS[eighths]
+    filled = _IN_USE * _cells_filled(fraction, width)
     return [(filled, "good"), (_FREE * (width - len(filled)), "track")]
 
 
@@ -113,6 +118,15 @@ def figures(meter: Meter) -> Line:
     if meter.scale is None:
         return [(units.number(meter.resource, meter.used), ""), ("/∞" if meter.unlimited else "/?", "dim")]
     return cell(units.fraction(meter.resource, meter.used, meter.scale), "" if meter.used else "dim")
+
+
+def percentage(meter: Meter) -> Line:
+    """For where there is no room for a bar. It says 100% only if nothing is left."""
+    if meter.used is None or meter.scale is None:
+        return cell("∞" if meter.unlimited else "?", "dim")
+    if not meter.used:
+        return cell("0%", "dim")
+    return cell(f"{max(1, int(100 * _fullness(meter)))}%", _load_role(meter))
 
 
 def resampled(

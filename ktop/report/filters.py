@@ -11,7 +11,7 @@ def who_i_am(selection: Selection) -> str:
 
 
 def filters_in_words(selection: Selection) -> str:
-    """For the border of the jobs pane."""
+    """For the line above the jobs pane."""
     lens = selection.lens
     words = []
     if lens.mine:

@@ -135,21 +135,33 @@ _UsesByCharge = dict[Charge, list[GpuUse]]
 
 
 @until_figures_change
-def _uses_by_queue(picture: Picture, selection: Selection) -> dict[QueueKey, _UsesByCharge]:
+def _uses_by_queue(picture: Picture, selection: Selection) -> dict[QueueKey | None, _UsesByCharge]:
+    """None stands for the whole cluster."""
     # A job that runs nothing already has a mark of its own in the bar.
     views = (view for uid in picture.gpu_use if (view := picture.jobs.get(uid)) and not view.idle)
     charges = {view.job.uid: charge for view in views if (charge := sole_charge(view.job))}
-    by_queue: dict[QueueKey, _UsesByCharge] = {}
-    for key, queue in picture.queues.items():
-        uses = by_queue[key] = defaultdict(list)
-        for uid in queue.jobs.uids:
+
+    def by_charge(uids: Iterable[str]) -> _UsesByCharge:
+        uses = defaultdict(list)
+        for uid in uids:
             if uid in charges:
                 uses[charges[uid]].append(picture.gpu_use[uid])
-    return by_queue
+        return uses
+
+    return {None: by_charge(charges)} | {key: by_charge(queue.jobs.uids) for key, queue in picture.queues.items()}
 
 
-def measured_under(scene: Scene, key: QueueKey, meter: Meter) -> GpuTotals | None:
-    """The figures of those of a queue's jobs that this meter counts, if they have any."""
+def flavors_with_idle_gpus(scene: Scene) -> frozenset[str | None]:
+    """It has None as well, if any GPU is idle."""
+    if not scene.picture.gpu_use:
+        return frozenset()
+    everywhere = _uses_by_queue(scene.picture, scene.selection)[None]
+    flavors = {charge.flavor for charge, uses in everywhere.items() if any(use.idle_gpus for use in uses)}
+    return frozenset({*flavors, None} if flavors else ())
+
+
+def measured_under(scene: Scene, key: QueueKey | None, meter: Meter) -> GpuTotals | None:
+    """The figures of those jobs of a queue, or of all, that this meter counts, if they have any."""
     if not scene.picture.gpu_use:
         return None
     resource = meter.resource.removeprefix("requests.")

@@ -5,35 +5,39 @@ from ktop.report import health, units
 from ktop.report.sheet import Scene
 from ktop.report.text import Line, as_text, joined, width_of
 
+_LEAST_GAP = 2
 _WIDTH_FOR_PROGRESS = 100
 _HEIGHT_FOR_MINOR_WARNINGS = 20
 
 
 def header(scene: Scene, player: FileSession | None) -> Line:
     """Where and when on the left, and the counts on the right. The longest form that fits is used."""
-    mode = _replay_mode(scene, player) if player else _mode(scene)
-    if scene.answers.what_if and not scene.picture.stale:
-        mode = [("not real", "warn")]
+    dated, undated = (_mode(scene, player, with_date) for with_date in (True, False))
     cluster: Line = [(scene.picture.origin.label, "strong"), (" · ", "dim")]
     namespaces: Line = [(scene.lens.namespace or health.visible_namespaces(scene.picture), ""), (" · ", "dim")]
     long_counts = health.totals(scene, roomy=True)
     short_counts = health.totals(scene, roomy=False)
     forms = [
-        (cluster + namespaces, long_counts),
-        (cluster + namespaces, short_counts),
-        (cluster, short_counts),
-        ([], short_counts),
+        (cluster + namespaces + dated, long_counts),
+        (cluster + namespaces + undated, long_counts),
+        (cluster + namespaces + undated, short_counts),
+        (cluster + undated, short_counts),
+        (undated, short_counts),
     ]
     for place, counts in forms:
-        left: Line = [(" ktop ", "accent"), *place, *mode]
+        left: Line = [(" ktop ", "accent"), *place]
         gap = scene.width - width_of([*left, *counts]) - 1
-        if gap >= 1:
+        if gap >= _LEAST_GAP:
             break
     return [*left, (" " * max(1, gap), ""), *counts]
 
 
-def _mode(scene: Scene) -> Line:
+def _mode(scene: Scene, player: FileSession | None, with_date: bool) -> Line:
     picture = scene.picture
+    if scene.answers.what_if and not picture.stale:
+        return [("not real", "warn")]
+    if player:
+        return _replay_mode(scene, player, with_date)
     if picture.origin.mode == "dump":
         return [("dump of ", "warn"), (units.clock(scene.now), "")]
     if picture.stale:
@@ -44,14 +48,15 @@ def _mode(scene: Scene) -> Line:
     return [("loading ", "accent"), (time_of_day, "")]
 
 
-def _replay_mode(scene: Scene, player: FileSession) -> Line:
+def _replay_mode(scene: Scene, player: FileSession, with_date: bool) -> Line:
     if scene.now >= player.end:
         pace = "ended"
     elif player.paused:
         pace = "paused"
     else:
         pace = f"{player.speed:g}×"
-    line: Line = [("replay ", "warn"), (units.clock(scene.now), ""), (f" {pace}", "warn")]
+    clock = units.clock(scene.now, None if with_date else scene.now)
+    line: Line = [("replay ", "warn"), (clock, ""), (f" {pace}", "warn")]
     if scene.width >= _WIDTH_FOR_PROGRESS:
         progress = (scene.now - player.start) / max(1, player.end - player.start)
         line.append((f" {progress:.0%}", "dim"))

@@ -49,7 +49,7 @@ def totals(scene: Scene, roomy: bool) -> Line:
         if count or total.key in _SHOWN_EVEN_AT_ZERO:
             long = total.for_one if count == 1 else total.for_several
             spans.append((f"{count:,} {long}" if roomy else f"{count} {total.short}", total.role))
-    return joined(spans, "  " if roomy else " ")
+    return joined(spans, "  ")
 
 
 def unseen(picture: Picture) -> list[Gap]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ktop.report import charts
 from ktop.report.sheet import Page, Sheet
-from ktop.report.text import Line, fit, joined, width_of
+from ktop.report.text import Line, fit, width_of
 
-_FIRST_HINTS = ("enter", "/", "l", "space", "x", "w", "p", "m", "!", "esc")
+_FIRST_HINTS = ("enter", "/", "l", "x", "w", "z", "p", "space", "m", "!", "esc")
 _LAST_HINTS = ("?", "q")
 _COLUMN_WIDTH = 38
 _OUTLOOKS = (
@@ -22,8 +22,8 @@ _OUTLOOKS = (
     ("in trouble", "It holds room and does no work."),
 )
 _BARS = (
-    "A bar shows the tightest flavor. 22/16 +6 is 22 used of a quota of 16, 6 borrowed. `pods!` names "
-    "another resource that is refusing jobs. USE and LINE chart the last half hour."
+    "22/16 +6 is 22 used of a quota of 16, 6 borrowed. Each GPU flavor has a column if there is room; any other bar "
+    "shows the tightest flavor. `pods!` names another resource that is refusing jobs. #2 is second in its queue."
 )
 
 
@@ -60,7 +60,8 @@ def help_sheet(shortcuts: Sequence[Shortcut], width: int) -> Sheet:
     for row in range(rows):
         page.row([span for entry in entries[row::rows] for span in fit(entry, width // columns)])
     page.heading("Bars")
-    page.paragraph(joined(((f"{glyph} {meaning}", "") for glyph, meaning in charts.LEGEND), "   "))
+    for (glyph, role), meaning in charts.LEGEND:
+        page.row([(f"{glyph * 5:<13}", role), (meaning, "")])
     page.say(_BARS, "dim")
     page.heading("Outlooks")
     for word, meaning in _OUTLOOKS:

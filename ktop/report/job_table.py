@@ -1,27 +1,31 @@
 """The jobs of a queue, with families folded."""
 
-from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from ktop.model.job import Family
-from ktop.model.priority import priority_of
 from ktop.model.queues import QueueKey
 from ktop.monitor.people import Who, who_of
 from ktop.monitor.picture import JobView
 from ktop.report import units
 from ktop.report.filters import filters_in_words
 from ktop.report.gpu_use import busy_cell, idle_note
+from ktop.report.job_columns import (
+    Format,
+    Row,
+    asks_in_brief,
+    columns_for,
+    member_count,
+    position_of,
+    priority_in_brief,
+    queue_name,
+)
 from ktop.report.lens import Fold, Lens, Selection
-from ktop.report.outlook import asks, outlook, why
+from ktop.report.outlook import outlook, why
 from ktop.report.real_use import pods_of, real_use
 from ktop.report.sheet import Link, Scene, Sheet, notice
 from ktop.report.text import Column, Line, Role, Span, cell, joined, shortened, table_header, table_row
 from ktop.report.what_if_screen import effect_note
 
-Row = JobView | Fold
-_ROOMY_WIDTH = 100
-_MARK_WIDTH = 2
 # Failures come first, so that a narrow column cannot hide them.
 _FOLD_COUNTS: dict[str, Span] = {
     "failed": ("failed", "bad"),
@@ -32,31 +36,17 @@ _FOLD_COUNTS: dict[str, Span] = {
 }
 
 
-class _Format(NamedTuple):
-    """All that the columns depend on, apart from the rows."""
-
-    width: int
-    shows_kind: bool
-    shows_queue: bool
-    has_metrics: bool
-    has_gpu_use: bool
-    has_marks: bool
-    sorts_by_priority: bool
-    on_screen: bool
-    """Only the screen cuts what is long. Printed output keeps every name whole."""
-
-
 class _Table:
     """It is kept while the rows stay the same, since sizing the columns takes a pass over all of them."""
 
     def __init__(self, rows: list[Row]) -> None:
         self.rows = rows
         self.links = [link_of(row) for row in rows]
-        self._columns: dict[_Format, list[Column]] = {}
+        self._columns: dict[Format, list[Column]] = {}
 
-    def columns(self, form: _Format) -> list[Column]:
+    def columns(self, form: Format) -> list[Column]:
         if form not in self._columns:
-            self._columns[form] = list(_columns(self.rows, form))
+            self._columns[form] = columns_for(self.rows, form)
         return self._columns[form]
 
 
@@ -81,10 +71,10 @@ def job_table(scene: Scene, key: QueueKey | Who | None, wide: bool = False, on_s
     table = _table(scene.selection, key)
     if not table.rows:
         return notice(title, f"No jobs here match: {filters}." if filters else "No jobs here.", scene.width)
-    form = _Format(
+    form = Format(
         width=scene.width,
-        shows_kind=wide,
-        shows_queue=wide and key is None,
+        is_wide=wide,
+        lists_all_queues=key is None,
         has_metrics=bool(scene.picture.using),
         has_gpu_use=bool(scene.picture.gpu_use),
         has_marks=bool(scene.lens.followed) or any(isinstance(each, Family) for each in scene.lens.toggled),
@@ -93,10 +83,10 @@ def job_table(scene: Scene, key: QueueKey | Who | None, wide: bool = False, on_s
     )
     columns = table.columns(form)
     widths = {column.title: column.width for column in columns}
-    gap = 2 if scene.width >= _ROOMY_WIDTH else 1
+    gap = form.gap
 
     def draw(index: int) -> Line:
-        cells = _cells(scene, table.rows[index], widths)
+        cells = _cells(scene, table.rows[index], form, widths)
         return table_row(columns, [cells[column.title] for column in columns], gap)
 
     return Sheet(title=title, links=table.links, draw=draw, header=table_header(columns, gap), note=filters)
@@ -111,57 +101,7 @@ def fold_counts(fold: Fold) -> Line:
     return joined((f"{counts[key]} {word}", role) for key, (word, role) in _FOLD_COUNTS.items() if counts[key])
 
 
-def _columns(rows: Sequence[Row], form: _Format) -> Iterator[Column]:
-    width, is_roomy = form.width, form.width >= _ROOMY_WIDTH
-    views = [row.views[0] if isinstance(row, Fold) else row for row in rows]
-    namespaces = {view.job.namespace for view in views}
-    users = {view.job.user for view in views}
-
-    def sized(title: str, texts: Iterable[str], most: int, right: bool = False) -> Column:
-        needed = max(map(len, {title, *texts}))
-        return Column(title, min(needed, most) if form.on_screen else needed, right)
-
-    if width >= 50:
-        yield sized("#", map(_position, views), most=5, right=True)
-    if is_roomy and len(namespaces) > 1:
-        yield sized("NAMESPACE", namespaces, most=18)
-    yield Column("JOB", _name_width(rows, form))
-    if form.shows_kind:
-        yield sized("KIND", (view.job.ref.kind for view in views), most=12)
-    if form.shows_queue:
-        yield sized("QUEUE", map(_queue_name, views), most=16)
-    if width >= 60 and any(users):
-        yield sized("USER", users, most=12 if is_roomy else 7)
-    priorities = set(map(_priority, views))
-    if form.shows_kind or form.sorts_by_priority or (is_roomy and len(priorities - {"", "?"}) > 1):
-        yield sized("PRI", priorities, most=6, right=True)
-    if width >= 70:
-        yield Column("ASKS", 14 if is_roomy else 10, right=True)
-    if width >= 70 and form.has_gpu_use:
-        yield Column("BUSY", 4, right=True)
-    if width >= 130 and form.has_metrics:
-        yield Column("USING", 22, right=True)
-    yield Column("FOR", 4, right=True)
-    yield Column("OUTLOOK", 12 if is_roomy else 11)
-    if width >= 50:
-        yield Column("WHY", 0)
-
-
-def _name_width(rows: Sequence[Row], form: _Format) -> int:
-    def needed_by(row: Row) -> int:
-        if isinstance(row, Fold):
-            return _MARK_WIDTH + len(row.family.name + _member_count(row))
-        return len(row.job.name)
-
-    needed = max(8, *map(needed_by, rows))
-    if form.has_marks:
-        needed += _MARK_WIDTH
-    if not form.on_screen:
-        return needed
-    return min(needed, max(14, form.width // 4))
-
-
-def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
+def _cells(scene: Scene, row: Row, form: Format, widths: dict[str, int]) -> dict[str, Line]:
     """The cells by the titles of their columns. A fold shows the member that is first in line."""
     picture = scene.picture
     if isinstance(row, Fold):
@@ -177,16 +117,17 @@ def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
         notes = [effect_note(what_if, effect), (" · " if notes else "", "dim"), *notes]
     job = view.job
     is_mine = scene.selection.has_users and scene.selection.is_mine(view)
+    priority = priority_in_brief(view)
     used = real_use(picture, pods_of(members)) if "USING" in widths else {}
     return {
-        "#": cell(_position(view), "dim"),
+        "#": cell(position_of(view), "dim"),
         "NAMESPACE": cell(job.namespace, "dim"),
         "JOB": _name_cell(scene.lens, row, _name_role(view, is_mine), widths["JOB"]),
         "KIND": cell(job.ref.kind, "dim"),
-        "QUEUE": cell(_queue_name(view), "dim"),
+        "QUEUE": _queue_cell(view, widths) if "QUEUE" in widths else [],
         "USER": cell(job.user, "accent" if is_mine else ""),
-        "PRI": cell(_priority(view), "" if job.waits else "dim"),
-        "ASKS": cell(asks(job), "dim" if job.outcome else ""),
+        "PRI": cell(priority, "" if job.waits and priority != "0" else "dim"),
+        "ASKS": cell(asks_in_brief(view, form), "dim" if job.outcome else ""),
         "BUSY": busy_cell(picture, members) if "BUSY" in widths else [],
         "USING": cell(units.amounts(used), "dim"),
         "FOR": cell(units.age(scene.now - job.since), "" if job.waits else "dim"),
@@ -195,23 +136,11 @@ def _cells(scene: Scene, row: Row, widths: dict[str, int]) -> dict[str, Line]:
     }
 
 
-def _position(view: JobView) -> str:
-    return str(view.position) if view.position else ""
-
-
-def _priority(view: JobView) -> str:
-    if view.job.outcome:
-        return ""
-    value = priority_of(view.job).value
-    return "?" if value is None else units.short(value)
-
-
-def _queue_name(view: JobView) -> str:
-    return view.queue.title if view.queue else ""
-
-
-def _member_count(fold: Fold) -> str:
-    return f" ×{len(fold.views)}"
+def _queue_cell(view: JobView, widths: dict[str, int]) -> Line:
+    if "#" in widths or not view.position:
+        return cell(queue_name(view), "dim")
+    position = f" #{view.position}"
+    return [(shortened(queue_name(view), widths["QUEUE"] - len(position)), "dim"), (position, "")]
 
 
 def _name_role(view: JobView, is_mine: bool) -> Role:
@@ -222,7 +151,7 @@ def _name_role(view: JobView, is_mine: bool) -> Role:
 
 def _name_cell(lens: Lens, row: Row, role: Role, width: int) -> Line:
     if isinstance(row, Fold):
-        name, suffix = row.family.name, _member_count(row)
+        name, suffix = row.family.name, member_count(row)
         marks = "▾ " if row.family in lens.toggled else "▸ "
         is_followed = row.family in lens.followed
     else:

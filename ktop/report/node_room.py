@@ -52,11 +52,11 @@ def _free(room: NodeRoom) -> Amounts:
     return free if "pods" in free or "pods" not in room.node.allocatable else {}
 
 
-def _model_of(room: NodeRoom, resource: str) -> str:
+def model_name(resource: str, model: str) -> str:
     """A slice of a card, such as mig-1g.10gb, is not the card."""
     label = units.label(resource)
     is_whole_card = label in ("GPU", "TPU")
-    return (is_whole_card and accelerator_model(room.node)) or label
+    return (is_whole_card and model) or label
 
 
 def _free_on_each_node(rooms: Sequence[NodeRoom]) -> dict[str, list[int]]:
@@ -66,7 +66,7 @@ def _free_on_each_node(rooms: Sequence[NodeRoom]) -> dict[str, list[int]]:
         free = _free(room)
         for resource, installed in room.node.allocatable.items():
             if installed and units.column_of(resource) == units.ACCELERATOR:
-                by_model[_model_of(room, resource)].append(free.get(resource, 0))
+                by_model[model_name(resource, accelerator_model(room.node))].append(free.get(resource, 0))
     return by_model
 
 

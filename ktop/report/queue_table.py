@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ktop.model.queues import Meter, Queue, QueueKey
-from ktop.report import charts, units
+from ktop.model.queues import Queue, QueueKey
+from ktop.report import charts, gauges, units
+from ktop.report.capacity import Capacity, capacity_of, free_in_words
 from ktop.report.fair_share import share_of
 from ktop.report.filters import queue_filter_in_words
-from ktop.report.gpu_use import measured_under
+from ktop.report.gauges import Gauge, gauge_cell, meters_under
+from ktop.report.gpu_use import flavors_with_idle_gpus, measured_under
 from ktop.report.lens import Selection
 from ktop.report.queue_tree import QueueRow
 from ktop.report.sheet import Link, Scene, Sheet
@@ -17,12 +19,9 @@ from ktop.report.text import Column, Line, cell, fit, shortened, table_header, t
 ALL_JOBS = Link("queue", None)
 _COUNT_COLUMNS = (Column("RUN", 4, right=True), Column("WAIT", 4, right=True))
 _SHARE_COLUMNS = (Column("SHARE", 5, right=True), Column("WEIGHT", 6, right=True))
-_TREND_WIDTH = 10
-_TREND_COLUMNS = (Column("USE", _TREND_WIDTH), Column("LINE", _TREND_WIDTH))
-_TREND_SECONDS = 30 * units.MINUTE
-_NARROWEST_BAR = 3
-_WIDEST_GAUGE = 40
-_LABELS_THAT_THE_TITLE_GIVES = ("GPU", "CPU", "memory")
+_TREND_WIDTH = 15
+_WIDTH_FOR_TRENDS = 156
+_GAP_BETWEEN_BARS = 2
 
 
 def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
@@ -41,6 +40,7 @@ def queue_table(scene: Scene, on_screen: bool = True) -> Sheet:
         draw=draw,
         header=fit(table.header(), scene.width) if on_screen else table.header(),
         note=queue_filter_in_words(scene.selection),
+        facts=free_in_words(table.capacity),
     )
 
 
@@ -50,20 +50,25 @@ class _Contents(NamedTuple):
     name_width: int
     """What the longest name needs, with its notes."""
     has_shares: bool
+    capacity: Capacity
+    gauges: gauges.Choices
 
 
 @lru_cache(maxsize=1)
-def _contents(selection: Selection, most_bars: int) -> _Contents:
-    queues = selection.queues
-    present = {units.column_of(meter.resource) for queue in queues.values() for meter in queue.meters}
+def _contents(selection: Selection, most_bars: int, idle_in: frozenset[str | None]) -> _Contents:
+    queues = [selection.queues[row.key] for row in selection.queue_rows]
+    capacity = capacity_of(selection.picture, selection.lens.resources)
+    meters = [*capacity.meters, *(meter for queue in selection.queues.values() for meter in queue.meters)]
+    present = {units.column_of(meter.resource) for meter in meters}
     resources = [resource for resource in selection.lens.resources if resource in present][:most_bars]
     widths = (
-        len(_marker(row) + row.key.title) + width_of(_notes(queues[row.key], resources)) for row in selection.queue_rows
+        len(_marker(row) + row.key.title) + width_of(_notes(queue, resources))
+        for row, queue in zip(selection.queue_rows, queues, strict=True)
     )
     # What a queue deserves shows in its bar, so only the other kinds of share earn columns.
-    shares = (queues[row.key].fair_share for row in selection.queue_rows)
-    has_shares = any(share and share.basis != "deserved" for share in shares)
-    return _Contents(resources, max([10, *widths]), has_shares)
+    has_shares = any(queue.fair_share and queue.fair_share.basis != "deserved" for queue in queues)
+    choices = gauges.choices_for(queues, capacity.meters, resources, idle_in)
+    return _Contents(resources, max([10, *widths]), has_shares, capacity, choices)
 
 
 class _Table:
@@ -71,54 +76,72 @@ class _Table:
 
     def __init__(self, scene: Scene, on_screen: bool) -> None:
         width = scene.width
-        contents = _contents(scene.selection, most_bars=max(1, (width - 26) // 15))
+        most_bars = max(1, (width - 26) // 15)
+        contents = _contents(scene.selection, most_bars, flavors_with_idle_gpus(scene))
+        self.capacity = contents.capacity
         self._scene = scene
         self._resources = contents.resources
         self._gap = 2 if width >= 100 else 1
-        self._has_oldest = width >= 90
+        self._has_oldest = width >= (110 if on_screen else 90)
         self._has_shares = contents.has_shares and width >= 100
-        self._has_trends = on_screen and width >= 140 and scene.picture.origin.mode != "dump"
+        self._has_trends = on_screen and width >= _WIDTH_FOR_TRENDS and scene.picture.origin.mode != "dump"
         name_width = min(contents.name_width, max(14, width // 4)) if on_screen else contents.name_width
         self._name_column = Column("QUEUE", name_width)
 
-        left = [self._name_column, *_COUNT_COLUMNS]
+        self._left = [self._name_column, *_COUNT_COLUMNS]
         if self._has_oldest:
-            left.append(Column("OLDEST", 6, right=True))
+            self._left.append(Column("OLDEST", 6, right=True))
         if self._has_shares:
-            left += _SHARE_COLUMNS
-        right = _TREND_COLUMNS if self._has_trends else ()
-        self._gauge_width = self._share_of_the_rest([*left, *right])
-        gauges = [Column(units.column_title(resource), self._gauge_width) for resource in self._resources]
-        self._columns = [*left, *gauges, *right]
+            self._left += _SHARE_COLUMNS
+        self._trend_step = _trend_step(scene) if self._has_trends else 0
+        trends = _trend_columns(self._trend_step) if self._has_trends else []
+        room = width - width_of(table_header(self._left, self._gap)) - _GAP_BETWEEN_BARS
+        room -= sum(column.width + _GAP_BETWEEN_BARS for column in trends)
+        fitted = gauges.fitted_to_screen if on_screen else gauges.fitted_to_print
+        self._gauges = fitted(contents.gauges, room, _GAP_BETWEEN_BARS)
+        self._are_flavors_apart = any(gauge.subject.flavor for gauge in self._gauges)
+        self._right = [Column(gauge.title, gauge.width, right=gauge.is_percentage) for gauge in self._gauges] + trends
 
-    def _share_of_the_rest(self, other_columns: Sequence[Column]) -> int:
-        rest = self._scene.width - sum(column.width + self._gap for column in other_columns)
-        with_gap = (rest + self._gap) // max(1, len(self._resources))  # The last column needs no gap.
-        return min(_WIDEST_GAUGE, with_gap - self._gap)
+    def _row(self, left: Sequence[Line], right: Sequence[Line]) -> Line:
+        """Columns without a cell stay blank."""
+
+        def part(columns: Sequence[Column], cells: Sequence[Line], gap: int) -> Line:
+            return table_row(columns, [*cells, *[[]] * (len(columns) - len(cells))], gap)
+
+        between = cell(" " * _GAP_BETWEEN_BARS)
+        return part(self._left, left, self._gap) + between + part(self._right, right, _GAP_BETWEEN_BARS)
 
     def header(self) -> Line:
-        return table_header(self._columns, self._gap)
+        left, right = ([cell(column.title, "dim") for column in columns] for columns in (self._left, self._right))
+        return self._row(left, right)
 
     def all_jobs_row(self) -> Line:
         totals = self._scene.selection.totals
         counts = [totals["running"], totals["waiting"]] if self._scene.sees_jobs else [None, None]
-        cells = [cell("  All jobs", "strong"), *map(_count, counts)]
-        return table_row([self._name_column, *_COUNT_COLUMNS], cells, self._gap)
+        return self._row([cell("  All jobs", "strong"), *map(_count, counts)], [*map(self._total, self._gauges)])
+
+    def _total(self, gauge: Gauge) -> Line:
+        meters = meters_under(gauge.subject, self.capacity.meters, flavors_apart=True)
+        meter = charts.tightest(meters)
+        return gauge_cell(gauge, meter, meters, measured_under(self._scene, None, meter)) if meter else []
 
     def queue_row(self, row: QueueRow) -> Line:
         scene = self._scene
         queue = scene.picture.queues.get(row.key) or scene.selection.queues[row.key]
-        cells = [self._name(row, queue), _count(queue.jobs.running), _count(queue.jobs.waiting)]
+        left = [self._name(row, queue), _count(queue.jobs.running), _count(queue.jobs.waiting)]
         if self._has_oldest:
-            cells.append(cell(units.age(scene.now - queue.jobs.oldest)) if queue.jobs.oldest else [])
+            left.append(cell(units.age(scene.now - queue.jobs.oldest)) if queue.jobs.oldest else [])
         if self._has_shares:
-            cells += _share_and_weight(queue)
-        for resource in self._resources:
-            meters = [meter for meter in queue.meters if units.column_of(meter.resource) == resource]
-            cells.append(_gauge(scene, row.key, meters, self._gauge_width))
+            left += _share_and_weight(queue)
+        right = [self._gauge(gauge, queue) for gauge in self._gauges]
         if self._has_trends:
-            cells += _trends(scene, queue)
-        return table_row(self._columns, cells, self._gap)
+            right += _trends(scene, queue.key, self._trend_step)
+        return self._row(left, right)
+
+    def _gauge(self, gauge: Gauge, queue: Queue) -> Line:
+        meters = meters_under(gauge.subject, queue.meters, self._are_flavors_apart)
+        meter = charts.tightest(meters)
+        return gauge_cell(gauge, meter, meters, measured_under(self._scene, queue.key, meter)) if meter else []
 
     def _name(self, row: QueueRow, queue: Queue) -> Line:
         marker = _marker(row)
@@ -153,59 +176,26 @@ def _share_and_weight(queue: Queue) -> list[Line]:
     return [cell(share_of(fair), "" if fair.share else "dim"), cell(units.short(fair.weight), "dim")]
 
 
-def _gauge(scene: Scene, key: QueueKey, meters: Sequence[Meter], width: int) -> Line:
-    """The bar and the figures of the tightest meter, with as many remarks as fit."""
-    meter = charts.tightest(meters)
-    if not meter:
-        return []
-    text = charts.figures(meter)
-    text_width = _text_width(width)
-    gpus = measured_under(scene, key, meter)
-    for remark in _remarks(meter, meters, idle_gpus=gpus.idle if gpus else 0):
-        if width_of([*text, remark]) <= text_width:
-            text.append(remark)
-    bar_width = width - max(text_width, width_of(text)) - 1
-    if bar_width < _NARROWEST_BAR:
-        return text
-    return [*charts.bar(meter, bar_width, gpus), (" ", ""), *text]
+def _trend_step(scene: Scene) -> int:
+    """The charts span half an hour once there is more than a quarter to show."""
+    firsts = (history.samples[0].time for history in scene.picture.history.values() if history.samples)
+    is_young = scene.now - min(firsts, default=scene.now) < _TREND_WIDTH * units.MINUTE
+    return units.MINUTE if is_young else 2 * units.MINUTE
 
 
-def _text_width(gauge_width: int) -> int:
-    if gauge_width >= 26:
-        return 15
-    return 10 if gauge_width >= 18 else 8
+def _trend_columns(step: int) -> list[Column]:
+    span = units.age(step * _TREND_WIDTH)
+    return [Column(f"{what}, last {span}", _TREND_WIDTH, right=True) for what in ("USED", "WAIT")]
 
 
-def _remarks(meter: Meter, among: Sequence[Meter], idle_gpus: int) -> Line:
-    remarks: Line = []
-    if borrowed := charts.borrowing(meter):
-        remarks.append((f" +{units.number(meter.resource, borrowed)}", "borrowed"))
-    is_one_of_several = len({(each.flavor, each.resource) for each in among}) > 1
-    needs_a_name = is_one_of_several or units.label(meter.resource) not in _LABELS_THAT_THE_TITLE_GIVES
-    if needs_a_name and (name := _name_within_column(meter)):
-        remarks.append((f" {name}", "dim"))
-    if idle_gpus:
-        remarks.append((f" {idle_gpus} idle", "warn"))
-    return remarks
-
-
-def _name_within_column(meter: Meter) -> str:
-    if meter.flavor:
-        return meter.flavor
-    if meter.resource.startswith("limits."):
-        return "limit"
-    return units.label(meter.resource) if "/" in meter.resource else ""
-
-
-def _trends(scene: Scene, queue: Queue) -> list[Line]:
+def _trends(scene: Scene, key: QueueKey, step: int) -> list[Line]:
     """The sparklines of its use and of its waiting jobs."""
-    history = scene.picture.history.get(queue.key)
+    history = scene.picture.history.get(key)
     if not history or not history.samples:
-        return [[], []]
-    is_young = scene.now - history.samples[0].time < _TREND_WIDTH * units.MINUTE
-    step = units.MINUTE if is_young else _TREND_SECONDS // _TREND_WIDTH
+        return []
     end = (scene.now // step + 1) * step  # It moves in whole steps, so that a quiet chart does not crawl.
     start = end - step * _TREND_WIDTH
     use = charts.resampled(history.samples, lambda sample: sample.use, start, end, width=_TREND_WIDTH)
     waiting = charts.resampled(history.samples, lambda sample: sample.waiting, start, end, width=_TREND_WIDTH)
-    return [cell(charts.sparkline(use, top=1), "dim"), cell(charts.sparkline(waiting, charts.top_of(waiting)), "dim")]
+    charted = charts.sparkline(use, top=1), charts.sparkline(waiting, charts.top_of(waiting))
+    return [cell(line, "track") for line in charted]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ktop.kube.meta import Labels
 from ktop.report.search import search_lines
 from ktop.report.sheet import Link, Sheet
-from ktop.report.text import as_text, highlighted, safe
+from ktop.report.text import Line, Role, Span, as_text, fit, highlighted, safe, width_of
 
 # Colours, and the erasing and cursor movement of progress bars.
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[mKA-Ghl]")
@@ -60,6 +60,27 @@ def log_note(is_previous: bool, is_streaming: bool) -> str:
     if is_previous:
         return "previous container"
     return "following" if is_streaming else "ended"
+
+
+def title_rule(title: str, facts: Sequence[Span], note: str, width: int, has_focus: bool, is_what_if: bool) -> Line:
+    """The line above a pane. Nothing in a what-if is real, so even its lines differ."""
+    stroke = "┄" if is_what_if else "─"
+    stroke_role: Role = "accent" if has_focus else "track"
+    if is_what_if:
+        stroke_role = "warn"
+    right: Line = [(f" {note} ", "dim")] if note else []
+    left: Line = [(f" {title} ", "title" if has_focus else "strong")]
+    room = width - len(stroke) * 3
+    if width_of([*left, *right]) > room:
+        right = fit(right, min(width_of(right), max(room * 2 // 3, room - width_of(left))))
+        left = fit(left, min(width_of(left), room - width_of(right)))
+    for fact in facts:
+        longer: Line = [*left, ("· ", "dim"), fact, (" ", "")]
+        if width_of([*longer, *right]) > room:
+            break
+        left = longer
+    between = stroke * (1 + room - width_of([*left, *right]))
+    return [(stroke, stroke_role), *left, (between, stroke_role), *right, (stroke, stroke_role)]
 
 
 def scroll_note(sheet: Sheet, cursor: int, top: int, rows_visible: int) -> str:

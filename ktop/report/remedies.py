@@ -16,7 +16,8 @@ from ktop.report.sheet import Link, Page, Scene
 from ktop.report.text import Line
 
 _MOST_NAMED = 2
-_WHO: Mapping[Who, str] = {"you": "You     ", "holder": "Holder  ", "admin": "Admin   "}
+_WHO: Mapping[Who, str] = {"you": "You can ", "holder": "A holder can ", "admin": "An admin can "}
+_INDENT = 2
 _UNTRIED: Mapping[Untried, str] = {
     "job": "changing the job, whose kind ktop does not read",
     "holders": "stopping the holders that ktop cannot read",
@@ -82,9 +83,9 @@ def remedy_in_brief(picture: Picture, remedy: Remedy) -> str:
 
 
 def _add_remedy(page: Page, picture: Picture, remedy: Remedy, cluster_flags: Sequence[str]) -> None:
-    label = _WHO[remedy.who]
-    line: Line = [(label, "dim"), (remedy_in_words(picture, remedy), "accent")]
-    page.paragraph(line, link_to(remedy, cluster_flags), indent=len(label))
+    words = remedy_in_words(picture, remedy)
+    line: Line = [(_WHO[remedy.who], "title"), (words[0].lower() + words[1:], "")]
+    page.paragraph(line, link_to(remedy, cluster_flags), indent=_INDENT)
 
 
 def link_to(remedy: Remedy, cluster_flags: Sequence[str]) -> Link:
@@ -102,7 +103,7 @@ def add_remedies(page: Page, picture: Picture, remedies: Remedies, cluster_flags
     for remedy in remedies.found:
         _add_remedy(page, picture, remedy, cluster_flags)
         if command := command_for(remedy.steps, cluster_flags):
-            page.row([(" " * len(_WHO[remedy.who]) + command, "dim")])  # A wrapped line could not be pasted.
+            page.row([(" " * _INDENT + command, "dim")])  # A wrapped line could not be pasted.
     page.say(untried_in_words(remedies), "dim")
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ktop.monitor.answers import NO_ANSWERS, Answers
 from ktop.monitor.picture import Picture
 from ktop.report.lens import Lens, Selection
-from ktop.report.text import Line, Role, aligned, wrap
+from ktop.report.text import Line, Role, Span, aligned, wrap
 
 
 class Link(NamedTuple):
@@ -35,6 +35,10 @@ class Sheet:
     """Makes it with nothing folded away, which is what a search must look through."""
     fitted: Callable[[int], "Sheet"] | None = None
     """Makes it for a pane of so many rows, with what matters most in sight."""
+    facts: Sequence[Span] = ()
+    """They stand after the title, as far as there is room."""
+    lead: int = 0
+    """How many rows at its top are the answer, which even a small pane shows whole."""
 
     def lines(self) -> list[Line]:
         return [self.draw(index) for index in range(len(self.links))]
@@ -66,6 +70,7 @@ class Page:
     width: int
     _rows: list[Line | Callable[[], Line]] = field(default_factory=list)
     _links: list[Link | None] = field(default_factory=list)
+    _lead: int = 0
 
     def row(self, line: Line | Callable[[], Line], link: Link | None = None) -> None:
         """A row that is given as a function is drawn only when it is visible."""
@@ -83,6 +88,9 @@ class Page:
         if text:
             self.paragraph([(text, role)])
 
+    def end_lead(self) -> None:
+        self._lead = len(self._rows)
+
     def heading(self, text: str) -> None:
         if self._rows:
             self.row([])
@@ -96,12 +104,12 @@ class Page:
         for line in lines:
             self.row(line, next(targets, None))
 
-    def sheet(self, title: str, start: Link | None = None, note: str = "") -> Sheet:
+    def sheet(self, title: str, start: Link | None = None, note: str = "", facts: Sequence[Span] = ()) -> Sheet:
         def draw(index: int) -> Line:
             row = self._rows[index]
             return row() if callable(row) else row
 
-        return Sheet(title, self._links, draw, note=note, start=start)
+        return Sheet(title, self._links, draw, note=note, start=start, facts=facts, lead=self._lead)
 
 
 def notice(title: str, text: str, width: int) -> Sheet:

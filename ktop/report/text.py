@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-Role = Literal["", "dim", "strong", "accent", "good", "busy", "warn", "bad", "track", "borrowed", "match"]
+Role = Literal["", "dim", "strong", "accent", "title", "good", "busy", "warn", "bad", "track", "borrowed", "match"]
 Span = tuple[str, Role]
 Line = list[Span]
 
 # Control characters, marks that change the direction of text, line separators and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_ASCII = str.maketrans("█▉▊▋▌▍▎▏▓▒░▚▁▂▃▄▅▆▇×…·▸▾├└│─›●★∞–≤", "#####...+?.!_.,-=*%x~->v|`|->*+*-<")
+_ASCII = str.maketrans("■□╌┄█▁▂▃▄▅▆▇×…·▸▾├└│─›●★∞–≤", "#o?~#_.,-=*%x~->v|`|->*+*-<")
 _WORD_WITH_ITS_SPACES = re.compile(r"\S+ *| +")
 
 

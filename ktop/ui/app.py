@@ -21,7 +21,7 @@ from ktop.ui.navigator import Navigator
 from ktop.ui.overview import Overview
 from ktop.ui.pickers import Pickers
 from ktop.ui.state import State
-from ktop.ui.theme import KTOP_THEME, opening_theme, wants_no_colour
+from ktop.ui.theme import KTOP_LIGHT_THEME, KTOP_THEME, opening_theme, wants_no_colour
 from ktop.ui.what_if import Trying
 
 
@@ -48,6 +48,7 @@ class KtopApp(PatchedApp):
         super().__init__(ansi_color=True if wants_no_colour() else None)
         self.animation_level = "none"
         self.register_theme(KTOP_THEME)
+        self.register_theme(KTOP_LIGHT_THEME)
         self.theme = opening_theme(theme, self.available_themes)
         self.set_class(ascii_only, "ascii")
 

@@ -6,6 +6,7 @@ from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
+from textual.content import Content
 from textual.message import Message
 from textual.screen import ModalScreen
 from textual.strip import Strip
@@ -14,9 +15,11 @@ from textual.widgets import Input
 from ktop.report.choices import choice_list
 from ktop.report.notices import question_sheet
 from ktop.report.sheet import Link, Sheet
-from ktop.report.text import Line
-from ktop.ui.sheet_view import BORDERS, SheetView
+from ktop.report.text import Line, as_text, fit
+from ktop.ui.lines import Row
+from ktop.ui.sheet_view import MARGINS, SheetView
 
+_BORDERS = 2
 _MOST_ROWS = 14
 _WIDTH = 72  # as in ktop.tcss
 
@@ -25,6 +28,22 @@ class Prompt(Input):
     def __init__(self, placeholder: str) -> None:
         super().__init__(placeholder=placeholder, select_on_focus=False)
         self.cursor_blink = False  # a blinking cursor is traffic on an idle link
+
+
+class Box(SheetView):
+    """A sheet that lies over others. It has a border, and its title is in that."""
+
+    TITLE_ROWS = 0
+
+    def _paint_under_title(self, rows: list[Row], note: str) -> None:
+        self.paint(rows)
+        self.border_title = self._caption(self.sheet.title)
+        self.border_subtitle = self._caption(note)
+
+    def _caption(self, text: str) -> Content | None:
+        """Textual would read a plain string as markup."""
+        room = (self.size.width or _WIDTH) - 4
+        return Content(self.glyphs(as_text(fit([(text, "")], room)))) if text else None
 
 
 class Dialog(ModalScreen[str | None]):
@@ -54,12 +73,12 @@ class Picker(Dialog):
         super().__init__()
         self.title = title
         self._prompt = Prompt("type to narrow; enter picks, esc cancels")
-        self._list = SheetView(lambda width: choice_list(title, choices, self._prompt.value, free_text))
+        self._list = Box(lambda width: choice_list(title, choices, self._prompt.value, free_text))
         self._list.can_focus = False
         self._list.marks_cursor_unfocused = True
         self._list.reset(Link("choice", current))
         rows = len(choices) + 1 if free_text else max(1, len(choices))
-        self._list.styles.height = min(_MOST_ROWS, rows) + 1 + BORDERS  # the list has a blank header line
+        self._list.styles.height = min(_MOST_ROWS, rows) + 1 + _BORDERS  # the list has a blank header line
 
     def compose(self) -> ComposeResult:
         yield Vertical(self._list, self._prompt)
@@ -77,7 +96,7 @@ class Picker(Dialog):
         self._list.action_move(direction)
 
 
-class _Question(SheetView):
+class _Question(Box):
     """Notes when its text was first drawn."""
 
     drawn_at: float | None = None
@@ -101,8 +120,8 @@ class Confirmation(Dialog):
         self._question = _Question(self._sheet)
 
     def compose(self) -> ComposeResult:
-        text_width = min(_WIDTH, self.app.size.width) - 2 * BORDERS
-        self._question.styles.height = len(self._sheet(text_width).links) + BORDERS
+        text_width = min(_WIDTH, self.app.size.width) - _BORDERS - MARGINS
+        self._question.styles.height = len(self._sheet(text_width).links) + _BORDERS
         yield Vertical(self._question)
 
     def _sheet(self, width: int) -> Sheet:

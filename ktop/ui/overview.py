@@ -1,9 +1,11 @@
 """The opening view: queues, their jobs, and why the selected one waits."""
 
+import time
 from collections.abc import Iterable
 
 from textual.binding import Binding
 from textual.reactive import var
+from textual.timer import Timer
 from textual.widget import Widget
 
 from ktop.model.queues import QueueKey
@@ -12,18 +14,24 @@ from ktop.report.pages.index import summary
 from ktop.report.queue_table import queue_table
 from ktop.report.sheet import Link, Sheet
 from ktop.ui.messages import OpenLink, OpenLogs
-from ktop.ui.pane_heights import Heights, pane_heights
+from ktop.ui.pane_heights import Heights, PaneName, only, pane_heights
 from ktop.ui.sheet_view import Pane
 from ktop.ui.state import State, is_in_front
 from ktop.ui.view import View
 
 _HEADER_AND_FOOTER = 2
+_PANES: tuple[PaneName, ...] = ("queues", "jobs", "details")
+SECONDS_TO_REST = 0.3
+"""The panes keep their heights until the cursor has been still for this long."""
 
 
 class Overview(View):
     crumb = "ktop"
 
     BINDINGS = [
+        Binding("z", "zoom", "zoom", tooltip="zoom the pane, and back"),
+        Binding("tab", "next_pane(1)", "next pane", show=False),
+        Binding("shift+tab", "next_pane(-1)", "previous pane", show=False),
         Binding("m", "toggle_filter('mine')", "mine", tooltip="only my jobs"),
         Binding("exclamation_mark", "toggle_filter('attention')", "stuck", tooltip="only what needs a person"),
         Binding("s", "app.pick('sort')", "sort"),
@@ -60,9 +68,13 @@ class Overview(View):
         """The list that last had the focus. The details follow its cursor."""
         self._is_placed = False
         self._is_wide = False
+        self._is_zoomed = False
         self._heights: Heights | None = None
+        self._moved_at = 0.0
+        self._rest_timer: Timer | None = None
         self.watch(self.queues, "link", self._follow_queues_pane, init=False)
         self.watch(self.jobs, "link", self._follow_jobs_pane, init=False)
+        self.watch(self.details, "link", self._arrange_at_rest, init=False)
         self.watch(self.warnings, "is_needed", self._arrange, init=False)
         self.watch(self.banner, "rows", self._arrange, init=False)
         state.subscribe(self, self._ask_about_the_details)
@@ -91,18 +103,21 @@ class Overview(View):
     def _follow_queues_pane(self) -> None:
         self.queue = panes.queue_key_of(self.queues.link)
         self.detailed = self._leading.link
-        self._arrange()
+        self._arrange_at_rest()
 
     def _follow_jobs_pane(self) -> None:
         self.detailed = self._leading.link
+        self._arrange_at_rest()
         self.state.report_focus(self.queue, self.jobs.link)
 
     def watch_queue(self) -> None:
+        self._moved_at = time.monotonic()
         if self.queue:  # a user who picks a queue while the jobs still load keeps it
             self._is_placed = True
         self.jobs.start_over()
 
     def watch_detailed(self) -> None:
+        self._moved_at = time.monotonic()
         self.details.start_over()
         self._ask_about_the_details()
 
@@ -121,16 +136,38 @@ class Overview(View):
         self.detailed = self._leading.link
         self._arrange()
 
+    # Sharing the height.
+
+    @property
+    def _pane_in_use(self) -> PaneName:
+        if self.focused is self.details:
+            return "details"
+        return "queues" if self._leading is self.queues else "jobs"
+
+    def _arrange_at_rest(self) -> None:
+        """Panes that changed size under a moving cursor would flicker, and slow every key down."""
+        if self._rest_timer:
+            self._rest_timer.stop()
+        wait = self._moved_at + SECONDS_TO_REST - time.monotonic()
+        if wait > 0:
+            self._rest_timer = self.set_timer(wait, self._arrange)
+        else:
+            self._arrange()
+
     def _arrange(self) -> None:
         room = self.app.size.height - _HEADER_AND_FOOTER - self.banner.rows
         if self.warnings.is_needed:
             room -= 1
-        heights = pane_heights(
-            room,
-            queue_rows=len(self.queues.sheet.links),
-            queues_lead=self._leading is self.queues,
-            details_have_focus=self.focused is self.details,
-        )
+        if self._is_zoomed:
+            heights = only(self._pane_in_use, room)
+        else:
+            heights = pane_heights(
+                room,
+                needed=Heights(*(pane.height_needed for pane in self.body())),
+                answer=self.details.height_for(self.details.sheet.lead),
+                focus=self._pane_in_use,
+                queues_lead=self._leading is self.queues,
+            )
         if heights != self._heights:
             self._heights = heights
             for pane, height in zip(self.body(), heights, strict=True):
@@ -183,11 +220,24 @@ class Overview(View):
     def go_up(self) -> None:
         if self.state.answers.what_if:
             self.state.leave_what_if()
+        elif self._is_zoomed:
+            self.action_zoom()
         else:
             self._focus(self.jobs if self.focused is self.details else self.queues)
 
     def action_pane(self, pane_id: str) -> None:
         self._focus(self.get_child_by_id(pane_id))
+
+    def action_next_pane(self, step: int) -> None:
+        """Textual's own would pass over the hidden ones."""
+        index = _PANES.index(self._pane_in_use) + step
+        self.action_pane(_PANES[index % len(_PANES)])
+
+    def action_zoom(self) -> None:
+        self._is_zoomed = not self._is_zoomed
+        for pane in self.body():
+            pane.reminder = "zoomed (z)" if self._is_zoomed else ""
+        self._arrange()
 
     def action_leave(self) -> None:
         self.app.exit()

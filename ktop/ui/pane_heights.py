@@ -1,13 +1,15 @@
-"""How the overview's three panes share the terminal's height."""
+"""How the overview's three panes share the terminal's height. Each height counts the pane's title."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ktop.ui.sheet_view import BORDERS
+PaneName = Literal["queues", "jobs", "details"]
 
-_ROOM_FOR_ALL_PANES = 16
-_ROOM_FOR_TWO_PANES = 12
-_ROOM_FOR_EVEN_LISTS = 30
-_SMALL_DETAILS = 5
+_ROOM_FOR_ALL_PANES = 15
+_ROOM_FOR_TWO_PANES = 10
+_SHORTEST_LIST = 4
+_EIGHT_JOBS = 10
+_SHORT_DETAILS = 4
+_USUAL_DETAILS = 6
 
 
 class Heights(NamedTuple):
@@ -18,23 +20,40 @@ class Heights(NamedTuple):
     details: int = 0
 
 
-def pane_heights(room: int, queue_rows: int, queues_lead: bool, details_have_focus: bool) -> Heights:
-    """The queues get the rows that they need, up to a share of the room, and the jobs get the rest."""
+def only(pane: PaneName, room: int) -> Heights:
+    return Heights(**{pane: room})
+
+
+def pane_heights(room: int, needed: Heights, answer: int, focus: PaneName, queues_lead: bool) -> Heights:
+    """`answer` is the height at which the details show their first paragraph whole."""
     if room < _ROOM_FOR_ALL_PANES:
-        return _on_a_short_terminal(room, queues_lead, details_have_focus)
-    details = room // 2 if details_have_focus else min(12, max(6, room * 3 // 10))
-    lists = room - details
-    share = lists * 3 // 4 if queues_lead and room < _ROOM_FOR_EVEN_LISTS else lists // 2
-    needed = queue_rows + 1 + BORDERS  # the table has a header line
-    queues = min(needed, max(4, share))
-    return Heights(queues, lists - queues, details)
+        return _on_a_short_terminal(room, answer, focus)
+    # The details have no say in this, or the rows of the jobs would shift with every move of the cursor.
+    queues = min(needed.queues, _most_for_queues(room, needed.jobs, queues_lead))
+    rest = room - queues
+    details = min(needed.details, _most_for_details(rest, answer, has_focus=focus == "details"))
+    jobs = min(needed.jobs, rest - details)
+    return Heights(queues, jobs, rest - jobs)
 
 
-def _on_a_short_terminal(room: int, queues_lead: bool, details_have_focus: bool) -> Heights:
+def _most_for_queues(room: int, jobs_need: int, queues_lead: bool) -> int:
+    beside_eight_jobs = room - _EIGHT_JOBS - _USUAL_DETAILS
+    share = room // 2 if queues_lead else min(room * 2 // 5, beside_eight_jobs)
+    unwanted = room - jobs_need - max(_USUAL_DETAILS, room // 4)
+    return max(_SHORTEST_LIST, share, unwanted)
+
+
+def _most_for_details(rest: int, answer: int, has_focus: bool) -> int:
+    utmost = rest - _SHORTEST_LIST
+    if has_focus:
+        return utmost
+    share = min(rest - _EIGHT_JOBS, max(_USUAL_DETAILS, rest * 2 // 5))
+    return min(utmost, max(_SHORT_DETAILS, answer, share))
+
+
+def _on_a_short_terminal(room: int, answer: int, focus: PaneName) -> Heights:
     """Only the pane in use is shown, with a few lines of details if they fit."""
-    if details_have_focus:
-        return Heights(details=room)
-    details = _SMALL_DETAILS if room >= _ROOM_FOR_TWO_PANES else 0
-    if queues_lead:
-        return Heights(queues=room - details, details=details)
-    return Heights(jobs=room - details, details=details)
+    if focus == "details" or room < _ROOM_FOR_TWO_PANES:
+        return only(focus, room)
+    details = min(room - _SHORTEST_LIST, max(_SHORT_DETAILS, answer))
+    return only(focus, room - details)._replace(details=details)

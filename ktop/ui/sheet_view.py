@@ -4,19 +4,16 @@ from collections.abc import Callable
 
 from textual import events
 from textual.binding import Binding
-from textual.content import Content
 from textual.reactive import var
 
-from ktop.report.reading import scroll_note
+from ktop.report.reading import scroll_note, title_rule
 from ktop.report.sheet import Link, Sheet
-from ktop.report.text import Line, Span, as_text, fit
+from ktop.report.text import Line, Span
 from ktop.ui.lines import Lines, Row
 from ktop.ui.state import State
 
-BORDERS = 2
-_MARGINS = 2
+MARGINS = 2
 _NARROWEST_SHEET = 20
-_NARROWEST_CAPTION = 10
 
 
 class SheetView(Lines, can_focus=True):
@@ -29,6 +26,8 @@ class SheetView(Lines, can_focus=True):
         Binding("end,G", "last_row", "last row", show=False),
     ]
 
+    TITLE_ROWS = 1
+
     link: var[Link | None] = var(None, init=False, always_update=True)
     """What the cursor is on. Watchers hear of it after every move and every reload."""
 
@@ -39,10 +38,12 @@ class SheetView(Lines, can_focus=True):
         self.top = 0
         """The first row in sight."""
         self.marks_cursor_unfocused = False
+        self.reminder = ""
+        """It stands with the sheet's note."""
         self._source = source
         self._label = label
         self._cursor = 0
-        self._captions = "", ""
+        self._rows_wanted = 0
         self._drawn: dict[tuple[int, bool], Line] = {}
 
     @property
@@ -51,7 +52,14 @@ class SheetView(Lines, can_focus=True):
 
     @property
     def _header_rows(self) -> int:
-        return 1 if self._is_table else 0
+        return self.TITLE_ROWS + (1 if self._is_table else 0)
+
+    def height_for(self, rows: int) -> int:
+        return self._header_rows + rows
+
+    @property
+    def height_needed(self) -> int:
+        return self.height_for(self._rows_wanted)
 
     @property
     def rows_visible(self) -> int:
@@ -101,8 +109,9 @@ class SheetView(Lines, can_focus=True):
         self.sheet = Sheet()
 
     def _make_sheet(self) -> None:
-        width = self.size.width or self.app.size.width - BORDERS  # it has no size before its first layout
-        self.sheet = self._source(max(_NARROWEST_SHEET, width - _MARGINS))
+        width = self.size.width or self.app.size.width  # it has no size before its first layout
+        self.sheet = self._source(max(_NARROWEST_SHEET, width - MARGINS))
+        self._rows_wanted = len(self.sheet.links)
         if self.sheet.fitted:
             self.sheet = self.sheet.fitted(self.rows_visible)
         self._drawn.clear()
@@ -162,8 +171,19 @@ class SheetView(Lines, can_focus=True):
         rows = [self._row(index) for index in self._rows_in_sight]
         if self.sheet.header is not None:
             rows.insert(0, Row([(" ", ""), *self.sheet.header]))
-        self.paint(rows)
-        self._caption_borders()
+        note = scroll_note(self.sheet, self._cursor, self.top, self.rows_visible)
+        self._paint_under_title(rows, " · ".join(filter(None, (self.reminder, note))))
+
+    def _paint_under_title(self, rows: list[Row], note: str) -> None:
+        rule = title_rule(
+            title=self._label + self.sheet.title,
+            facts=self.sheet.facts,
+            note=note,
+            width=self.size.width,
+            has_focus=self.has_focus,
+            is_what_if=self.is_attached and self.screen.has_class("what-if"),
+        )
+        self.paint([Row(rule), *rows])
 
     def _row(self, index: int) -> Row:
         shows_cursor = self.link is not None and (self.has_focus or self.marks_cursor_unfocused)
@@ -177,20 +197,6 @@ class SheetView(Lines, can_focus=True):
         # A picker's list is steered from its prompt, and never has the focus itself.
         is_steered = self.has_focus or not self.can_focus
         return Row(line, backdrop="cursor" if is_steered else "resting")
-
-    def _caption_borders(self) -> None:
-        room = max(_NARROWEST_CAPTION, (self.size.width or self.app.size.width) - 4)
-        note = scroll_note(self.sheet, self._cursor, self.top, self.rows_visible)
-        title = as_text(fit([(self._label + self.sheet.title, "")], room))
-        subtitle = as_text(fit([(note, "")], room))
-        if (title, subtitle) != self._captions:  # setting one repaints the whole widget
-            self._captions = title, subtitle
-            self.border_title = self._caption(title)
-            self.border_subtitle = self._caption(subtitle)
-
-    def _caption(self, text: str) -> Content | None:
-        """Textual would read a plain string as markup."""
-        return Content(self.glyphs(text)) if text else None
 
     # Keys and the mouse.
 
@@ -235,7 +241,7 @@ class SheetView(Lines, can_focus=True):
 
     async def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if not offset:
+        if not offset or offset.y < self.TITLE_ROWS:
             return
         self._cursor = max(0, self.top + offset.y - self._header_rows)
         self._settle(direction=1)

@@ -18,6 +18,20 @@ KTOP_THEME = Theme(
     surface="#171c26",
     panel="#232a38",
 )
+KTOP_LIGHT_THEME = Theme(
+    "ktop-light",
+    primary="#1f7ae0",
+    secondary="#9a4fe8",
+    accent="#b59a00",
+    success="#1a9e55",
+    warning="#e87a0c",
+    error="#e0263c",
+    foreground="#1c2230",
+    background="#fcfcfd",
+    surface="#f1f3f7",
+    panel="#e2e6ee",
+    dark=False,
+)
 
 
 def wants_no_colour() -> bool:

@@ -21,7 +21,7 @@ def test_why_lists_remedies_that_what_if_confirms(tmp_path):
 def test_a_remedy_takes_the_place_of_the_advice(tmp_path):
     dump = kueue().dump(tmp_path / "dump")
     text = ktop("why", "first", "-f", dump).out
-    assert "You     Run it with 1 pod instead of 2. It then starts now." in text
+    assert "You can run it with 1 pod instead of 2. It then starts now." in text
     assert "It fits now with" not in text
     assert ktop("why", "chat", "-f", dump, "-o", "json").json["jobs"][0]["remedies"] == []
 

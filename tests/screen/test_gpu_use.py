@@ -23,7 +23,7 @@ from tests.screen import scenes
 
 SENTENCE = "You wait for 8 GPUs. wei's notebook has held 8 at 0% for 14 hours."
 TOUR = [
-    ("overview", "", "BUSY"),
+    ("overview", "", "8 GPU idle 14h"),
     ("users", "u", "LONGEST"),
     ("a user's jobs", "enter", "users › bo"),
     ("a job with a hung rank", "enter", "GPU 5 idle 40m"),
@@ -84,13 +84,13 @@ def test_json_has_a_jobs_use_or_null():
 @pytest.mark.parametrize(
     ("used", "measured", "busy", "idle", "bar"),
     [
-        (6, 6, 6, 0, "██████░░"),
-        (6, 6, 3, 0, "▄▄▄███░░"),
-        (6, 6, 0, 6, "▄▄▄▄▄▄░░"),
-        (6, 2, 0, 2, "▄▄████░░"),
-        (16, 16, 12, 4, "▄▄██▓▓▓▓"),
-        (64, 64, 63, 1, "▄▓▓▓▓▓▓▓"),
-        (64, 63, 0, 63, "▄▄▄▄▄▄▄▓"),
+        (6, 6, 6, 0, "■■■■■■··"),
+        (6, 6, 3, 0, "□□□■■■··"),
+        (6, 6, 0, 6, "□□□□□□··"),
+        (6, 2, 0, 2, "□□■■■■··"),
+        (16, 16, 12, 4, "□□■■++++"),
+        (64, 64, 63, 1, "□+++++++"),
+        (64, 63, 0, 63, "□□□□□□□+"),
     ],
 )
 def test_a_bar_draws_as_not_busy_only_what_was_measured(used, measured, busy, idle, bar):
@@ -99,7 +99,7 @@ def test_a_bar_draws_as_not_busy_only_what_was_measured(used, measured, busy, id
 
 
 def test_every_mark_of_a_bar_is_its_own_in_ascii_too():
-    assert len({to_ascii(glyph) for glyph, _ in charts.LEGEND}) == len(charts.LEGEND)
+    assert len({to_ascii(glyph) for (glyph, _), _ in charts.LEGEND}) == len(charts.LEGEND)
 
 
 def test_idle_gpus_show_only_in_the_bar_of_their_flavor(tmp_path):
@@ -108,7 +108,7 @@ def test_idle_gpus_show_only_in_the_bar_of_their_flavor(tmp_path):
     sleeper = world.admit(m.job("speech", "sleeper", {"gpu": 1}), "speech", "a100", "a100-3")
     world.add(pod_gpus(world.children(sleeper)[0], {"busy": 0, "idleSince": START - 600}))
     speech = next(line for line in ktop("status", "-f", world.dump(tmp_path / "f")).out.splitlines() if "7/8" in line)
-    assert "7/8 t4" in speech and "▄" not in speech and "idle" not in speech
+    assert "7/8 t4" in speech and "□" not in speech and "idle" not in speech
 
 
 async def test_new_figures_are_drawn_and_unchanged_ones_send_nothing(measured, monkeypatch):

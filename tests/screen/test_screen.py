@@ -144,7 +144,7 @@ async def test_replay_and_a_cursor_that_follows_its_job(tmp_path):
     path = recording(
         tmp_path / "r", (0, "ADDED", jobs[0]), (30, "ADDED", jobs[1]), (50, "ADDED", jobs[2]), (200, "DELETED", jobs[1])
     )
-    async with screen("-f", path) as ui:
+    async with screen("-f", path, size=(200, 40)) as ui:
         assert "replay" in ui.line("paused") and rfc3339(START)[:10] in ui.line("paused")
         await ui.press("f", "full_stop")
         assert "oldest" not in await ui.see("older")

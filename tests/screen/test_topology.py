@@ -26,7 +26,7 @@ def racks(nodes_each):
 
 
 def words(line):
-    return " ".join(line.strip("│›").split())
+    return " ".join(line.strip("›").split())
 
 
 async def test_each_domain_has_its_free_accelerators_by_model_and_its_largest_job(tmp_path):

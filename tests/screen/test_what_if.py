@@ -34,11 +34,11 @@ async def choose(ui, words):
 
 async def test_the_details_have_the_remedies_and_enter_tries_one_until_esc(source):
     async with screen(*source, size=(120, 40)) as ui:
-        real = await ui.see("Run it with 1 pod instead of 2. It then starts now.")
-        assert "Stop ml/chat (wei). It then starts now. That also frees ml/tune." in real
+        real = await ui.see("You can run it with 1 pod instead of 2. It then starts now.")
+        assert "A holder can stop ml/chat (wei). It then starts now. That also frees ml/tune." in real
 
         await ui.press("3", "j", "j")
-        assert ui.line("›Holder"), ui.text
+        assert ui.line("›A holder"), ui.text
         await ui.press("enter")
         assert "you stop ml/chat (wei)? This lets 2 jobs start now." in ui.line("WHAT IF")
         assert "not real" in ui.line(" ktop ") and "0/8" in ui.line(" ml ")
@@ -88,7 +88,7 @@ async def test_a_what_if_follows_the_cluster_and_ends_when_its_job_has_gone(tmp_
             story.pass_time()
     async with screen("-f", story.save()) as ui:
         await ui.press("full_stop", "2")
-        await ui.see("Stop x/chat")
+        await ui.see("can stop x/chat")
         assert "This lets 1 job start now" in await choose(ui, "stop")
         await ui.press("right_square_bracket")
         await ui.see("This lets 2 jobs start now")

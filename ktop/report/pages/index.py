@@ -14,7 +14,7 @@ from ktop.monitor.picture import Picture
 from ktop.report.pages.access import access_page
 from ktop.report.pages.activity import activity_page, history_page
 from ktop.report.pages.ended import ended_page, record_page
-from ktop.report.pages.job import family_summary, job_page, job_summary
+from ktop.report.pages.job import family_page, family_summary, job_page, job_summary
 from ktop.report.pages.log_tail import with_log_tail
 from ktop.report.pages.node import node_page
 from ktop.report.pages.nodes import nodes_page
@@ -31,7 +31,7 @@ _PAGES: Mapping[str, Maker] = {
     "job": lambda scene, uid: job_page(scene, uid) or record_page(scene, uid),
     "ended": lambda scene, _: ended_page(scene),
     "record": record_page,
-    "family": family_summary,
+    "family": family_page,
     "pod": pod_page,
     "queue": queue_page,
     "history": history_page,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from statistics import median
 from typing import NamedTuple
 
 from ktop.kube.pod import Pod
@@ -27,7 +28,6 @@ from ktop.report.sheet import Link, Page, Scene, Sheet
 from ktop.report.text import Line, cell, joined, styled, table_header
 
 _FEW_HOLDERS = 3
-_FEW_REMEDIES = 3
 _MOST_FAILED_MEMBERS = 10
 _MOST_POD_SETS = 50
 _MOST_OTHER_OBJECTS = 20
@@ -44,30 +44,57 @@ def job_summary(scene: Scene, uid: str) -> Sheet | None:
     if not view:
         return None
     page = Page(scene.width)
-    explain(page, scene, view, remedies_shown=_FEW_REMEDIES)
+    explain(page, scene, view, beneath_its_row=True)
     page.say(place_in_brief(scene.picture, view), "dim")
-    return page.sheet(_summary_title(view.job.name, view))
+    return page.sheet(_summary_title(view.job.name, view), facts=_place_and_wait(scene, view))
 
 
-def family_summary(scene: Scene, family: Family) -> Sheet | None:
+def _place_and_wait(scene: Scene, view: JobView) -> Line:
+    """A narrow table has no columns for these."""
+    facts = []
+    if view.job.waits:
+        facts.append(f"{units.age(scene.now - view.job.since)} so far")
+    if view.queue:
+        facts.append(f"#{view.position} in {view.queue.title}" if view.position else f"in {view.queue.title}")
+    return styled(facts, "dim")
+
+
+def family_page(scene: Scene, family: Family) -> Sheet | None:
+    return family_summary(scene, family, beneath_its_row=False)
+
+
+def family_summary(scene: Scene, family: Family, beneath_its_row: bool = True) -> Sheet | None:
     views = [view for view in scene.selection.shown.values() if view.job.family == family]
     if not views:
         return None
     fold = Fold(family, views)
     page = Page(scene.width)
-    page.row(fold_counts(fold))
-    if gpu_use := totals_in_words(scene.picture, views):
-        page.paragraph(gpu_use)
+    if not beneath_its_row:
+        page.row(fold_counts(fold))
     if fold.worst.needs_a_person:
         _add_member(page, scene, "Worst: ", fold.worst)
     elif fold.lead.finding or fold.lead.job.trouble:
         _add_member(page, scene, "Next: ", fold.lead)
+    if gpu_use := totals_in_words(scene.picture, views):
+        page.paragraph(gpu_use)
+    page.say(_how_its_runs_go(views, scene.now))
     failed = [view.job for view in views if view.job.outcome == "failed"]
     for job in sorted(failed, key=lambda job: -job.finished)[:_MOST_FAILED_MEMBERS]:
         page.row(
             [("Failed: ", "bad"), (job.name, ""), (f"  {trouble_in_brief(job.trouble)}", "dim")], Link("job", job.uid)
         )
     return page.sheet(_summary_title(f"{family.name} ×{len(views)}", fold.lead))
+
+
+def _how_its_runs_go(views: Sequence[JobView], now: float) -> str:
+    jobs = [view.job for view in views]
+    sentences = []
+    if lengths := [job.finished - job.started for job in jobs if job.outcome == "succeeded" and job.started]:
+        sentences.append(f"A run takes {units.duration(median(lengths))}, going by {len(lengths):,} that succeeded.")
+    if running := [job for job in jobs if job.state == "running"]:
+        oldest = min(running, key=lambda job: job.since)
+        sentences.append(f"{oldest.name} has run longest, for {units.duration(now - oldest.since)}.")
+    return units.sentences(*sentences)
 
 
 def _summary_title(name: str, view: JobView) -> str:
@@ -77,7 +104,7 @@ def _summary_title(name: str, view: JobView) -> str:
 def _add_member(page: Page, scene: Scene, label: str, view: JobView) -> None:
     place = f", number {view.position} in line" if view.position else ""
     page.row([(label, "dim"), (view.job.name, "strong"), (place, "dim")], Link("job", view.job.uid))
-    explain(page, scene, view, holders_shown=_FEW_HOLDERS, remedies_shown=_FEW_REMEDIES)
+    explain(page, scene, view, holders_shown=_FEW_HOLDERS, beneath_its_row=True)
 
 
 def headline(scene: Scene, view: JobView) -> Line:

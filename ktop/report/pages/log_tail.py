@@ -96,6 +96,7 @@ def with_log_tail(sheet: Sheet, scene: Scene, link: Link) -> Sheet:
     rows = [fit(row, scene.width) for row in rows]
     if lines and (source := log_source(job)):
         sheet = replace(sheet, note=_title(source))
+    sheet = replace(sheet, lead=sheet.lead + min(_FEWEST_LINES, len(rows)))
     whole = _inserted(sheet, rows, len(sheet.links), scene.width)
     return replace(whole, fitted=lambda height: _fitted(sheet, rows, height, scene.width))
 

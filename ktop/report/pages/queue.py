@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ktop.model.queues import Meter, Queue, QueueKey, Setting
 from ktop.monitor.picture import Picture
 from ktop.report import charts, units
+from ktop.report.capacity import basis_in_words
 from ktop.report.fair_share import standing
 from ktop.report.gpu_use import measured_under, totals_in_words
 from ktop.report.lens import jobs_in
@@ -17,6 +18,7 @@ from ktop.report.sheet import Page, Scene, Sheet
 from ktop.report.text import Line, Span, cell, joined, styled
 
 _MOST_QUEUES_NAMED = 4
+_MOST_RESOURCES_NAMED = 3
 
 
 def overview(scene: Scene) -> Sheet:
@@ -32,6 +34,7 @@ def overview(scene: Scene) -> Sheet:
     if gpu_use := totals_in_words(scene.picture, views):
         page.paragraph([*gpu_use, (". u shows them by user.", "dim")])
     add_shares_in_brief(page, views)
+    page.say(basis_in_words(scene.picture), "dim")
     return page.sheet("Overview")
 
 
@@ -43,13 +46,31 @@ def queue_summary(scene: Scene, key: QueueKey | None) -> Sheet | None:
         return None
     page = Page(scene.width)
     views = jobs_in(scene.picture, queue)
+    if available := _available_now(queue):
+        page.paragraph([("Available now: ", "dim"), (available, "")], indent=2)
+    page.end_lead()
     add_shares_in_brief(page, views)
     if gpu_use := totals_in_words(scene.picture, views):
         page.paragraph(gpu_use)
+    page.say(waits_in_words(scene.picture, key))
     page.say(standing(scene.picture, queue))
-    _add_use(page, scene, queue)
-    page.say(waits_in_words(scene.picture, key), "dim")
-    return page.sheet(queue_title(key) + units.aside(queue.state))
+    page.say(reserved_and_used(scene.picture, pods_of(views)))
+    _add_lending(page, scene.picture, queue, in_brief=True)
+    return page.sheet(queue_title(key) + units.aside(queue.state), note="d: every quota")
+
+
+def _available_now(queue: Queue) -> str:
+    """Unlike the bars, this allows for what it may borrow and what it has lent."""
+    by_flavor: dict[str | None, dict[str, int]] = defaultdict(dict)
+    for meter in queue.meters:
+        if meter.available is not None and not queue.state:
+            by_flavor[meter.flavor][meter.resource] = meter.available
+    parts = []
+    for flavor, available in by_flavor.items():
+        first_few = sorted(available, key=units.prominence)[:_MOST_RESOURCES_NAMED]
+        amounts = ", ".join(units.amount(resource, available[resource]) for resource in first_few)
+        parts.append((amounts if any(available.values()) else "nothing") + (f" in {flavor}" if flavor else ""))
+    return "; ".join(parts)
 
 
 def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
@@ -126,7 +147,7 @@ def _children(picture: Picture, key: QueueKey) -> list[Queue]:
     return sorted(children, key=lambda queue: queue.key)
 
 
-def _add_lending(page: Page, picture: Picture, queue: Queue) -> None:
+def _add_lending(page: Page, picture: Picture, queue: Queue, in_brief: bool = False) -> None:
     """Nothing records who has whose quota, so both sides are listed for each resource that is borrowed."""
     parent = queue.key if _children(picture, queue.key) else queue.parent
     if not parent:
@@ -138,9 +159,9 @@ def _add_lending(page: Page, picture: Picture, queue: Queue) -> None:
             alike[meter.resource, meter.flavor][child.key.title] = meter
             if charts.borrowing(meter):
                 borrowed[meter.resource, meter.flavor] = meter
-    if borrowed:
+    if borrowed and not in_brief:
         page.heading(f"Borrowing in {parent.title}")
-    for meter in sorted(borrowed.values(), key=_meter_order):
+    for meter in sorted(borrowed.values(), key=_meter_order)[: 1 if in_brief else None]:
         name = units.label(meter.resource) + units.aside(meter.flavor)
         page.paragraph([(f"{name}: ", "dim"), (_who_borrows(alike[meter.resource, meter.flavor]), "")], indent=2)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ktop.kube.shape import requests_of
 from ktop.model.holders import MAX_HOLDERS, Holding
 from ktop.model.job import Job
 from ktop.model.reasons import Preempting
@@ -16,6 +15,7 @@ from ktop.report.gpu_use import job_use_in_words, waiting_for_idle_gpus
 from ktop.report.holders import UNSEEN_WORK, holding_in_words, idle_first
 from ktop.report.mishaps import preemption_in_words
 from ktop.report.names import name_of
+from ktop.report.pages.running import and_holding, when_it_is_stopped, where_it_runs, who_waits_for_it
 from ktop.report.real_use import reserved_and_used
 from ktop.report.reasons.words import Wait
 from ktop.report.remedies import add_remedies_in_brief
@@ -25,42 +25,58 @@ from ktop.report.timing import timing
 
 _LONGEST_MESSAGE = 2000
 _MOST_BLOCKERS = 3
+_FEW_REMEDIES = 3
 
 
-def explain(page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HOLDERS, remedies_shown: int = 0) -> None:
+def explain(
+    page: Page, scene: Scene, view: JobView, holders_shown: int = MAX_HOLDERS, beneath_its_row: bool = False
+) -> None:
+    """The answer comes first, then what can be done, and last the evidence. A page lists the remedies by itself."""
     picture, now, job = scene.picture, scene.now, view.job
     remedies = (scene.answers.remedies_for(picture, job.uid) or Remedies()).found
     if remedies:
         view = without_advice(view)
-    paragraphs = [situation(picture, view, now), _recent_past(picture, job, now)]
+    remedies = remedies[:_FEW_REMEDIES] if beneath_its_row else ()
+    _add_situation(page, scene, view, beneath_its_row)
+    page.end_lead()
+    idle = idle_holders_for(picture, view, among=picture.gpu_use) if view.finding else []
+    page.say(waiting_for_idle_gpus(job, idle, now), "warn")
+    page.say(units.sentences(timing(picture, view, now), remedy(view)), "accent")
+    # A job that starts anyway needs no remedy, so there all but the best come after the holders.
+    urgent = len(remedies) if view.needs_a_person else 1
+    add_remedies_in_brief(page, scene, remedies[:urgent])
+    if gpu_use := job_use_in_words(picture, job, now):
+        page.paragraph(gpu_use)
+    page.say(reserved_and_used(picture, job.members.pods))
+    if view.finding:
+        wait = Wait(picture, view, view.finding, now)
+        holdings = idle_first(wait, idle)[:holders_shown]
+        _add_blockers(page, wait, holdings)
+        _add_holders(page, wait, holdings)
+        add_remedies_in_brief(page, scene, remedies[urgent:])
+    elif beneath_its_row and job.state == "running":
+        page.say(who_waits_for_it(scene, job))
+    if not job.draft:
+        for message in evidence_of(picture, view):
+            author = f"{message.author}, {units.age(now - message.time)} ago: "
+            page.paragraph([(author, "dim"), (message.text[:_LONGEST_MESSAGE], "dim")])
+    if view.finding and view.unchecked:
+        page.say(f"Not checked: {', '.join(view.unchecked)}.", "dim")
+
+
+def _add_situation(page: Page, scene: Scene, view: JobView, beneath_its_row: bool) -> None:
+    job = view.job
+    if beneath_its_row and job.state == "running":
+        past = where_it_runs(job, scene.now)
+    else:
+        past = _recent_past(scene.picture, job, scene.now)
+    paragraphs = [situation(scene.picture, view, scene.now), past]
     if job.outcome == "failed" and job.failure and job.failure.message:
         # The message is the container's own text, so nothing follows it on its line.
         for paragraph in paragraphs:
             page.say(paragraph)
     else:
         page.say(units.sentences(*paragraphs))
-    idle = idle_holders_for(picture, view, among=picture.gpu_use) if view.finding else []
-    page.say(waiting_for_idle_gpus(job, idle, now), "warn")
-    page.say(units.sentences(timing(picture, view, now), remedy(view)), "accent")
-    # A job that starts anyway needs no remedy, so there the holders come first.
-    if view.needs_a_person:
-        add_remedies_in_brief(page, scene, remedies[:remedies_shown])
-    if gpu_use := job_use_in_words(picture, job, now):
-        page.paragraph(gpu_use)
-    page.say(reserved_and_used(picture, job.members.pods))
-    if not job.draft:
-        for message in evidence_of(picture, view):
-            author = f"{message.author}, {units.age(now - message.time)} ago: "
-            page.paragraph([(author, "dim"), (message.text[:_LONGEST_MESSAGE], "dim")])
-    if view.finding:
-        wait = Wait(picture, view, view.finding, now)
-        holdings = idle_first(wait, idle)[:holders_shown]
-        _add_blockers(page, wait, holdings)
-        _add_holders(page, wait, holdings)
-        if not view.needs_a_person:
-            add_remedies_in_brief(page, scene, remedies[:remedies_shown])
-        if view.unchecked:
-            page.say(f"Not checked: {', '.join(view.unchecked)}.", "dim")
 
 
 def _recent_past(picture: Picture, job: Job, now: float) -> str:
@@ -70,12 +86,8 @@ def _recent_past(picture: Picture, job: Job, now: float) -> str:
     if job.state != "running":
         preemption = preemption_of(picture, job)
         return f"It was {preemption}." if preemption else ""
-    placed = f"Placed {units.duration(now - job.since)} ago"
-    if held := units.amounts(requests_of(job.live) or job.requests):
-        placed += f", holding {held}"
-    if job.deadline > now:
-        return f"{placed}. It will be stopped in {units.duration(job.deadline - now)}."
-    return f"{placed}."
+    placed = f"Placed {units.duration(now - job.since)} ago{and_holding(job)}."
+    return units.sentences(placed, when_it_is_stopped(job, now))
 
 
 def preemption_of(picture: Picture, job: Job) -> str:
