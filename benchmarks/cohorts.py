@@ -1,0 +1,111 @@
+"""A cohort of 200 queues of which no two are alike, under each way of sharing it.
+
+usage: python -m benchmarks.cohorts
+"""
+
+import time
+from random import Random
+from statistics import median
+
+from benchmarks.probes import print_table
+from benchmarks.shapes import one_change
+from tests.lab import manifests as m
+from tests.lab.world import World
+from tests.rules.kueue.cluster import configuration, preempts
+
+FLAVORS = ("a100", "h100")
+POLICIES = ("borrowing", "preemption", "fair sharing")
+
+
+def lopsided(queues, policy):
+    """Every GPU is taken. A queue in five lends all that it has and waits for nothing, and the others borrow that."""
+    world, random = World(), Random(1)
+    for flavor in FLAVORS:
+        room = {"cpu": 10**6, "memory": "1000Ti", "gpu": 10**5, "pods": 10**5}
+        world.add(m.node(flavor, room, {"pool": flavor}), m.flavor(flavor, nodeLabels={"pool": flavor}))
+    if policy == "fair sharing":
+        world.add(configuration(fairSharing={"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}))
+    preemption = preempts() if policy == "borrowing" else preempts(within="LowerPriority", reclaim="Any")
+    for first in range(0, queues, 5):
+        *borrowers, lender = (f"team-{number}" for number in range(first, first + 5))
+        lent = dict.fromkeys(FLAVORS, 0)
+        for queue in borrowers:
+            own = {}
+            for flavor in FLAVORS:
+                used, borrowed = add_holders(world, random, queue, flavor), random.randint(0, 2)
+                own[flavor] = (used - borrowed, random.choice([None, 4, 16]))
+                lent[flavor] += borrowed
+            add_queue(world, random, queue, own, preemption)
+            add_waiters(world, random, queue)
+        add_queue(world, random, lender, lent, preemption)
+    return world
+
+
+def add_queue(world, random, name, gpus, preemption):
+    quotas = {
+        flavor: {"cpu": random.randint(500, 2000), "memory": f"{random.randint(2, 8)}Ti", "gpu": gpus[flavor]}
+        for flavor in FLAVORS
+    }
+    world.add(m.cluster_queue(name, quotas, "all", preemption=preemption), m.local_queue(name, name))
+
+
+def asks(random):
+    cpu = random.randint(1, 16)
+    return {"cpu": cpu, "memory": f"{cpu * random.choice([2, 4, 8])}Gi", "gpu": random.choice([1, 2, 4])}
+
+
+def add_holders(world, random, queue, flavor):
+    """Returns how many GPUs they use."""
+    used = 0
+    for number in range(random.randint(2, 10)):
+        world.now += 1
+        wanted = asks(random)
+        world.admit(m.job(queue, f"on-{flavor}-{number}", wanted), queue, flavor, flavor, priority=1)
+        used += wanted["gpu"]
+    return used
+
+
+def add_waiters(world, random, queue):
+    """Most teams submit a few sizes many times."""
+    sizes = [(asks(random), random.choice([1, 1, 2, 4])) for _ in range(random.randint(1, 30))]
+    for number in range(random.randint(2, 60)):
+        world.now += 1
+        world.submit(m.job(queue, f"run{number}x", *random.choice(sizes)))
+
+
+def milliseconds(work):
+    began = time.process_time()
+    work()
+    return 1000 * (time.process_time() - began)
+
+
+def a_job_ends(world):
+    """It changes the room of every queue, and so what each waiter is short of."""
+    world.picture(estimates=False)
+    holders = [o for o in world.objects.values() if o["kind"] == "Job" and not o["spec"]["suspend"]]
+    times = []
+    for holder in Random(1).sample(holders, 5):
+        world.finish(holder)
+        times.append(milliseconds(lambda: world.picture(estimates=False)))
+    return median(times)
+
+
+def main():
+    rows = []
+    for policy in POLICIES:
+        whole, quarter = lopsided(200, policy), lopsided(50, policy)
+        for name, measure in (("a priority changes", one_change), ("a job ends", a_job_ends)):
+            large, small = measure(whole), measure(quarter)
+            rows.append(
+                [
+                    f"200 unlike queues with {policy}: {name}",
+                    f"{large:.0f} ms",
+                    f"a quarter of the size {small:.0f} ms",
+                    f"{large / small:.1f}× (linear 4, quadratic 16)",
+                ]
+            )
+    print_table(["Measure", "ktop", "Reference", "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()
