@@ -62,6 +62,7 @@ class Play(Generic[W]):
             self.admitted.update(schedule(scheduler, now).admitted)
         scheduler.release_all_but(stays)
         if not scheduler.allows_overtaking:
+            self.admitted.update(scheduler.pass_all_through(stays))
             self.admitted.update(schedule(scheduler, now, only_those_that=stays).admitted)
 
     def starts_now(self, waiter: W) -> bool:

@@ -96,6 +96,10 @@ class Scheduler(ABC, Generic[W]):
         self.admit(waiter, now)
         self.release(waiter.job)
 
+    def pass_all_through(self, stays: Stays) -> Iterable[Hashable]:
+        """Where their order cannot matter, passes all that fit through in one step. Returns their keys."""
+        return ()
+
     def release_all_but(self, stays: Stays) -> bool:
         """Ends every holder that can end, and returns whether there was any."""
         leaving = [job for job in self.holders() if not stays(job)]

@@ -13,6 +13,7 @@ from ktop.kube.requests import Poll, Write
 from ktop.model.editor import Editor
 from ktop.model.findings import Finding
 from ktop.model.job import AdmissionStatus, Job
+from ktop.model.kept import Kept
 from ktop.model.placement import NodePool
 from ktop.model.queues import NodeRoom, Queue, QueueKey, QueuePosition
 from ktop.model.scheduler import Scheduler
@@ -47,11 +48,13 @@ class Context(NamedTuple):
     pod_outlooks: Mapping[str, PodOutlook]
     now: float
     witnesses: Witnesses
+    kept: Kept
+    """From the earlier judgements of this scope."""
     shared_devices: tuple[str, ...] = ()
     """The `shared_devices` of all the systems."""
 
     def cannot_run(self, job: Job) -> bool:
-        return self.pod_outlooks.get(job.uid) == "cannot-run"
+        return self.pod_outlooks.get(job.ref.uid) == "cannot-run"
 
     def stays(self, job: Job) -> bool:
         """Whether it never gives back the room that it takes."""
@@ -118,6 +121,10 @@ class System:
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
         raise NotImplementedError
+
+    def minds(self, old: Job, new: Job) -> bool:
+        """False if this change to a job can change none of its judgements."""
+        return True
 
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
         """The scopes that a changed object affects, or EVERY_SCOPE when their bounds may have moved."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
-from itertools import count
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 W = TypeVar("W")
 
 
-class _Entry(NamedTuple):
+class _Entry(Struct, order=True, gc=False):
     rank: Any
     serial: int
     """Breaks ties by order of arrival, so that the fields after it are never compared."""
@@ -24,16 +25,19 @@ class WaitingLine(Generic[W]):
         """A heap of the waiters of each shape."""
         self._untried: list[_Entry] = []
         """A heap of the first waiter of each shape that this pass has not parked."""
-        self._serials = count()
+        self.additions = 0
+        """How many waiters have ever joined it."""
 
     def add(self, shape: Hashable, rank: Any, waiter: W) -> None:
         """The lowest rank goes first. The waiter is first tried after the next `reopen`."""
-        entry = _Entry(rank, next(self._serials), shape, waiter)
+        self.additions += 1
+        entry = _Entry(rank, self.additions, shape, waiter)
         heappush(self._by_shape.setdefault(shape, []), entry)
 
     def add_to_this_pass(self, rank: Any, waiter: W) -> None:
         """It is tried in the pass that is under way, and shares its refusals with no other waiter."""
-        entry = _Entry(rank, next(self._serials), object(), waiter)
+        self.additions += 1
+        entry = _Entry(rank, self.additions, object(), waiter)
         self._by_shape[entry.shape] = [entry]
         heappush(self._untried, entry)
 
@@ -63,6 +67,18 @@ class WaitingLine(Generic[W]):
         else:
             heappop(self._untried)
             del self._by_shape[shape]
+
+    def park_all(self) -> None:
+        self._untried = []
+
+    def pop_all_of(self, shape: Hashable) -> list[W]:
+        """Takes them out of the line for good, and ends the pass."""
+        self._untried = []
+        return [entry.waiter for entry in self._by_shape.pop(shape)]
+
+    def one_of_each_shape(self) -> list[W]:
+        """The first of each, parked or not."""
+        return [alike[0].waiter for alike in self._by_shape.values()]
 
     def __iter__(self) -> Iterator[W]:
         """All the waiters, parked or not, in no particular order."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ktop.model.findings import Finding
 from ktop.model.job import Job
+from ktop.model.kept import Kept
 from ktop.model.queues import NodeRoom, Queue, QueueKey
 from ktop.model.reasons import Starting
 from ktop.model.store import Edit, Store
@@ -14,6 +15,7 @@ from ktop.model.witnesses import Witnesses
 from ktop.monitor.self_check import checked
 
 _NOTHING = Judgement()
+_MOST_KEPT_FOR_EACH_JOB = 2
 
 
 class _Rejudged(NamedTuple):
@@ -32,6 +34,7 @@ class _Gate:
         self.pod_outlooks: dict[str, PodOutlook] = {}
         self.dirty: set[Scope] = {EVERY_SCOPE}
         self._store = store
+        self._kept: dict[Scope, Kept] = {}
         self._jobs_in: dict[Scope, set[str]] = {}
         self._scopes_of: dict[str, tuple[Scope, ...]] = {}
         self._shared_tuples: dict[tuple[Scope, ...], tuple[Scope, ...]] = {}
@@ -41,6 +44,7 @@ class _Gate:
         fork.judgements = dict(self.judgements)
         fork.pod_outlooks = dict(self.pod_outlooks)
         fork.dirty = set(self.dirty)
+        fork._kept = {scope: kept.fork() for scope, kept in self._kept.items()}
         fork._jobs_in = {scope: set(jobs) for scope, jobs in self._jobs_in.items()}
         fork._scopes_of = dict(self._scopes_of)
         return fork
@@ -67,13 +71,18 @@ class _Gate:
     def judge(self, context: Context) -> Iterator[_Rejudged]:
         self.dirty.update(scope for scope, last in self.judgements.items() if 0 < last.expires <= context.now)
         if EVERY_SCOPE in self.dirty:
+            self._kept = {}
             self._sort_into_scopes(context.all_jobs)
         dirty, self.dirty = self.dirty, set()
         for scope in dirty:
             uids = self._jobs_in.get(scope, set())
             old = self.judgements.pop(scope, _NOTHING)
             jobs = [context.all_jobs[uid] for uid in sorted(uids)]
-            new = checked(self.system.judge(scope, jobs, context), context)
+            kept = self._kept.pop(scope, None) or Kept()
+            new = checked(self.system.judge(scope, jobs, context._replace(kept=kept)), context)
+            if new.new_scheduler:
+                kept.drop_tables_larger_than(_MOST_KEPT_FOR_EACH_JOB * len(jobs))
+                self._kept[scope] = kept
             if uids or new.queues or new.nodes:
                 self.judgements[scope] = new
             else:
@@ -136,9 +145,10 @@ class Gates:
         for gate in self._gates:
             gate.note_edit(edit)
 
-    def note_job(self, uid: str, job: Job | None) -> None:
+    def note_job(self, uid: str, old: Job | None, new: Job | None) -> None:
         for gate in self._gates:
-            gate.note_job(uid, job)
+            if not old or not new or gate.system.minds(old, new):
+                gate.note_job(uid, new)
 
     def note_everything(self) -> None:
         for gate in self._gates:
@@ -168,6 +178,7 @@ class Gates:
                 pod_outlooks=pod_outlooks,
                 now=now,
                 witnesses=witnesses,
+                kept=Kept(),
                 shared_devices=self._shared_devices,
             )
             for rejudged in gate.judge(context):

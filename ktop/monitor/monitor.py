@@ -213,7 +213,7 @@ class Monitor:
         for subscriber in self.subscribers:
             subscriber.on_job(old, new)
         self._needing_a_view.add(uid)
-        self._gates.note_job(uid, new)
+        self._gates.note_job(uid, old, new)
 
     def settle(self, now: float) -> None:
         """Judges whatever has changed."""

@@ -1,5 +1,7 @@
 """The Workloads that hold a tree's quota during a play."""
 
+from collections.abc import Sequence
+
 from ktop.systems.kueue.fair_sharing.past_use import PastUse
 from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.tree import Tree
@@ -21,20 +23,36 @@ class Admitted:
         return holder in self.by_queue[holder.cluster_queue]
 
     def add(self, holder: WorkloadInfo) -> None:
+        self._enter(holder)
+        self._ledger.add(holder)
+
+    def remove(self, holder: WorkloadInfo) -> None:
+        self._strike_out(holder)
+        self._ledger.remove(holder)
+
+    def add_all(self, holders: Sequence[WorkloadInfo]) -> None:
+        for holder in holders:
+            self._enter(holder)
+        self._ledger.add_all(holders)
+
+    def remove_all(self, holders: Sequence[WorkloadInfo]) -> None:
+        for holder in holders:
+            self._strike_out(holder)
+        self._ledger.remove_all(holders)
+
+    def _enter(self, holder: WorkloadInfo) -> None:
         self.by_queue[holder.cluster_queue][holder] = None
         self.by_job.setdefault(holder.job, []).append(holder)
         if holder.departure or holder.is_evicted:
             self.departing[holder] = None
-        self._ledger.add(holder)
         self._past_use.hold(holder)
 
-    def remove(self, holder: WorkloadInfo) -> None:
+    def _strike_out(self, holder: WorkloadInfo) -> None:
         del self.by_queue[holder.cluster_queue][holder]
         self.by_job[holder.job].remove(holder)
         if not self.by_job[holder.job]:
             del self.by_job[holder.job]
         self.departing.pop(holder, None)
-        self._ledger.remove(holder)
         self._past_use.release(holder)
 
     def has_old_slice_of(self, waiter: WorkloadInfo) -> bool:

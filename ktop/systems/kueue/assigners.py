@@ -18,14 +18,17 @@ class Assigners:
         for name, queue in tree.queues.items():
             preemptor: Preemptor
             if strategies:
-                preemptor = FairPreemptor(queue.preemption, state, strategies)
+                preemptor = FairPreemptor(tree.nodes[name], queue.preemption, state, strategies)
             else:
-                preemptor = ClassicalPreemptor(queue.preemption, state)
+                preemptor = ClassicalPreemptor(tree.nodes[name], queue.preemption, state)
             self._preemptors[name] = preemptor
             self._assigners[name] = FlavorAssigner(queue, tree.nodes[name], state.ledger, preemptor, nodes)
 
     def of(self, cluster_queue: str) -> FlavorAssigner:
         return self._assigners[cluster_queue]
+
+    def preemptor_of(self, cluster_queue: str) -> Preemptor:
+        return self._preemptors[cluster_queue]
 
     def assign(self, waiter: WorkloadInfo) -> Assignment | None:
         """Waiters that ask the same share one."""
@@ -37,9 +40,6 @@ class Assigners:
     def forget(self) -> None:
         """To be called whenever a holder comes or goes."""
         self._assignments.clear()
-
-    def outranks(self, waiter: WorkloadInfo, holder: WorkloadInfo) -> bool:
-        return self._preemptors[waiter.cluster_queue].outranks(waiter, holder)
 
     @property
     def have_used_a_strategy(self) -> bool:

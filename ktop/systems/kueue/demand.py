@@ -31,6 +31,8 @@ class GroupRequest(Record):
     resources: tuple[str, ...]
     per_pod: Mapping[str, FlavorAmounts]
     """One pod's usage in each eligible flavor, in the ClusterQueue's order."""
+    in_full: Mapping[str, FlavorAmounts]
+    """The same for all of its pods."""
     count: int
     min_count: int
     shares_flavor: tuple[str, ResourceGroup] | None = None
@@ -39,13 +41,20 @@ class GroupRequest(Record):
     def pods(self, shrink: float) -> int:
         return self.count - int((self.count - self.min_count) * shrink)
 
-    def options(self, shrink: float, earlier: FlavorAmounts) -> dict[str, FlavorAmounts]:
+    def options(self, shrink: float, earlier: FlavorAmounts) -> Mapping[str, FlavorAmounts]:
         """For each eligible flavor, what this and the earlier pod sets together would use of it."""
-        pods = self.pods(shrink)
-        return {
-            flavor: {key: amount * pods + earlier.get(key, 0) for key, amount in one_pod.items()}
-            for flavor, one_pod in self.per_pod.items()
-        }
+        if not earlier and (shrink == FULL_SIZE or self.count == self.min_count):
+            return self.in_full
+        return usage_of(self.pods(shrink), self.per_pod, earlier)
+
+
+def usage_of(pods: int, per_pod: Mapping[str, FlavorAmounts], earlier: FlavorAmounts) -> Mapping[str, FlavorAmounts]:
+    if pods == 1 and not earlier:
+        return per_pod
+    return {
+        flavor: {key: amount * pods + earlier.get(key, 0) for key, amount in one_pod.items()}
+        for flavor, one_pod in per_pod.items()
+    }
 
 
 class Demand(Struct, eq=False):
@@ -60,6 +69,7 @@ class Demand(Struct, eq=False):
     violation: Violation | None = None
     depends_on_limit_ranges: bool = False
     """The LimitRanges cannot be read, and might make it ask less than it seems to."""
+    asks_for_devices: bool = False
     device_refusal: Reason | None = None
     """Why Kueue cannot count the devices that it claims."""
     unmodelled: Phrase | DeviceRule | None = None
@@ -94,7 +104,7 @@ class Demand(Struct, eq=False):
         """The most pods that any one of its pod sets can do without."""
         return max((request.count - request.min_count for request in self.requests), default=0)
 
-    def options_after(self, chosen: Flavors, shrink: float, earlier: FlavorAmounts) -> dict[str, FlavorAmounts]:
+    def options_after(self, chosen: Flavors, shrink: float, earlier: FlavorAmounts) -> Mapping[str, FlavorAmounts]:
         """The options of the first request that has no flavor yet."""
         request = self.requests[len(chosen)]
         options = request.options(shrink, earlier)
@@ -117,5 +127,7 @@ def growth_of(demand: Demand, old_slice: Sequence[WorkloadPodSet]) -> Demand:
             flavors = {key.flavor for key, _ in old.assigned or () if key.resource in request.resources}
             per_pod = {flavor: amounts for flavor, amounts in request.per_pod.items() if flavor in flavors}
             more = request.count - old.count
-            requests.append(replace(request, per_pod=per_pod or request.per_pod, count=more, min_count=more))
+            one_pod = per_pod or request.per_pod
+            in_full = usage_of(more, one_pod, {})
+            requests.append(replace(request, per_pod=one_pod, in_full=in_full, count=more, min_count=more))
     return replace(demand, requests=requests, loosened=None)

@@ -1,10 +1,12 @@
 """Works out the Demand of a Workload's pod sets."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
 from msgspec import structs
 
 from ktop.kube.admission import LIMIT_RANGES
+from ktop.kube.meta import RECENT
 from ktop.kube.node import NAMESPACES
 from ktop.kube.quantity import ONE, Amounts, add_to
 from ktop.kube.selectors import matches_all
@@ -13,8 +15,9 @@ from ktop.model.devices.allocator import Allocator
 from ktop.model.devices.room import DeviceRoom
 from ktop.model.devices.shapes import with_templates
 from ktop.model.store import Store
+from ktop.model.system import Context
 from ktop.systems.kueue.config import Config
-from ktop.systems.kueue.demand import Demand, GroupRequest
+from ktop.systems.kueue.demand import Demand, GroupRequest, usage_of
 from ktop.systems.kueue.device_wording import DEVICE_CHARGE
 from ktop.systems.kueue.devices import device_charge
 from ktop.systems.kueue.eligible_flavors import eligible_flavors
@@ -27,30 +30,57 @@ from ktop.systems.kueue.topology.eligibility import QueueTopology
 from ktop.systems.kueue.topology.pods import TopologyPods, pod_size, with_leaders
 from ktop.systems.kueue.topology.request import TopologyRequest
 from ktop.systems.kueue.topology.wording import NoSingleTopology
+from ktop.systems.kueue.tree import Tree
+
+# Thousands of demands name the same few, and one copy of each saves memory and makes them quick to look up.
+_flavor_resource = lru_cache(maxsize=RECENT)(FlavorResource)
+_Ask = tuple[str, str, tuple[WorkloadPodSet, ...]]
+"""A ClusterQueue, a namespace and pod sets."""
 
 
 class DemandBuilder:
     """Gives the Workloads that ask the same of a queue the same Demand."""
 
-    def __init__(self, store: Store, config: Config, precedents: Precedents) -> None:
-        self._store = store
+    def __init__(
+        self, context: Context, tree: Tree, namespaces: Iterable[str], config: Config, precedents: Precedents
+    ) -> None:
+        self._store = store = context.store
         self._config = config
         self._precedents = precedents
         self._devices = DeviceRoom(store)
         self._allocator = Allocator(self._devices)
-        self._demands: dict[tuple[str, str, tuple[WorkloadPodSet, ...]], Demand] = {}
-        self._topologies: dict[str, QueueTopology] = {}
+        self._topologies = {name: QueueTopology(store, queue, precedents) for name, queue in tree.queues.items()}
+        self._adjusted_shapes: dict[object, Shape] = {}
+        self._lasting: dict[_Ask, Demand] = context.kept.table("demands", self._inputs(tree, namespaces))
+        self._passing: dict[_Ask, Demand] = {}
+        """Those that also rest on devices, or on what Kueue did with other Workloads."""
+
+    def _inputs(self, tree: Tree, namespaces: Iterable[str]) -> object:
+        store = self._store
+        of_queues = {
+            name: (queue.resource_groups, queue.namespace_selector, self._topologies[name].inputs)
+            for name, queue in tree.queues.items()
+        }
+        of_namespaces = {
+            name: (store.get(NAMESPACES, name), store.find(LIMIT_RANGES, "namespace", name)) for name in namespaces
+        }
+        return of_queues, of_namespaces
 
     def demand(self, queue: ClusterQueue, namespace: str, pod_sets: tuple[WorkloadPodSet, ...]) -> Demand:
         key = queue.meta.name, namespace, pod_sets
-        demand = self._demands.get(key)
+        demand = self._lasting.get(key) or self._passing.get(key)
         if demand is None:
-            demand = self._demands[key] = self._new_demand(queue, namespace, pod_sets)
+            demand = self._new_demand(queue, namespace, pod_sets)
+            table = self._lasting if self._lasts(demand, queue, pod_sets) else self._passing
+            table[key] = demand
         return demand
 
+    def _lasts(self, demand: Demand, queue: ClusterQueue, pod_sets: Iterable[WorkloadPodSet]) -> bool:
+        if demand.uncovered_resource or demand.precedent or demand.asks_for_devices:
+            return False
+        return bool(self._topologies[queue.meta.name].flavors) or not any(each.topology for each in pod_sets)
+
     def _new_demand(self, queue: ClusterQueue, namespace: str, pod_sets: tuple[WorkloadPodSet, ...]) -> Demand:
-        if queue.meta.name not in self._topologies:
-            self._topologies[queue.meta.name] = QueueTopology(self._store, queue, self._precedents)
         topology = self._topologies[queue.meta.name]
         if stated := {each.name: each.topology for each in pod_sets if each.topology}:
             loosened = tuple(structs.replace(each, topology=topology.loosened(each.topology)) for each in pod_sets)
@@ -66,7 +96,7 @@ class DemandBuilder:
         topology = self._topologies[queue.meta.name]
         to_place = []
         for pod_set in pod_sets:
-            shape = adjusted(self._store, namespace, pod_set.shape)
+            shape = self._adjusted(namespace, pod_set.shape)
             per_pod = self._charged_per_pod(demand, queue, namespace, pod_set, shape)
             request = topology.request_of(pod_set.topology)
             for group in queue.resource_groups:
@@ -85,6 +115,12 @@ class DemandBuilder:
             if isinstance(demand.no_flavor, NoSingleTopology) and not self._store.knows(LIMIT_RANGES, namespace):
                 demand.depends_on_limit_ranges = True
 
+    def _adjusted(self, namespace: str, shape: Shape) -> Shape:
+        key = shape, self._store.has(LIMIT_RANGES, "namespace", namespace) and namespace
+        if key not in self._adjusted_shapes:
+            self._adjusted_shapes[key] = adjusted(self._store, namespace, shape)
+        return self._adjusted_shapes[key]
+
     def _charged_per_pod(
         self, demand: Demand, queue: ClusterQueue, namespace: str, pod_set: WorkloadPodSet, shape: Shape
     ) -> Amounts:
@@ -98,6 +134,7 @@ class DemandBuilder:
 
         per_pod = charged(shape, self._config) if is_estimated else dict(pod_set.reported_requests or ())
         if self._devices.classes.are_asked_by(shape):
+            demand.asks_for_devices = True
             per_pod = self._with_devices(demand, per_pod, namespace, pod_set, shape)
         covered = {resource for group in queue.resource_groups for resource in group.resources}
         if "pods" in covered:
@@ -152,13 +189,15 @@ def _uncovered(per_pod: Amounts, covered: set[str]) -> list[str]:
 def _group_request(
     pod_set: WorkloadPodSet, amounts: Amounts, flavors: Iterable[str], shares_flavor: tuple[str, ResourceGroup] | None
 ) -> GroupRequest:
+    per_pod = {
+        flavor: {_flavor_resource(flavor, resource): amount for resource, amount in amounts.items()}
+        for flavor in flavors
+    }
     return GroupRequest(
         pod_set=pod_set.name,
         resources=tuple(amounts),
-        per_pod={
-            flavor: {FlavorResource(flavor, resource): amount for resource, amount in amounts.items()}
-            for flavor in flavors
-        },
+        per_pod=per_pod,
+        in_full=usage_of(pod_set.count, per_pod, {}),
         count=pod_set.count,
         min_count=pod_set.min_count,
         shares_flavor=shares_flavor,

@@ -37,8 +37,9 @@ def admitted(
 
 def _as_admitted(store: Store, entrant: Entrant, scheduler: KueueScheduler, jobs: Mapping[str, Job]) -> Entrant:
     keys = [workload.meta.uid for workload in current_workloads(entrant.job)]
-    given = [flavor for key in keys for flavor in scheduler.flavors_given.get(key, {})]
-    victims = [victim for key in keys for victim in scheduler.victims_taken.get(key, ()) if victim.job in jobs]
+    assignments = [scheduler.first_assignments[key] for key in keys if key in scheduler.first_assignments]
+    given = [flavor for assignment in assignments for flavor in assignment.usage]
+    victims = [victim for assignment in assignments for victim in assignment.victims if victim.job in jobs]
     replicas = tuple(replace(each, shape=_on_its_flavors(store, each.shape, given)) for each in entrant.job.replicas)
     return entrant._replace(
         job=replace(entrant.job, replicas=replicas),

@@ -66,7 +66,8 @@ class Findings:
         self.by_job[job.uid] = finding
         self.deciding_workloads[job.uid] = unadmitted
         if not isinstance(finding.reason, NoDomain):
-            self.short_resources[unadmitted.cluster_queue].update(shortage.resource for shortage in finding.shortfall)
+            for shortage in finding.shortfall:
+                self.short_resources[unadmitted.cluster_queue].add(shortage.resource)
 
     def _doubt_about_head(self, finding: Finding) -> Doubt | None:
         """A job is stuck behind another only if that one surely cannot start."""

@@ -154,8 +154,10 @@ class FlavorAssigner:
             options = self._options(waiter.demand, shrink, assignment)
             if not options:
                 return None
-            best = self._choice_with_preemption(waiter, options) or min(options, key=self._preference)
-            assignment = assignment.extended(best)
+            best = options[0]
+            if len(options) > 1:
+                best = self._choice_with_preemption(waiter, options) or min(options, key=self._preference)
+            assignment = best if assignment is _NOTHING_ASSIGNED else assignment.extended(best)
         return assignment
 
     def _choice_with_preemption(self, waiter: WorkloadInfo, options: Sequence[Assignment]) -> Assignment | None:
@@ -164,7 +166,7 @@ class FlavorAssigner:
         stops_to_preempt = fungibility.when_can_preempt != "TryNextFlavor"
         stops_to_borrow = fungibility.when_can_borrow != "TryNextFlavor"
         shuns_borrowing = fungibility.preference == "PreemptionOverBorrowing"
-        if len(options) == 1 or not self._preemptor.is_enabled or not (stops_to_preempt or shuns_borrowing):
+        if not self._preemptor.is_enabled or not (stops_to_preempt or shuns_borrowing):
             return None
         viable = []
         for option in options:
@@ -203,7 +205,7 @@ class FlavorAssigner:
     def _options(self, demand: Demand, shrink: float, so_far: Assignment) -> list[Assignment]:
         """For the first request that has no flavor yet, in the ClusterQueue's order."""
         usages = demand.options_after(so_far.flavors, shrink, so_far.usage)
-        return list(filter(None, [self._assess(flavor, usage) for flavor, usage in usages.items()]))
+        return list(filter(None, map(self._assess, usages, usages.values())))
 
     def _preference(self, option: Assignment) -> tuple[bool, int]:
         minds_borrowing = not option.fits or self._queue.fungibility.when_can_borrow == "TryNextFlavor"

@@ -9,8 +9,10 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES
 from ktop.kube.selectors import TOLERATE_ALL, equalities
 from ktop.kube.shape import NodeConstraints, PodBatch, Shape
 from ktop.kube.topology import HOSTNAME
@@ -36,7 +38,7 @@ Flavors = tuple[str, ...]
 """One for each resource group that a pod set uses."""
 
 
-class _Waiter(NamedTuple):
+class _Waiter(Struct):
     job: Job
     workload: Workload
     info: WorkloadInfo
@@ -70,8 +72,9 @@ class FlavorNodes:
         waiter = _Waiter(job, workload, info)
         if self._context.cannot_run(job):
             return replace(finding, frees_nodes=finding.verdict == "starts" and self._evictions_suffice(waiter))
-        admission = job.admission(NAME)
-        if info.growth or not self._flavors_choose_nodes or (admission and admission.provisions_nodes):
+        if info.growth or not self._flavors_choose_nodes:
+            return finding
+        if (admission := job.admission(NAME)) and admission.provisions_nodes:
             return finding
         # Kueue does not look at claimed devices when it finds nodes.
         if self._is_placed_on_nodes(info) and not any(each.shape.device_claims for each in workload.pod_sets):
@@ -157,7 +160,7 @@ class FlavorNodes:
         return self._misfits[key]
 
     def _misfit_of(self, waiter: _Waiter, pod_set: WorkloadPodSet) -> Finding | None:
-        shape = as_created(self._context.store, waiter.job.namespace, pod_set.shape)
+        shape = self._as_created(waiter.job.namespace, pod_set.shape)
         pods = _Pods(PodBatch(shape, _pods_needed(waiter.job, pod_set)), shape.constraints)
         requests = [request for request in waiter.info.demand.requests if request.pod_set == pod_set.name]
         if not pods.batch.pods or not requests:
@@ -177,6 +180,19 @@ class FlavorNodes:
         reason = wording.NoNodeInFlavor(given[0], others_would_do=True)
         finding = Finding("stuck", reason, NAME, waiter.info.cluster_queue)
         return finding if self._outlook.starts_now(waiter.info) else finding.doubted(NotModelled(wording.FLAVOR_CHOICE))
+
+    def _as_created(self, namespace: str, shape: Shape) -> Shape:
+        if shape.device_claims:
+            return as_created(self._context.store, namespace, shape)
+        if (namespace, shape) not in self._created_shapes:
+            self._created_shapes[namespace, shape] = as_created(self._context.store, namespace, shape)
+        return self._created_shapes[namespace, shape]
+
+    @cached_property
+    def _created_shapes(self) -> dict[tuple[str, Shape], Shape]:
+        store = self._context.store
+        limit_ranges = {name: store.find(LIMIT_RANGES, "namespace", name) for name in self._snapshot.namespaces}
+        return self._context.kept.table("created shapes", (limit_ranges, list(store.all(PRIORITY_CLASSES))))
 
     def _misfit_in_every_flavor(self, waiter: _Waiter, choices: Mapping[Flavors, _Pods]) -> Finding:
         names = tuple(dict.fromkeys(name for flavors in choices for name in flavors))

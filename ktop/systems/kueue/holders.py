@@ -1,7 +1,8 @@
 """Who holds the quota that a waiting Workload is short of."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from ktop.model.holders import Holders, Holding, rank_holders
@@ -13,6 +14,8 @@ from ktop.systems.kueue.shortages import keys_of
 from ktop.systems.kueue.snapshot import Snapshot
 from ktop.systems.kueue.usage import PresentUsage
 from ktop.systems.kueue.workload_info import WorkloadInfo
+
+_flavor_and_resource = attrgetter("flavor", "resource")
 
 
 class _Contention(NamedTuple):
@@ -31,9 +34,15 @@ class HolderFinder:
         self._nodes = snapshot.tree.nodes
         self._usage = usage
         self._ranked: dict[_Contention, Holders] = {}
+        self._by_queue_and_shortage: dict[object, Holders] = {}
 
-    def holders(self, cluster_queue: str, shortfall: Iterable[Shortage]) -> Holders:
-        contention = self._contention(cluster_queue, keys_of(shortfall))
+    def holders(self, cluster_queue: str, shortfall: Sequence[Shortage]) -> Holders:
+        key = cluster_queue, *map(_flavor_and_resource, shortfall)
+        if key not in self._by_queue_and_shortage:
+            self._by_queue_and_shortage[key] = self._holders_in(self._contention(cluster_queue, keys_of(shortfall)))
+        return self._by_queue_and_shortage[key]
+
+    def _holders_in(self, contention: _Contention) -> Holders:
         if contention not in self._ranked:
             holdings = list(self._holdings(contention))
             seen = [holding for holding in holdings if holding.uid != UNSEEN]

@@ -7,7 +7,7 @@ from ktop.systems.kueue.objects import FlavorAmounts
 from ktop.systems.kueue.quota import ResourceNode, Usage
 from ktop.systems.kueue.topology.gang import Gangs
 from ktop.systems.kueue.topology.ledger import NodeLedger
-from ktop.systems.kueue.workload_info import WorkloadInfo
+from ktop.systems.kueue.workload_info import WorkloadInfo, usage_by_queue
 
 
 class Ledger:
@@ -30,6 +30,23 @@ class Ledger:
         self.usage.remove(self._queues[holder.cluster_queue], holder.usage)
         if self.nodes:
             self.nodes.set(holder.key, ())
+
+    def add_all(self, holders: Sequence[WorkloadInfo]) -> None:
+        """As `add`, but each queue's total goes up the tree only once."""
+        self.revision += 1
+        for name, total in usage_by_queue(holders).items():
+            self.usage.add(self._queues[name], total.items())
+        if self.nodes:
+            for holder in holders:
+                self.nodes.set(holder.key, self.nodes.charges_of(holder))
+
+    def remove_all(self, holders: Sequence[WorkloadInfo]) -> None:
+        self.revision += 1
+        for name, total in usage_by_queue(holders).items():
+            self.usage.remove(self._queues[name], total.items())
+        if self.nodes:
+            for holder in holders:
+                self.nodes.set(holder.key, ())
 
     @contextmanager
     def without(self, holders: Sequence[WorkloadInfo]) -> Iterator[None]:

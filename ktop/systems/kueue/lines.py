@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 
 from ktop.model.waiting_line import WaitingLine
 from ktop.systems.kueue.demand import Demand
@@ -26,6 +27,10 @@ class Lines:
     def of(self, cluster_queue: str) -> Line:
         return self._lines[cluster_queue]
 
+    def heads(self) -> dict[str, WorkloadInfo]:
+        """By ClusterQueue."""
+        return {name: head for name, line in self._lines.items() if (head := line.head)}
+
     def add(self, waiter: WorkloadInfo) -> None:
         self._lines[waiter.cluster_queue].add((waiter.need, waiter.priority), waiter.rank, waiter)
 
@@ -33,6 +38,11 @@ class Lines:
         line = self._lines[head.cluster_queue]
         line.pop()
         self._pass_over_those_lacking_quota(line)
+
+    def pop_all_like(self, waiter: WorkloadInfo) -> list[WorkloadInfo]:
+        line = self._lines[waiter.cluster_queue]
+        assert isinstance(line, WaitingLine), "where past use counts, each admission changes the order"
+        return line.pop_all_of((waiter.need, waiter.priority))
 
     def park(self, head: WorkloadInfo, lacks_quota: bool) -> None:
         """If the head lacks quota, so does each later one that differs from it only in its topology."""
@@ -69,5 +79,8 @@ class Lines:
         for waiter in chain(self, self.delayed, never_tried):
             if not waiter.is_backing_off:
                 pending[waiter.cluster_queue].append(waiter)
-        for waiters in pending.values():
-            yield sorted(waiters, key=lambda waiter: (self._past_use.of(waiter.local_queue), waiter.rank))
+        for name, waiters in pending.items():
+            waiters.sort(key=attrgetter("rank"))
+            if isinstance(self._lines[name], UsageLine):
+                waiters.sort(key=lambda waiter: self._past_use.of(waiter.local_queue))
+            yield waiters

@@ -31,11 +31,13 @@ class NeverFits:
         self._precedents = snapshot.precedents
         self._usage = usage
         self._topology = topology
+        self._could_fit: dict[Demand, bool] = snapshot.context.kept.table("could fit", snapshot.tree.terms)
         self._by_demand: dict[Demand, Finding | None] = {}
 
     def finding(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
         """None if it could be admitted."""
-        finding = self._shared_finding(info.cluster_queue, info.demand.for_quota)
+        demand = info.demand.for_quota
+        finding = None if self._could_fit.get(demand) else self._shared_finding(info.cluster_queue, demand)
         if finding and info.demand.loosened:
             # How many fewer pods would fit depends on its topology too.
             finding = self._shared_finding(info.cluster_queue, info.demand)
@@ -65,6 +67,7 @@ class NeverFits:
         smaller_size = None
         if reason is None:
             if could_ever_fit(demand, ceiling):
+                self._could_fit[demand] = True
                 return None
             reason = ExceedsQuota(excess=shortages(demand, ceiling))
             topology = self._topology
@@ -102,6 +105,8 @@ class NeverFits:
 
     def _reported(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
         """Kueue's own refusal is believed if it rests on something that ktop cannot read."""
+        if not workload.message:
+            return None
         message = parse_message(workload.message_text)
         if message.cause == "namespace-not-allowed" and info.demand.namespace_matches is None:
             return reported_never(message, info.cluster_queue)

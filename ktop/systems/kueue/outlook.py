@@ -2,30 +2,29 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec.structs import replace
 
+from ktop.kube.meta import Record
 from ktop.kube.pod import PODS
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import FewerPods, Finding, Verdict
-from ktop.model.holders import Holders
 from ktop.model.job import Job
 from ktop.model.node_changes import may_add_nodes
 from ktop.model.play import Play
-from ktop.model.reasons import Backoff, Behind, Preempting, QuotaInUse, Shortage, Starting
+from ktop.model.reasons import Backoff, Behind, Preempting, Shortage, Starting
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.admission_block import admission_block
 from ktop.systems.kueue.demand import Demand
 from ktop.systems.kueue.fair_sharing.notes import FairNotes
 from ktop.systems.kueue.fair_sharing.wording import PAST_USE, STRATEGIES
-from ktop.systems.kueue.holders import HolderFinder
+from ktop.systems.kueue.lack_of_quota import Lack, LackOfQuota
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import FlavorAmounts, LocalQueueName
 from ktop.systems.kueue.reported import reported_no_domain
 from ktop.systems.kueue.scheduler import KueueScheduler
-from ktop.systems.kueue.shortages import fewer_pods, shortages
 from ktop.systems.kueue.snapshot import Snapshot
 from ktop.systems.kueue.topology.findings import TopologyFindings
 from ktop.systems.kueue.topology.wording import NoDomain
@@ -36,7 +35,7 @@ from ktop.systems.kueue.workload_info import WorkloadInfo
 _MAX_BLOCKERS = 3
 
 
-class _Outcome(NamedTuple):
+class _Outcome(Record):
     """How the play ends for a waiter. Those with the same outcome share one finding."""
 
     demand: Demand
@@ -64,18 +63,17 @@ class Outlook:
         self._snapshot = snapshot
         self._usage = usage
         self._topology = topology
-        self._holder_finder = HolderFinder(snapshot, usage)
         self._play = Play(scheduler, snapshot.stays, snapshot.context.now)
         self._end = scheduler
         self._other_plays = []
         if scheduler.has_used_a_strategy:
             self._other_plays = [Play(other, snapshot.stays, snapshot.context.now) for other in alternatives]
         self._fair_notes = FairNotes(snapshot, usage)
+        self._lack = LackOfQuota(snapshot, usage, self._fair_notes)
         self._admission_block = admission_block(snapshot.context)
         self._last_change = self._find_last_change(jobs)
         self._future_stayers = self._find_future_stayers()
         self._findings: dict[_Outcome, Finding] = {}
-        self._shortfalls: dict[Demand, tuple[Shortage, ...]] = {}
 
     def _find_last_change(self, jobs: Iterable[Job]) -> float:
         """The latest moment at which the room in the tree may have changed."""
@@ -88,7 +86,7 @@ class Outlook:
 
     def _find_future_stayers(self) -> tuple[str, ...]:
         """The first few waiting jobs that will get quota and keep it."""
-        stayers = [waiter for waiter in self._snapshot.waiters if self._snapshot.stays(waiter.job)]
+        stayers = [waiter for waiter in self._snapshot.waiters if waiter.job in self._snapshot.staying]
         starting = [waiter.job for waiter in stayers if self._play.verdict(waiter) == "starts"]
         return tuple(starting[:_MAX_BLOCKERS])
 
@@ -131,11 +129,13 @@ class Outlook:
         return self._play.starts_now(waiter)
 
     def flavors_given(self, waiter: WorkloadInfo) -> FlavorAmounts:
-        return self._end.flavors_given.get(waiter.key, {})
+        assignment = self._end.first_assignments.get(waiter.key)
+        return assignment.usage if assignment else {}
 
     def victims(self, waiter: WorkloadInfo) -> Sequence[WorkloadInfo]:
         """Those that it preempts, now or later."""
-        return self._end.victims_taken.get(waiter.key, ())
+        assignment = self._end.first_assignments.get(waiter.key)
+        return assignment.victims if assignment else ()
 
     def _shared_finding(self, waiter: WorkloadInfo) -> Finding:
         verdict = self._play.verdict(waiter)
@@ -175,38 +175,42 @@ class Outlook:
             ),
             system=NAME,
             queue=waiter.cluster_queue,
-            shortfall=self._shortfall(waiter),
+            shortfall=self._lack.of(waiter).shortfall,
             blockers=victims,
         )
 
     def _not_admitted_now(self, waiter: WorkloadInfo, outcome: _Outcome) -> Finding:
-        shortfall = self._shortfall(waiter)
-        holders = self._holder_finder.holders(waiter.cluster_queue, shortfall) if shortfall else Holders()
-        behind = Finding(
+        lack = self._lack.of(waiter)
+        is_stuck = outcome.verdict == "stuck"
+        if is_stuck and (final_assignment := self._end.assignment(waiter)) and final_assignment.is_admissible:
+            # There will be room for it, and only the order keeps it out.
+            return self._behind(waiter, outcome, lack, blockers=self._heads_in_the_way(waiter, outcome))
+        if misfit := self._misfit_in_topology(waiter, outcome.verdict, lack.shortfall):
+            return misfit
+        blockers = self._future_stayers if is_stuck and not lack.holders.staying else ()
+        if not lack.holders.exist:
+            return self._behind(waiter, outcome, lack, blockers)
+        return Finding(
+            verdict=outcome.verdict,
+            reason=lack.reason,
+            system=NAME,
+            queue=waiter.cluster_queue,
+            shortfall=lack.shortfall,
+            holders=lack.holders,
+            blockers=blockers,
+            fewer_pods=self._fewer_pods(waiter),
+        )
+
+    def _behind(self, waiter: WorkloadInfo, outcome: _Outcome, lack: Lack, blockers: tuple[str, ...]) -> Finding:
+        return Finding(
             verdict=outcome.verdict,
             reason=Behind(note=self._fair_notes.on_order(waiter, self._loses_to_another_queue(waiter, outcome))),
             system=NAME,
             queue=waiter.cluster_queue,
-            shortfall=shortfall,
-            holders=holders,
+            shortfall=lack.shortfall,
+            holders=lack.holders,
+            blockers=blockers,
         )
-        is_stuck = outcome.verdict == "stuck"
-        if is_stuck and (final_assignment := self._end.assignment(waiter)) and final_assignment.is_admissible:
-            # There will be room for it, and only the order keeps it out.
-            return replace(behind, blockers=self._heads_in_the_way(waiter, outcome))
-        if misfit := self._misfit_in_topology(waiter, outcome.verdict, shortfall):
-            return misfit
-        blockers = self._future_stayers if is_stuck and not holders.staying else ()
-        if not holders.exist:
-            return replace(behind, blockers=blockers)
-        reason = QuotaInUse(note=self._fair_notes.on_shortfall(waiter, shortfall))
-        return replace(behind, reason=reason, blockers=blockers, fewer_pods=self._fewer_pods(waiter))
-
-    def _shortfall(self, waiter: WorkloadInfo) -> tuple[Shortage, ...]:
-        demand = waiter.need.for_quota
-        if demand not in self._shortfalls:
-            self._shortfalls[demand] = shortages(demand, self._usage.room_in(waiter.cluster_queue))
-        return self._shortfalls[demand]
 
     def _misfit_in_topology(
         self, waiter: WorkloadInfo, verdict: Verdict, shortfall: tuple[Shortage, ...]
@@ -227,10 +231,9 @@ class Outlook:
     def _fewer_pods(self, waiter: WorkloadInfo) -> FewerPods | None:
         if waiter.growth:
             return None
-        room = self._usage.room_in(waiter.cluster_queue)
         if self._topology:
-            return self._topology.fewer_pods(waiter.demand, room, "now")
-        return fewer_pods(waiter.demand, room)
+            return self._topology.fewer_pods(waiter.demand, self._usage.room_in(waiter.cluster_queue), "now")
+        return self._lack.of(waiter).fewer_pods
 
     def _loses_to_another_queue(self, waiter: WorkloadInfo, outcome: _Outcome) -> bool:
         if outcome.verdict == "stuck" and not self._future_stayers:

@@ -71,7 +71,8 @@ class Trial:
 class Preemptor(ABC):
     """Finds victims for one ClusterQueue. It changes the ledger as it searches, and leaves it as it was."""
 
-    def __init__(self, policy: Preemption, state: TreeState) -> None:
+    def __init__(self, queue: ResourceNode, policy: Preemption, state: TreeState) -> None:
+        self._queue = queue
         self._policy = policy
         self._state = state
         self._usage = state.ledger.usage
@@ -84,6 +85,19 @@ class Preemptor(ABC):
     def victims(self, waiter: WorkloadInfo, needed: FlavorAmounts, gangs: Gangs) -> list[WorkloadInfo]:
         """Empty if preempting all that it may would still not make room."""
         return self._search(Trial(self._state, waiter, needed, gangs))
+
+    def has_candidates_in_queue(self, waiter: WorkloadInfo) -> bool:
+        holders = self._state.preemptible.get(self._queue, ())
+        return bool(_allowed_by(self._policy.within_cluster_queue, waiter, holders))
+
+    def may_take_from_cohort(self, key: FlavorResource) -> bool:
+        """False if a waiter that is short of this can find no victim in another queue."""
+        if self._policy.reclaim_within_cohort == "Never":
+            return False
+        if self.may_preempt_to_borrow:
+            return True
+        below_the_top = (node for node in self._queue.path_to_root() if node.parent)
+        return any(self._usage.of(node, key) < node.subtree_quota.get(key, 0) for node in below_the_top)
 
     def outranks(self, waiter: WorkloadInfo, holder: WorkloadInfo) -> bool:
         """Whether either of its policies would allow the preemption, wherever the holder is."""

@@ -115,7 +115,10 @@ class Usage:
             node = node.parent
 
     def available(self, node: ResourceNode, key: FlavorResource) -> int:
-        return max(0, self._balance(node, key))
+        balance = self._balances.get((node, key))
+        if balance is None:
+            balance = self._balance(node, key)
+        return balance if balance > 0 else 0
 
     def _balance(self, node: ResourceNode, key: FlavorResource) -> int:
         """What is available, which is negative if a quota was lowered beneath its use."""

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+
+from msgspec.structs import replace
 
 from ktop.model.scheduler import Progress, Scheduler, Stays
 from ktop.systems.kueue.admitted import Admitted
@@ -15,10 +16,10 @@ from ktop.systems.kueue.fair_sharing.shares import Rivals
 from ktop.systems.kueue.flavor_assigner import Assignment
 from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.lines import Lines
-from ktop.systems.kueue.objects import FlavorAmounts
 from ktop.systems.kueue.preemptor import TreeState
 from ktop.systems.kueue.quota import ResourceNode
 from ktop.systems.kueue.shortages import Room, could_ever_fit
+from ktop.systems.kueue.shut_out import ShutOut
 from ktop.systems.kueue.topology.ledger import NodeLedger
 from ktop.systems.kueue.topology.tree_nodes import TreeNodes
 from ktop.systems.kueue.tree import Tree
@@ -37,7 +38,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
     def __init__(
         self,
         tree: Tree,
-        holders: Iterable[WorkloadInfo],
+        holders: Sequence[WorkloadInfo],
         waiters: Sequence[WorkloadInfo],
         never_tried: Sequence[WorkloadInfo],
         inactive_queues: Collection[str],
@@ -45,9 +46,8 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         fairness: Fairness,
     ) -> None:
         """`never_tried` are pending in a stopped or inactive ClusterQueue, where they still have a position."""
-        self.flavors_given: dict[str, FlavorAmounts] = {}
-        """By the uid of each Workload that has been admitted, as of the first time."""
-        self.victims_taken: dict[str, Sequence[WorkloadInfo]] = {}
+        self.first_assignments: dict[str, Assignment] = {}
+        """By the uid of each Workload that has been admitted."""
         self._tree = tree
         self._never_tried = never_tried
         self._fairness = fairness
@@ -56,7 +56,6 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._cycle = Cycle(tree, self._ledger, assignments={})
         self._lines = Lines(tree.queues, fairness.ordered_by_use, self._past_use)
         self._admitted = Admitted(tree, self._ledger, self._past_use)
-        self._example_by_job: dict[str, WorkloadInfo] = {}
         # Kueue leaves a stopped or inactive ClusterQueue out of its cycles, so nothing there is ever preempted.
         active_queues = [name for name in tree.queues if name not in inactive_queues]
         state = TreeState(
@@ -67,8 +66,10 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             rivals=Rivals(self._ledger.usage),
         )
         self._assigners = Assigners(tree, state, fairness.strategies, nodes)
-        for holder in holders:
-            self._charge(holder)
+        self._strict_queues = {name for name, queue in tree.queues.items() if queue.is_strict_fifo}
+        self._shut_out = {name: ShutOut(self.room_in(name), self._assigners.preemptor_of(name)) for name in tree.queues}
+        self._admitted.add_all(holders)
+        self._example_by_job = {holder.job: holder for holder in holders}
         for waiter in waiters:
             self._example_by_job[waiter.job] = waiter
             if waiter.requeue_at:
@@ -89,8 +90,13 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._run_timers(now)
         lines = self._lines.reopen()
         evictions = Counter[str]()
+        cycles = 0
         while len(evictions) < _MAX_VICTIMS:
-            heads = [line.head for line in lines if line.head]
+            cycles += 1
+            # The look may cost as much as many cycles, so it is taken ever more rarely: before cycle 1, 2, 4 and so on.
+            if cycles.bit_count() == 1:
+                self._park_all_if_none_fits()
+            heads = [head for line in lines if (head := line.head)]
             if not heads:
                 return
             cycle = Cycle(self._tree, self._ledger, assignments={head: self.assignment(head) for head in heads})
@@ -101,6 +107,22 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
                 return
             # Freed quota wakes every Workload that was found inadmissible.
             lines = self._lines.reopen() if cycle.victims else [self._lines.of(head.cluster_queue) for head in heads]
+
+    def _park_all_if_none_fits(self) -> None:
+        """The cycles would come to the same, one head at a time. A StrictFIFO head is never parked for lack of room."""
+        heads = self._lines.heads()
+        for name, head in heads.items():
+            if name in self._strict_queues:
+                if head.demand.is_namespace_excluded or self._is_admissible(head):
+                    return
+            elif not self._shut_out[name].applies_to_all(self._lines.of(name), self._is_admissible):
+                return
+        for name in heads.keys() - self._strict_queues:
+            self._lines.of(name).park_all()
+
+    def _is_admissible(self, waiter: WorkloadInfo) -> bool:
+        assignment = self.assignment(waiter)
+        return assignment is not None and assignment.is_admissible
 
     def _run_timers(self, now: float) -> None:
         """Ends the backoffs and evicts the holders that are due, and notes when the next one is."""
@@ -136,13 +158,14 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
 
     def order_matters(self, stays: Stays) -> bool:
         """Only the holders that stay are left when this is asked."""
-        strict = {name for name, queue in self._tree.queues.items() if queue.is_strict_fifo}
+        strict = self._strict_queues
         # A StrictFIFO head may keep a cohort's quota, and where past use counts each start may change the head.
         if (strict and self._tree.cohorts) or not strict.isdisjoint(self._fairness.ordered_by_use):
             return True
-        if any(stays(waiter.job) for waiter in self._lines):
-            return True
-        return self._may_slip_past_a_service()
+        return self._has_waiter_that(stays) or self._may_slip_past_a_service()
+
+    def _has_waiter_that(self, stays: Stays) -> bool:
+        return any(map(stays, [waiter.job for waiter in self._lines]))
 
     def _may_slip_past_a_service(self) -> bool:
         """A service that is preempted must queue again, and a job that could not preempt it may then go first."""
@@ -151,7 +174,9 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             return False
         weakest = max(services, key=lambda holder: holder.rank)
         one_of_each_shape = {(waiter.need, waiter.priority): waiter for waiter in self._lines}.values()
-        if not any(self._assigners.outranks(each, weakest) for each in one_of_each_shape):
+        if not any(
+            self._assigners.preemptor_of(each.cluster_queue).outranks(each, weakest) for each in one_of_each_shape
+        ):
             return False
         return any(map(self._is_kept_out, one_of_each_shape))
 
@@ -224,13 +249,25 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
     def pass_through(self, waiter: WorkloadInfo, now: float) -> None:
         assignment = self.assignment(waiter)
         assert assignment, "only a waiter that fits is admitted"
-        if waiter.key not in self.flavors_given:
-            self.flavors_given[waiter.key] = assignment.usage
-            if assignment.victims:
-                self.victims_taken[waiter.key] = assignment.victims
+        self.first_assignments.setdefault(waiter.key, assignment)
         self._past_use.add_entry_penalty(waiter.local_queue, assignment.usage.items())
         self._lines.pop(waiter)
         self._cycle.has_new_head = True
+
+    def pass_all_through(self, stays: Stays) -> Iterable[Hashable]:
+        """If none keeps its room, or keeps back those behind it, or adds to past use, each is on its own."""
+        if self._strict_queues or self._fairness.ordered_by_use or self._has_waiter_that(stays):
+            return ()
+        passed: dict[str, Assignment] = {}
+        for name in self._tree.queues:
+            line = self._lines.of(name)
+            for first in line.one_of_each_shape():
+                assignment = self.assignment(first)
+                if assignment and assignment.is_admissible:
+                    for waiter in self._lines.pop_all_like(first):
+                        passed[waiter.key] = assignment
+        self.first_assignments = passed | self.first_assignments
+        return passed
 
     def evict(self, victim: WorkloadInfo) -> None:
         """It rejoins its line when the cycle ends."""
@@ -256,7 +293,9 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         nodes = self._ledger.nodes
         leaving = [job for job in self._admitted.by_job if not stays(job)]
         has_changed = bool(leaving or self._admitted.departing or self._lines.delayed or (nodes and nodes.ending))
-        for job in leaving:
+        self._admitted.remove_all([holder for job in leaving for holder in self._admitted.by_job[job]])
+        self._assigners.forget()
+        for job in leaving if nodes else ():
             self.release(job)
         for holder in list(self._admitted.departing):
             self._discharge(holder)

@@ -1,6 +1,7 @@
 """Compares a demand, at its minimum size, with some room: what is available now, or a queue's ceiling."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import le
 
 from ktop.model.findings import FewerPods
 from ktop.model.reasons import Shortage
@@ -33,17 +34,22 @@ def shortages(demand: Demand, room: Room) -> tuple[Shortage, ...]:
 
 
 def _lacking(amounts: FlavorAmounts, room: Room) -> dict[FlavorResource, Shortage]:
-    return {
-        key: Shortage(key.resource, key.flavor, amount=need - room(key), need=need)
-        for key, need in amounts.items()
-        if need > room(key)
-    }
+    lacking = {}
+    for key, need in amounts.items():
+        if (missing := need - room(key)) > 0:
+            lacking[key] = Shortage(key.resource, key.flavor, amount=missing, need=need)
+    return lacking
+
+
+def _has_room(amounts: FlavorAmounts, room: Room) -> bool:
+    return all(map(le, amounts.values(), map(room, amounts)))
 
 
 def could_ever_fit(demand: Demand, ceiling: Room) -> bool:
     """Tries every combination of flavors, since under load Kueue may land on one that it misses when idle."""
-    if not all(_within(request.options(MINIMUM_SIZE, {}), ceiling) for request in demand.requests):
-        return False
+    for request in demand.requests:
+        if not any(_has_room(option, ceiling) for option in request.options(MINIMUM_SIZE, {}).values()):
+            return False
     return len(demand.requests) <= 1 or any(True for _ in flavor_choices(demand, ceiling))
 
 
@@ -62,16 +68,14 @@ def flavor_choices(demand: Demand, room: Room) -> Iterator[Flavors | None]:
     yield None
 
 
-def _within(options: dict[str, FlavorAmounts], room: Room) -> list[tuple[str, FlavorAmounts]]:
-    return [
-        (flavor, option)
-        for flavor, option in options.items()
-        if all(amount <= room(key) for key, amount in option.items())
-    ]
+def _within(options: Mapping[str, FlavorAmounts], room: Room) -> list[tuple[str, FlavorAmounts]]:
+    return [(flavor, option) for flavor, option in options.items() if _has_room(option, room)]
 
 
 def fewer_pods(demand: Demand, room: Room, placeable: Placeable | None = None) -> FewerPods | None:
     """How many of its pods would fit, for a Workload that has a single pod set."""
+    if not demand.requests or demand.requests[0].min_count <= 1:
+        return None
     sizes = {(request.count, request.min_count) for request in demand.requests}
     resources = [resource for request in demand.requests for resource in request.resources]
     if len(sizes) != 1 or len(resources) != len(set(resources)) or len(demand.topology_pods) > 1:

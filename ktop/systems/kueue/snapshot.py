@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from ktop.kube.kind import Kind
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.system import Context
 from ktop.systems.kueue.config import config_in
+from ktop.systems.kueue.demand_builder import DemandBuilder
 from ktop.systems.kueue.drafts import draft_workload
 from ktop.systems.kueue.fair_sharing.fairness import fairness_in
 from ktop.systems.kueue.messages import parse_message
@@ -32,7 +35,7 @@ class Reservation(NamedTuple):
     workload: Workload
 
 
-class Unadmitted(NamedTuple):
+class Unadmitted(Struct, gc=False):
     """A Workload that is neither admitted nor finished."""
 
     job: Job
@@ -83,7 +86,9 @@ class Snapshot:
         """The Workloads of jobs that go on, from which Kueue is taking or will take the quota."""
 
         self.precedents = Precedents(self.store, jobs)
-        self._infos = InfoBuilder(context, self.config, self.precedents)
+        self.namespaces = {job.namespace for job in jobs}
+        demands = DemandBuilder(context, tree, self.namespaces, self.config, self.precedents)
+        self._infos = InfoBuilder(context, self.config, demands)
         self._local_obstacles: dict[tuple[str, str], Finding | None] = {}
         for job in jobs:
             self._add_job(job)
@@ -135,7 +140,7 @@ class Snapshot:
         if not queue or self.unreadable_kind or self.queue_obstacles[queue.meta.name]:
             return
         if workload := draft_workload(self.store, job, local_queue):
-            info = self._infos.build(job, workload, queue)
+            info = self._infos.build(job, workload, queue, self.context.stays(job))
             if info.demand.topology_pods:
                 self.expected.append((workload, info))
 
@@ -151,8 +156,9 @@ class Snapshot:
     def _add_workload(self, job: Job, workload: Workload, cluster_queue: str) -> None:
         info = None
         if queue := self.tree.queues.get(cluster_queue):
-            info = self._infos.build(job, workload, queue)
-            if self.context.stays(job):
+            stays = self.context.stays(job)
+            info = self._infos.build(job, workload, queue, stays)
+            if stays:
                 self._add_lasting(job, workload, info)
         if workload.holds_quota:
             self.reservations[cluster_queue].append(Reservation(job, workload))

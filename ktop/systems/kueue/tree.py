@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ktop.model.store import Store
@@ -87,6 +88,13 @@ class Tree:
     cohorts: dict[ResourceNode, Cohort | None] = field(default_factory=dict)
     """With None for a cohort that has no object of its own."""
     has_cycle: bool = False
+
+    @cached_property
+    def terms(self) -> object:
+        """Equal for as long as every quota, and every rule for sharing it, stays the same."""
+        nodes = self.top.subtree() if self.top else ()
+        quotas = [(node.name, node.parent and node.parent.name, node.quotas, node.weight) for node in nodes]
+        return quotas, [(queue.preemption, queue.fungibility) for queue in self.queues.values()]
 
     def add_queue(self, queue: ClusterQueue, parent: ResourceNode | None) -> ResourceNode:
         node = ResourceNode(queue.meta.name, queue.quotas, parent, weight=queue.weight)

@@ -1,6 +1,6 @@
 """What a tree's quota is used for now, including the use that only a ClusterQueue's status tells of."""
 
-from functools import partial
+from functools import cache, partial
 
 from ktop.model.system import UNSEEN
 from ktop.systems.kueue.demand import Demand
@@ -8,7 +8,7 @@ from ktop.systems.kueue.quota import Usage
 from ktop.systems.kueue.shortages import Room
 from ktop.systems.kueue.snapshot import Snapshot
 from ktop.systems.kueue.workload import WORKLOADS
-from ktop.systems.kueue.workload_info import WorkloadInfo
+from ktop.systems.kueue.workload_info import WorkloadInfo, usage_by_queue
 
 
 class PresentUsage(Usage):
@@ -16,10 +16,11 @@ class PresentUsage(Usage):
         super().__init__()
         self._snapshot = snapshot
         self._nodes = snapshot.tree.nodes
+        self._rooms: dict[str, Room] = {}
         self.holders: list[WorkloadInfo] = []
 
-        for holder in snapshot.holders:
-            self.add(self._nodes[holder.cluster_queue], holder.usage)
+        for name, total in usage_by_queue(snapshot.holders).items():
+            self.add(self._nodes[name], total.items())
         # The status still counts the jobs that have ended, so it is compared before they are taken out.
         unseen = self._unseen_holders()
         for holder in snapshot.holders:
@@ -32,7 +33,9 @@ class PresentUsage(Usage):
             self.holders.append(holder)
 
     def room_in(self, cluster_queue: str) -> Room:
-        return partial(self.available, self._nodes[cluster_queue])
+        if cluster_queue not in self._rooms:
+            self._rooms[cluster_queue] = cache(partial(self.available, self._nodes[cluster_queue]))
+        return self._rooms[cluster_queue]
 
     def _unseen_holders(self) -> list[WorkloadInfo]:
         """Whatever a queue reports beyond the holders in sight belongs to work that cannot be read, and may end."""

@@ -93,6 +93,8 @@ def workloads_among(records: Iterable[object]) -> list[Workload]:
 def current_workloads(job: Job) -> list[Workload]:
     """An elastic job or a Deployment leaves finished Workloads behind. The last counts only if all are finished."""
     workloads = workloads_among(job.system_objects)
+    if len(workloads) == 1:
+        return workloads
     return [workload for workload in workloads if workload.stage != "finished"] or workloads[-1:]
 
 

@@ -1,7 +1,10 @@
 """A Workload as the scheduler sees it, which Kueue calls workload.Info."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from msgspec import Struct
 
 from ktop.model.job import Job
 from ktop.model.system import Context
@@ -10,16 +13,14 @@ from ktop.systems.kueue.demand import Demand, growth_of
 from ktop.systems.kueue.demand_builder import DemandBuilder
 from ktop.systems.kueue.departures import Departure, departure_of
 from ktop.systems.kueue.names import SLICE_REPLACEMENT_FOR
-from ktop.systems.kueue.objects import ClusterQueue, FlavorResource, LocalQueueName
-from ktop.systems.kueue.precedents import Precedents
+from ktop.systems.kueue.objects import ClusterQueue, FlavorAmounts, FlavorResource, LocalQueueName
 from ktop.systems.kueue.topology.domains import Charges
 from ktop.systems.kueue.workload import Workload, current_workloads
 
 _NO_LOCAL_QUEUE = LocalQueueName("", "")
 
 
-@dataclass(eq=False, kw_only=True, slots=True)
-class WorkloadInfo:
+class WorkloadInfo(Struct, eq=False, kw_only=True, gc=False):
     """Schedulers share these, so they copy one rather than change it."""
 
     job: str
@@ -62,19 +63,29 @@ class WorkloadInfo:
         return -self.priority, self.queued_at, self.key
 
 
+def usage_by_queue(holders: Iterable[WorkloadInfo]) -> dict[str, FlavorAmounts]:
+    totals = defaultdict[str, FlavorAmounts](dict)
+    for holder in holders:
+        total = totals[holder.cluster_queue]
+        for key, amount in holder.usage:
+            total[key] = total.get(key, 0) + amount
+    return totals
+
+
 class InfoBuilder:
-    def __init__(self, context: Context, config: Config, precedents: Precedents) -> None:
+    def __init__(self, context: Context, config: Config, demands: DemandBuilder) -> None:
         self._context = context
         self._config = config
-        self._demands = DemandBuilder(context.store, config, precedents)
+        self._demands = demands
+        self._local_queue_name = cache(LocalQueueName)
 
-    def build(self, job: Job, workload: Workload, queue: ClusterQueue) -> WorkloadInfo:
+    def build(self, job: Job, workload: Workload, queue: ClusterQueue, stays: bool) -> WorkloadInfo:
         info = WorkloadInfo(
             job=job.uid,
             key=workload.meta.uid,
             cluster_queue=queue.meta.name,
             demand=self._demands.demand(queue, workload.meta.namespace, workload.pod_sets),
-            local_queue=LocalQueueName(workload.meta.namespace, workload.local_queue),
+            local_queue=self._local_queue_name(workload.meta.namespace, workload.local_queue),
             priority=workload.priority,
             queued_at=queued_at(workload, self._config),
             usage=workload.usage if workload.holds_quota else (),
@@ -84,7 +95,7 @@ class InfoBuilder:
             is_backing_off=workload.stage == "backoff",
             requeue_at=workload.requeue_at if workload.requeue_at > self._context.now else 0,
         )
-        if self._context.stays(job):
+        if stays:
             info.departure = departure_of(job, workload, queue, self._config, self._context)
         if old_slice := _replaced_slice(job, workload, queue):
             info.replaces = old_slice.meta.uid

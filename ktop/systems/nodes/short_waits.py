@@ -91,7 +91,7 @@ def _has_own_scheduler(job: Job) -> bool:
 
 def is_coscheduled(job: Job) -> bool:
     """Whether its pods go to a kube-scheduler with the coscheduling plugin, whatever name that goes by."""
-    if not any(gang.reference.kind in GROUP_LABELS for gang in job.gangs):
+    if not job.gangs or not any(gang.reference.kind in GROUP_LABELS for gang in job.gangs):
         return False
     has_answered = job.unschedulable is not None and is_from_coscheduling(job.unschedulable.text)
     return has_answered or any(replicas.shape.scheduler == COSCHEDULER for replicas in job.replicas)

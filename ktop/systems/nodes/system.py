@@ -5,6 +5,8 @@ from functools import partial
 from random import Random
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.dra.names import EXTENDED_RESOURCE_CLAIM
@@ -42,6 +44,9 @@ class Nodes(System):
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
         return _ALL_NODES if (job.waits or job.stays()) and not job.runs_elsewhere else ()
 
+    def minds(self, old: Job, new: Job) -> bool:
+        return not (old.queued and new.queued) or _apart_from_its_line(old) != _apart_from_its_line(new)
+
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
         return _ALL_NODES if changes_node_room(edit) or _changes_ties(edit) or edit.kind in _DEVICE_KINDS else ()
 
@@ -70,6 +75,15 @@ class Nodes(System):
 
     def recharged(self, store: Store, job: Job, sign: Literal[1, -1]) -> Iterable[KindAndRecord]:
         return [(RESOURCE_CLAIMS, claim) for claim in reserved_or_released(store, job, is_reserved=sign > 0)]
+
+
+def _apart_from_its_line(job: Job) -> Job:
+    """Without where it stands in its queue and what the queue says to it, which change often and concern no node."""
+    admissions = (
+        replace(each, priority=None, priority_class="", message=None, is_refused=False, conditions=())
+        for each in job.admissions
+    )
+    return replace(job, admissions=tuple(admissions), system_objects=(), members=replace(job.members, others=()))
 
 
 def _can_be_estimated(finding: Finding) -> bool:

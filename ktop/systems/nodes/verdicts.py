@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -38,6 +39,8 @@ from ktop.systems.nodes.volume_findings import (
 from ktop.systems.nodes.waiting_services import WaitingServices
 
 _HIGHEST_PRIORITY = 2**31 - 1
+_is_guessed = attrgetter("guessed")
+_part_of_its_system = attrgetter("system", "queued", "gang")
 
 
 class NodeJudge:
@@ -50,6 +53,7 @@ class NodeJudge:
         self._context = context
         self._obstacles: dict[object, Finding | None] = {}
         self._obstacles_to_pods: dict[object, Finding | None] = {}
+        self._need_devices: dict[object, bool] = {}
         self._tie_doubts = TieDoubts(placement)
         self._short_waits = ShortWaits(placement, context, volumes)
 
@@ -63,7 +67,7 @@ class NodeJudge:
     def _finding(self, job: Job) -> Finding | None:
         """A job that has yet to reach the scheduler gets only a finding that lasts."""
         is_with_scheduler = job.draft or (not job.queued and job.has_unplaced_pods)
-        if not is_with_scheduler and any(replicas.guessed for replicas in job.replicas):
+        if not is_with_scheduler and any(map(_is_guessed, job.replicas)):
             return None
         if is_with_scheduler and (scaling := node_on_its_way(self._context, job)):
             return scaling
@@ -83,12 +87,16 @@ class NodeJudge:
         return None
 
     def _needs_devices(self, job: Job) -> bool:
-        are_asked_by = self._placement.devices.classes.are_asked_by
-        return self._placement.sees_nodes and any(are_asked_by(replicas.shape) for replicas in job.replicas)
+        needs = self._need_devices.get(job.replicas)
+        if needs is None:
+            are_asked_by = self._placement.devices.classes.are_asked_by
+            needs = self._placement.sees_nodes and any(are_asked_by(replicas.shape) for replicas in job.replicas)
+            self._need_devices[job.replicas] = needs
+        return needs
 
     def _obstacle(self, job: Job) -> Finding | None:
         is_stranded = job.together and job.state == "partial" and job.uid in self._lasting.stranded_gangs
-        systems = tuple((admission.system, admission.queued, admission.gang) for admission in job.admissions)
+        systems = tuple(map(_part_of_its_system, job.admissions))
         key = job.demand, is_stranded, job.stays(), systems, is_coscheduled(job)
         if key not in self._obstacles:
             finding = worst(self._obstacle_for(job, pods, is_stranded) for pods in job.next_pods("placed"))

@@ -181,7 +181,7 @@ def test_a_nomination_expires():
     world = cpu_cluster()
     world.now += 60 * MINUTE
     nominate(world, world.bare_pod("waiter", {"gpu": 8}))
-    context = Context(world.monitor.store, {}, {}, world.now, witnesses=None)
+    context = Context(world.monitor.store, {}, {}, world.now, witnesses=None, kept=None)
     assert next_expiry(context, [view_of(world, "waiter").job]) == world.now + 20 * MINUTE
     judge_after(world, minutes=20)
     assert world.verdict("waiter") == UNKNOWN

@@ -17,8 +17,8 @@ _Candidates = dict[ResourceNode, deque[WorkloadInfo]]
 
 
 class FairPreemptor(Preemptor):
-    def __init__(self, policy: Preemption, state: TreeState, strategies: tuple[str, ...]) -> None:
-        super().__init__(policy, state)
+    def __init__(self, queue: ResourceNode, policy: Preemption, state: TreeState, strategies: tuple[str, ...]) -> None:
+        super().__init__(queue, policy, state)
         self._strategies = strategies
         self.has_used_a_strategy = False
         """Until it has, other strategies would have found the same victims."""

@@ -26,8 +26,10 @@ class UsageLine:
         self._lines = defaultdict[LocalQueueName, WaitingLine[WorkloadInfo]](WaitingLine)
         self._turns: list[_Turn] = []
         """A heap of the LocalQueues that have a waiter which this pass has not parked."""
+        self.additions = 0
 
     def add(self, shape: Hashable, rank: Any, waiter: WorkloadInfo) -> None:
+        self.additions += 1
         self._lines[waiter.local_queue].add(shape, rank, waiter)
 
     def reopen(self) -> None:
@@ -50,6 +52,12 @@ class UsageLine:
         local_queue = heappop(self._turns).local_queue
         self._lines[local_queue].pop()
         self._give_a_turn(local_queue)
+
+    def park_all(self) -> None:
+        self._turns = []
+
+    def one_of_each_shape(self) -> list[WorkloadInfo]:
+        return [waiter for line in self._lines.values() for waiter in line.one_of_each_shape()]
 
     def __iter__(self) -> Iterator[WorkloadInfo]:
         return chain.from_iterable(self._lines.values())

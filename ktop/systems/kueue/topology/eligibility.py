@@ -50,6 +50,11 @@ class QueueTopology:
             else:
                 self.placed.add(name)
 
+    @property
+    def inputs(self) -> object:
+        """What its answers rest on beside the flavors and Topologies, if some flavor has a topology."""
+        return (self.flavors, self.placed, self.doubts, self._precedents.places_by_topology) if self.flavors else None
+
     def request_of(self, stated: TopologyRequest | None) -> TopologyRequest | None:
         """A pod set that asks nothing is placed as unconstrained if all of the queue's flavors have a topology."""
         if not (stated or self.flavors) or self._precedents.places_by_topology is False:
