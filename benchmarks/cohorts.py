@@ -15,38 +15,43 @@ from tests.rules.kueue.cluster import configuration, preempts
 
 FLAVORS = ("a100", "h100")
 POLICIES = ("borrowing", "preemption", "fair sharing")
+STRATEGIES = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 
 
 def lopsided(queues, policy):
-    """Every GPU is taken. A queue in five lends all that it has and waits for nothing, and the others borrow that."""
+    """Every GPU is taken, and Kueue has made all the preemptions that it can. A queue in five only lends."""
     world, random = World(), Random(1)
     for flavor in FLAVORS:
         room = {"cpu": 10**6, "memory": "1000Ti", "gpu": 10**5, "pods": 10**5}
         world.add(m.node(flavor, room, {"pool": flavor}), m.flavor(flavor, nodeLabels={"pool": flavor}))
     if policy == "fair sharing":
-        world.add(configuration(fairSharing={"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}))
+        world.add(configuration(fairSharing={"preemptionStrategies": STRATEGIES}))
     preemption = preempts() if policy == "borrowing" else preempts(within="LowerPriority", reclaim="Any")
     for first in range(0, queues, 5):
         *borrowers, lender = (f"team-{number}" for number in range(first, first + 5))
         lent = dict.fromkeys(FLAVORS, 0)
         for queue in borrowers:
-            own = {}
+            own, borrowed = {}, {}
             for flavor in FLAVORS:
-                used, borrowed = add_holders(world, random, queue, flavor), random.randint(0, 2)
-                own[flavor] = (used - borrowed, random.choice([None, 4, 16]))
-                lent[flavor] += borrowed
-            add_queue(world, random, queue, own, preemption)
-            add_waiters(world, random, queue)
-        add_queue(world, random, lender, lent, preemption)
+                borrowed[flavor] = random.randint(-1 if lent[flavor] else 0, 2)
+                lent[flavor] += borrowed[flavor]
+                nominal = add_holders(world, random, queue, flavor) - borrowed[flavor]
+                own[flavor] = (nominal, random.choice([None, 4, 16]))
+            # Fair sharing comes to rest when each borrows as much as its weight says.
+            weight = sum(max(0, gpus) for gpus in borrowed.values()) or 1
+            add_queue(world, random, queue, own, preemption=preemption, fairSharing={"weight": weight})
+            # A job that fitted in the GPU which its queue lends would have taken that back.
+            add_waiters(world, random, queue, fewest_pods=2 if -1 in borrowed.values() else 1)
+        add_queue(world, random, lender, lent, preemption=preemption)
     return world
 
 
-def add_queue(world, random, name, gpus, preemption):
+def add_queue(world, random, name, gpus, **spec):
     quotas = {
         flavor: {"cpu": random.randint(500, 2000), "memory": f"{random.randint(2, 8)}Ti", "gpu": gpus[flavor]}
         for flavor in FLAVORS
     }
-    world.add(m.cluster_queue(name, quotas, "all", preemption=preemption), m.local_queue(name, name))
+    world.add(m.cluster_queue(name, quotas, "all", **spec), m.local_queue(name, name))
 
 
 def asks(random):
@@ -65,9 +70,9 @@ def add_holders(world, random, queue, flavor):
     return used
 
 
-def add_waiters(world, random, queue):
+def add_waiters(world, random, queue, fewest_pods):
     """Most teams submit a few sizes many times."""
-    sizes = [(asks(random), random.choice([1, 1, 2, 4])) for _ in range(random.randint(1, 30))]
+    sizes = [(asks(random), fewest_pods * random.choice([1, 1, 2, 4])) for _ in range(random.randint(1, 30))]
     for number in range(random.randint(2, 60)):
         world.now += 1
         world.submit(m.job(queue, f"run{number}x", *random.choice(sizes)))

@@ -92,14 +92,14 @@ class Queue(Record):
     """None where shares decide nothing."""
 
 
-class OrderKey(NamedTuple):
+class OrderKey(Record):
     """One of the values by which a line is sorted. The higher priority goes first, and the lower of any other."""
 
     rule: Literal["enqueued", "past-use", "priority", "gang-readiness", "share", "queued-at"]
     value: float
 
 
-class QueuePosition(NamedTuple):
+class QueuePosition(Record):
     queue: QueueKey | None
     position: int | None = None
     order: tuple[OrderKey, ...] = ()

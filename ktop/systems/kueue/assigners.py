@@ -12,6 +12,7 @@ from ktop.systems.kueue.workload_info import WorkloadInfo
 
 class Assigners:
     def __init__(self, tree: Tree, state: TreeState, strategies: tuple[str, ...], nodes: TreeNodes | None) -> None:
+        self._state = state
         self._preemptors: dict[str, Preemptor] = {}
         self._assigners: dict[str, FlavorAssigner] = {}
         self._assignments: dict[tuple[Demand, int], Assignment | None] = {}
@@ -40,6 +41,8 @@ class Assigners:
     def forget(self) -> None:
         """To be called whenever a holder comes or goes."""
         self._assignments.clear()
+        self._state.rivals.forget()
+        self._state.offers.clear()
 
     @property
     def have_used_a_strategy(self) -> bool:

@@ -126,7 +126,8 @@ class FlavorNodes:
     def _room_without(self, victims: tuple[str, ...]) -> Room:
         if victims not in self._rooms:
             pods: set[str] = set()
-            for job, workload in (*self._snapshot.departing, *(self._reservations[uid] for uid in victims)):
+            for each in (*self._snapshot.departing, *(self._reservations[uid] for uid in victims)):
+                job, workload = each.job, each.workload
                 pods.update([workload.pod] if workload.pod else [pod.meta.uid for pod in job.members.pods])
             self._rooms[victims] = self._nodes.lasting_room(pods)
         return self._rooms[victims]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ktop.systems.kueue.objects import FlavorResource
 from ktop.systems.kueue.preemptor import Preemptor, Trial, lowest_and_latest
 from ktop.systems.kueue.quota import ResourceNode
-from ktop.systems.kueue.workload_info import WorkloadInfo
+from ktop.systems.kueue.workload_info import WorkloadInfo, usage_by_queue
 
 
 class _Candidate(NamedTuple):
@@ -22,13 +22,20 @@ class _Candidate(NamedTuple):
 class ClassicalPreemptor(Preemptor):
     def _search(self, trial: Trial) -> list[WorkloadInfo]:
         in_queue = [_Candidate(holder) for holder in self._preemptible_in(trial.queue, trial)]
-        in_cohort = list(self._candidates_in_cohort(trial))
+        must_borrow = self._borrows_even_without(in_queue, trial)
+        in_cohort = list(self._candidates_in_cohort(trial, must_borrow))
         candidates = sorted([*in_queue, *in_cohort], key=self._preemption_order)
-        for may_borrow in self._attempts(trial, in_cohort):
+        for may_borrow in (True,) if must_borrow else self._attempts(trial, in_cohort):
             self._remove_until_it_fits(trial, candidates, may_borrow)
             if victims := trial.finish(may_borrow):
                 return victims
         return []
+
+    def _borrows_even_without(self, in_queue: Sequence[_Candidate], trial: Trial) -> bool:
+        freed = usage_by_queue(candidate.holder for candidate in in_queue).get(trial.queue.name, {})
+        return any(
+            self._usage.borrows(trial.queue, key, amount - freed.get(key, 0)) for key, amount in trial.needed.items()
+        )
 
     def _attempts(self, trial: Trial, in_cohort: Sequence[_Candidate]) -> tuple[bool, ...]:
         """Whether the waiter may borrow, in each attempt. Without borrowing it has more candidates."""
@@ -43,7 +50,7 @@ class ClassicalPreemptor(Preemptor):
     def _has_used_its_quota(self, trial: Trial) -> bool:
         return any(self._usage.of(trial.queue, key) >= trial.queue.subtree_quota.get(key, 0) for key in trial.short)
 
-    def _candidates_in_cohort(self, trial: Trial) -> Iterator[_Candidate]:
+    def _candidates_in_cohort(self, trial: Trial, must_borrow: bool) -> Iterator[_Candidate]:
         if self._policy.reclaim_within_cohort == "Never":
             return
         needed = trial.needed
@@ -52,7 +59,11 @@ class ClassicalPreemptor(Preemptor):
             # Once the quota of this subtree covers all that is needed, the waiter only takes back what was lent.
             is_reclaiming = is_reclaiming or not any(self._usage.borrows(node, *item) for item in needed.items())
             needed = self._usage.beyond_local_quota(node, needed)
-            if not is_reclaiming and not self.may_preempt_to_borrow and self._has_used_its_quota(trial):
+            if (
+                not is_reclaiming
+                and not self.may_preempt_to_borrow
+                and (must_borrow or self._has_used_its_quota(trial))
+            ):
                 continue
             for borrower, path in self._borrowers_beside(node, trial.short):
                 for holder in self._preemptible_in(borrower, trial):

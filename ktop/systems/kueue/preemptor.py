@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ktop.model.system import UNSEEN
 from ktop.systems.kueue.fair_sharing.past_use import PastUse
-from ktop.systems.kueue.fair_sharing.shares import Rivals
+from ktop.systems.kueue.fair_sharing.shares import Offers, Rivals
 from ktop.systems.kueue.ledger import Ledger
 from ktop.systems.kueue.objects import FlavorAmounts, FlavorResource
 from ktop.systems.kueue.queue_wire import Preemption
@@ -23,6 +23,8 @@ class TreeState(NamedTuple):
     preemptible: Mapping[ResourceNode, Collection[WorkloadInfo]]
     past_use: PastUse
     rivals: Rivals
+    offers: dict[object, Offers]
+    """Waiters with the same priority, policy and shortage share them, until a holder comes or goes."""
 
 
 class Trial:
@@ -110,6 +112,9 @@ class Preemptor(ABC):
     def _preemptible_in(self, queue: ResourceNode, trial: Trial) -> list[WorkloadInfo]:
         """The holders that the policy allows it to preempt, and that use something it is short of."""
         policy = self._policy.within_cluster_queue if queue is trial.queue else self._policy.reclaim_within_cohort
+        return self._allowed_in(queue, policy, trial)
+
+    def _allowed_in(self, queue: ResourceNode, policy: str, trial: Trial) -> list[WorkloadInfo]:
         allowed = _allowed_by(policy, trial.waiter, self._state.preemptible.get(queue, ()))
         # Nothing is known of the priority of work that ktop cannot read, so no start may rest on preempting it.
         return [holder for holder in allowed if holder.job != UNSEEN and _uses_any(holder, trial.short)]

@@ -154,9 +154,9 @@ class QueueRows:
 
     def _idle_quota(self, reservations: Iterable[Reservation]) -> Counter[FlavorResource]:
         idle = Counter[FlavorResource]()
-        for job, workload in reservations:
-            if self._snapshot.context.runs_nothing(job):
-                idle.update(dict(workload.usage))
+        for reservation in reservations:
+            if self._snapshot.context.runs_nothing(reservation.job):
+                idle.update(dict(reservation.workload.usage))
         return idle
 
     def _jobs_in(self, cluster_queues: Sequence[str]) -> QueueJobs:

@@ -87,8 +87,6 @@ class Usage:
 
     def __init__(self) -> None:
         self._used: dict[tuple[ResourceNode, FlavorResource], int] = {}
-        self.revision = 0
-        """Goes up with every change."""
         self._balances: dict[tuple[ResourceNode, FlavorResource], int] = {}
 
     def of(self, node: ResourceNode, key: FlavorResource) -> int:
@@ -104,7 +102,6 @@ class Usage:
 
     def _change(self, queue: ResourceNode, key: FlavorResource, change: int) -> None:
         self._balances.clear()
-        self.revision += 1
         node: ResourceNode | None = queue
         while node and change:
             before = self._used.get((node, key), 0)

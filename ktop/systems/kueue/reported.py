@@ -56,9 +56,9 @@ class ReportedFindings:
         short = keys_of(message.shortfall)
         if (cluster_queue, short) not in self._ranked:
             holdings = [
-                Holding(job.uid, key.resource, amount, stays=self._snapshot.context.stays(job))
-                for job, workload in self._snapshot.reservations[cluster_queue]
-                for key, amount in workload.usage
+                Holding(each.job.uid, key.resource, amount, stays=self._snapshot.context.stays(each.job))
+                for each in self._snapshot.reservations[cluster_queue]
+                for key, amount in each.workload.usage
                 if key in short or not short
             ]
             self._ranked[cluster_queue, short] = rank_holders(holdings, unseen=True)

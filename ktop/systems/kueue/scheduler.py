@@ -64,6 +64,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             preemptible={tree.nodes[name]: self._admitted.by_queue[name] for name in active_queues},
             past_use=self._past_use,
             rivals=Rivals(self._ledger.usage),
+            offers={},
         )
         self._assigners = Assigners(tree, state, fairness.strategies, nodes)
         self._strict_queues = {name for name, queue in tree.queues.items() if queue.is_strict_fifo}

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
 from ktop.kube.kind import Kind
+from ktop.kube.meta import Record
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.system import Context
@@ -30,7 +31,7 @@ from ktop.systems.kueue.workload import Workload, current_workloads
 from ktop.systems.kueue.workload_info import InfoBuilder, WorkloadInfo
 
 
-class Reservation(NamedTuple):
+class Reservation(Record):
     job: Job
     workload: Workload
 

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 
+from ktop.model.queues import OrderKey
 from tests.lab import manifests as m
 from tests.rules.kueue.cluster import (
     CLUSTER_QUEUES,
@@ -154,7 +155,7 @@ def test_each_local_queue_shows_its_past_use_and_each_position_what_it_rests_on(
     first_of_two(cluster)
     assert shares(cluster) == {"main": (6, 2), "other": (math.inf, 0)}
     orders = {view.job.name: view.order for view in cluster.picture().jobs.values()}
-    assert orders["older"] == (("past-use", 6), ("priority", 9), ("queued-at", cluster.now - 1))
+    assert orders["older"] == (OrderKey("past-use", 6), OrderKey("priority", 9), OrderKey("queued-at", cluster.now - 1))
 
 
 def test_with_one_namespace_past_use_comes_from_the_status_where_no_weights_are_needed():
@@ -163,4 +164,4 @@ def test_with_one_namespace_past_use_comes_from_the_status_where_no_weights_are_
     cluster.add(answer("main", "x", older=0))
     first_of_two(cluster)
     orders = {view.job.name: view.order for view in cluster.picture().jobs.values()}
-    assert orders == {"older": (("priority", 9), ("queued-at", cluster.now - 1)), "newer": ()}
+    assert orders == {"older": (OrderKey("priority", 9), OrderKey("queued-at", cluster.now - 1)), "newer": ()}

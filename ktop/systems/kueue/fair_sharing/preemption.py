@@ -1,12 +1,13 @@
 """Whom a Workload preempts under fair sharing: each time from the branch of the tree that has the highest share."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import merge
 from typing import NamedTuple
 
 from ktop.systems.kueue.fair_sharing.settings import FINAL_SHARE
-from ktop.systems.kueue.fair_sharing.shares import Share, rival_branches, share_of, shares_with
+from ktop.systems.kueue.fair_sharing.shares import Offer, Offers, Share, rival_branches, share_of, shares_with
+from ktop.systems.kueue.objects import FlavorAmounts
 from ktop.systems.kueue.preemptor import Preemptor, TreeState, Trial, lowest_and_latest
 from ktop.systems.kueue.queue_wire import Preemption
 from ktop.systems.kueue.quota import ResourceNode, Usage
@@ -28,9 +29,12 @@ class FairPreemptor(Preemptor):
         return super().may_preempt_to_borrow or self._policy.reclaim_within_cohort != "Never"
 
     def _search(self, trial: Trial) -> list[WorkloadInfo]:
-        if not self._preemptible_in(trial.queue, trial) and not self._may_take_from_others(trial):
+        own = self._preemptible_in(trial.queue, trial)
+        if not own and not self._may_take_from_others(trial):
             return []
-        candidates = self._candidates(trial)
+        candidates = self._candidates(trial, own)
+        if not candidates:
+            return []
         search = _Search(trial, self._usage)
         spared = search.first_pass(candidates, self._strategies[0])
         if len(self._strategies) > 1:
@@ -50,16 +54,58 @@ class FairPreemptor(Preemptor):
                 return True
         return False
 
-    def _candidates(self, trial: Trial) -> _Candidates:
-        queues = [trial.queue]
-        if self._policy.reclaim_within_cohort != "Never":
-            others = (queue for queue in self._state.preemptible if queue is not trial.queue)
-            queues += [queue for queue in others if self._usage.borrows_any(queue, trial.short)]
-        in_order = {queue: sorted(self._preemptible_in(queue, trial), key=self._order_in_queue) for queue in queues}
-        return {queue: deque(holders) for queue, holders in in_order.items() if holders}
+    def _candidates(self, trial: Trial, own: list[WorkloadInfo]) -> _Candidates:
+        by_queue = {trial.queue: own} if own else {}
+        for cohort, offers in self._offers(trial).items():
+            is_decided_by_shares = cohort is trial.queue.parent and not _stays_within_quota(trial, self._usage)
+            for offer in self._within_reach(offers, trial, own) if is_decided_by_shares else offers:
+                if offer.queue is not trial.queue:
+                    by_queue[offer.queue] = offer.holders
+        return {queue: deque(sorted(holders, key=self._order_in_queue)) for queue, holders in by_queue.items()}
+
+    def _offers(self, trial: Trial) -> Offers:
+        policy = self._policy.reclaim_within_cohort
+        if policy == "Never":
+            return {}
+        key = policy, trial.waiter.priority, frozenset(trial.short)
+        if key not in self._state.offers:
+            by_cohort: Offers = {}
+            for offer in sorted(self._new_offers(trial), key=lambda offer: offer.share, reverse=True):
+                by_cohort.setdefault(offer.queue.parent, []).append(offer)
+            self._state.offers[key] = by_cohort
+        return self._state.offers[key]
+
+    def _new_offers(self, trial: Trial) -> Iterator[Offer]:
+        usage = self._usage
+        for queue in self._state.preemptible:
+            if not usage.borrows_any(queue, trial.short):
+                continue
+            if holders := self._allowed_in(queue, self._policy.reclaim_within_cohort, trial):
+                final_share = max(share_of(queue, usage, _less({}, [holder])) for holder in holders)
+                yield Offer(share_of(queue, usage), final_share, queue, holders)
+
+    def _within_reach(self, siblings: list[Offer], trial: Trial, own: list[WorkloadInfo]) -> Iterator[Offer]:
+        """Leaves out those that the strategies would spare whatever else is preempted, as they do most of a cohort."""
+        lowest_share = share_of(trial.queue, self._usage, _less(trial.needed, own))
+        goes_by_initial_share = self._strategies != (FINAL_SHARE,)
+        for offer in siblings:
+            if lowest_share > offer.share:
+                return
+            if lowest_share <= offer.highest_final_share or (goes_by_initial_share and lowest_share < offer.share):
+                yield offer
+            else:
+                self.has_used_a_strategy = True
 
     def _order_in_queue(self, holder: WorkloadInfo) -> tuple[bool, float, tuple[int, float, str]]:
         return not holder.is_evicted, -self._state.past_use.of(holder.local_queue), lowest_and_latest(holder)
+
+
+def _less(amounts: FlavorAmounts, holders: Iterable[WorkloadInfo]) -> FlavorAmounts:
+    left = dict(amounts)
+    for holder in holders:
+        for key, amount in holder.usage:
+            left[key] = left.get(key, 0) - amount
+    return left
 
 
 def _stays_within_quota(trial: Trial, usage: Usage) -> bool:

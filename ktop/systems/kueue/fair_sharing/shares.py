@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ktop.systems.kueue.objects import WHOLE_SHARE, FlavorAmounts, FlavorResource
 from ktop.systems.kueue.quota import ResourceNode, Usage
+from ktop.systems.kueue.workload_info import WorkloadInfo
 
 
 class Share(NamedTuple):
@@ -65,21 +66,36 @@ class Rival(NamedTuple):
     node: ResourceNode
 
 
+class Offer(NamedTuple):
+    """What one ClusterQueue that borrows could lose to a waiter of another."""
+
+    share: Share
+    highest_final_share: Share
+    """With just one of the holders gone."""
+    queue: ResourceNode
+    holders: list[WorkloadInfo]
+
+
+Offers = dict[ResourceNode | None, list[Offer]]
+"""By the cohort that the queues are in, with the highest share first."""
+
+
 class Rivals:
     """Finds the member of a cohort that has the highest share, without comparing them all for each waiter."""
 
     def __init__(self, usage: Usage) -> None:
         self._usage = usage
-        self._revision = usage.revision
         self._highest: dict[tuple[ResourceNode, frozenset[FlavorResource]], list[Rival]] = {}
+
+    def forget(self) -> None:
+        """To be called whenever a holder comes or goes."""
+        self._highest.clear()
 
     def beside(self, node: ResourceNode, keys: frozenset[FlavorResource] = frozenset()) -> Rival | None:
         """Among the siblings that borrow any of `keys`, or without those anything at all."""
         cohort = node.parent
         if not cohort:
             return None
-        if self._revision != self._usage.revision:
-            self._revision, self._highest = self._usage.revision, {}
         if (cohort, keys) not in self._highest:
             borrowers = [each for each in cohort.children if self._usage.borrows_any(each, keys or each.subtree_quota)]
             rivals = (Rival(share_of(each, self._usage), each) for each in borrowers)
