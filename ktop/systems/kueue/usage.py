@@ -1,6 +1,6 @@
 """What a tree's quota is used for now, including the use that only a ClusterQueue's status tells of."""
 
-from functools import cache, partial
+from functools import partial
 
 from ktop.model.system import UNSEEN
 from ktop.systems.kueue.demand import Demand
@@ -16,7 +16,6 @@ class PresentUsage(Usage):
         super().__init__()
         self._snapshot = snapshot
         self._nodes = snapshot.tree.nodes
-        self._rooms: dict[str, Room] = {}
         self.holders: list[WorkloadInfo] = []
 
         for name, total in usage_by_queue(snapshot.holders).items():
@@ -33,9 +32,7 @@ class PresentUsage(Usage):
             self.holders.append(holder)
 
     def room_in(self, cluster_queue: str) -> Room:
-        if cluster_queue not in self._rooms:
-            self._rooms[cluster_queue] = cache(partial(self.available, self._nodes[cluster_queue]))
-        return self._rooms[cluster_queue]
+        return partial(self.available, self._nodes[cluster_queue])
 
     def _unseen_holders(self) -> list[WorkloadInfo]:
         """Whatever a queue reports beyond the holders in sight belongs to work that cannot be read, and may end."""
