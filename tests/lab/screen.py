@@ -98,7 +98,7 @@ async def screen(*arguments, size=(120, 40)):
     try:
         if backend.player and not backend.player.paused:
             await backend.play("pause")
-        async with KtopApp(backend, lens_for(args), ascii_only=args.ascii, save=save_preferences).run_test(
+        async with KtopApp(backend, lens_for(args), args.theme, ascii_only=args.ascii, save=save_preferences).run_test(
             size=size
         ) as pilot:
             await eventually(lambda: pilot.app.picture.has_jobs)
