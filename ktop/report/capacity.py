@@ -38,7 +38,7 @@ def basis_in_words(picture: Picture) -> str:
     if capacity.basis == "quota":
         return "The bars of All jobs add up the queues' quotas, since ktop cannot see what runs on the nodes."
     nodes = units.counted(len(picture.nodes), "node")
-    return f"The bars of All jobs are what the pods of every namespace request of {nodes}."
+    return f"The bars of All jobs are what all pods request of {nodes}. One that is out of service has no free room."
 
 
 def free_in_words(capacity: Capacity) -> list[Span]:
@@ -59,33 +59,35 @@ class _Alike(NamedTuple):
     resources: tuple[str, ...]
 
 
-class _Grouping:
-    """Matching every node against every flavor is slow, and seldom gives a new answer."""
+class _Grouping(NamedTuple):
+    nodes: Sequence[Node]
+    pools: Mapping[str, NodePool]
+    indexes: Mapping[_Alike, Sequence[int]]
 
-    def __init__(self) -> None:
-        self._nodes: list[Node] = []
-        self._pools: Mapping[str, NodePool] = {}
-        self._indexes: dict[_Alike, list[int]] = {}
-
-    def of(self, picture: Picture) -> dict[_Alike, list[NodeRoom]]:
-        nodes = [room.node for room in picture.nodes]
-        is_same = len(nodes) == len(self._nodes) and all(map(is_, nodes, self._nodes))
-        if not is_same or picture.pools != self._pools:
-            self._nodes, self._pools = nodes, picture.pools
-            self._indexes = defaultdict(list)
-            for index, node in enumerate(nodes):
-                flavors = tuple(name for name, pool in picture.pools.items() if pool.contains(node))
-                self._indexes[_Alike(flavors, accelerator_model(node), tuple(node.allocatable))].append(index)
-        return {alike: [picture.nodes[index] for index in indexes] for alike, indexes in self._indexes.items()}
+    def holds_for(self, nodes: Sequence[Node], pools: Mapping[str, NodePool]) -> bool:
+        return len(nodes) == len(self.nodes) and all(map(is_, nodes, self.nodes)) and pools == self.pools
 
 
-_grouping = _Grouping()
+_last_grouping = _Grouping((), {}, {})
+"""Matching every node against every flavor is slow, and seldom gives a new answer."""
+
+
+def _groups(picture: Picture) -> dict[_Alike, list[NodeRoom]]:
+    global _last_grouping
+    grouping, nodes = _last_grouping, [room.node for room in picture.nodes]
+    if not grouping.holds_for(nodes, picture.pools):
+        indexes = defaultdict(list)
+        for index, node in enumerate(nodes):
+            flavors = tuple(name for name, pool in picture.pools.items() if pool.contains(node))
+            indexes[_Alike(flavors, accelerator_model(node), tuple(node.allocatable))].append(index)
+        grouping = _last_grouping = _Grouping(nodes, picture.pools, indexes)
+    return {alike: [picture.nodes[index] for index in found] for alike, found in grouping.indexes.items()}
 
 
 def _of_nodes(picture: Picture, columns: Sequence[str]) -> Capacity:
     is_known = node_room.is_use_known(picture.nodes)
     used, whole, free = Counter[tuple[str, str | None]](), Counter[tuple[str, str | None]](), Counter[str]()
-    for alike, rooms in _grouping.of(picture).items():
+    for alike, rooms in _groups(picture).items():
         for resource in alike.resources:
             is_accelerator = units.column_of(resource) == units.ACCELERATOR
             if not is_accelerator and resource not in columns:

@@ -17,7 +17,8 @@ _NARROWEST_WITH_WHY = 50
 _MARK_WIDTH = 2
 _SHORT_NAME = 16
 _ESSENTIAL = ("#", "ASKS", "USER")
-_ROWS_MEASURED = 300
+_ROWS_MEASURED = 1000
+"""Wording every cell of a longer list would be slow, so its columns get widths that suit nearly all."""
 _ORDER = ("#", "NAMESPACE", "JOB", "KIND", "QUEUE", "USER", "PRI", "ASKS", "BUSY", "USING", "FOR", "OUTLOOK", "WHY")
 
 
@@ -93,7 +94,7 @@ class _Sizer:
 
     @cached_property
     def priorities(self) -> set[str]:
-        return set(map(priority_in_brief, self.views))
+        return set(map(priority_in_brief, self.views[:_ROWS_MEASURED] if self._form.on_screen else self.views))
 
     @cached_property
     def queues(self) -> set[str]:
@@ -130,14 +131,14 @@ class _Sizer:
         return self.sized("USER", self.users, most=12 if self._form.is_roomy else 7)
 
     def priority(self) -> Column:
-        return self.sized("PRI", self.priorities, most=6, right=True)
+        unmeasured = ["-10000"] if self._form.on_screen and len(self.views) > _ROWS_MEASURED else []
+        return self.sized("PRI", [*self.priorities, *unmeasured], most=6, right=True)
 
     def queue_and_position(self) -> Column:
         name = self.sized("QUEUE", self.queues, most=18 if self._form.is_roomy else 10)
         return name._replace(width=name.width + (len(f" #{self.last_position}") if self.last_position else 0))
 
     def asks(self) -> Column:
-        """Wording every request of a long list would be slow, so that gets a width that suits nearly all."""
         texts = [asks_in_brief(view, self._form) for view in self.views[:_ROWS_MEASURED]]
         if len(self.views) > _ROWS_MEASURED:
             texts.append("128 × 16 CPU" if self._form.is_roomy else "64×16 CPU")

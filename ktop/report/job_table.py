@@ -1,6 +1,6 @@
 """The jobs of a queue, with families folded."""
 
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from ktop.model.job import Family
 from ktop.model.queues import QueueKey
@@ -50,8 +50,17 @@ class _Table:
         return self._columns[form]
 
 
-@lru_cache(maxsize=2)
+_tables: WeakKeyDictionary[Selection, dict[QueueKey | Who | None, _Table]] = WeakKeyDictionary()
+
+
 def _table(selection: Selection, key: QueueKey | Who | None) -> _Table:
+    tables = _tables.setdefault(selection, {})
+    if key not in tables:
+        tables[key] = _new_table(selection, key)
+    return tables[key]
+
+
+def _new_table(selection: Selection, key: QueueKey | Who | None) -> _Table:
     if isinstance(key, Who):
         # A page cannot unfold a family, so each job has a row.
         return _Table([*selection.ordered(view for view in selection.in_scope if who_of(view.job) == key)])
@@ -109,6 +118,8 @@ def _cells(scene: Scene, row: Row, form: Format, widths: dict[str, int]) -> dict
         prospect, notes = _fold_outlook(scene, row, view), fold_counts(row)
         if idle := idle_note(picture, members, scene.now):
             notes += [(" · ", "dim"), idle]
+        if form.on_screen and form.is_roomy and view.finding:
+            notes += [(" · next: ", "dim"), *joined(why(picture, view, scene.now), " · ")]
     else:
         view = picture.jobs.get(row.job.uid, row)  # The rows outlive pictures that differ only in pods.
         members = [view]

@@ -155,6 +155,7 @@ class Selection:
         totals["running"] = states["running"] + states["partial"]
         totals["waiting"] = states["waiting"]
         totals["trouble"] = sum(1 for view in self.in_scope if is_in_trouble(view.job))
+        totals["needs a person"] = sum(1 for view in self.in_scope if view.needs_a_person)
         return totals
 
     def views_in(self, key: QueueKey | None) -> list[JobView]:

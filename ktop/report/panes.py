@@ -10,7 +10,8 @@ from ktop.monitor.what_if.offers import Subject
 from ktop.report import health
 from ktop.report.job_table import job_table, link_of
 from ktop.report.lens import Fold, Selection
-from ktop.report.pages.index import jobs_behind
+from ktop.report.pages.index import jobs_behind, summary
+from ktop.report.queue_table import queue_table
 from ktop.report.sheet import Link, Scene, Sheet
 
 
@@ -20,6 +21,14 @@ def jobs_pane(scene: Scene, queue: QueueKey | None, wide: bool) -> Sheet:
     if not queue and not scene.selection.in_scope:
         return health.nothing_here(scene)
     return job_table(scene, queue, wide)
+
+
+def prepare(scene: Scene, queue: QueueKey | None, wide: bool, detailed: Link | None) -> None:
+    """Does the sorting and counting that the panes will need. The scene's selection keeps the results."""
+    health.totals(scene, roomy=True)
+    queue_table(scene)
+    jobs_pane(scene, queue, wide)
+    summary(scene, detailed)
 
 
 class Opening(NamedTuple):

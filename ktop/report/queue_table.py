@@ -54,7 +54,7 @@ class _Contents(NamedTuple):
     gauges: gauges.Choices
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)  # for the selection on show, and the one that is being prepared
 def _contents(selection: Selection, most_bars: int, idle_in: frozenset[str | None]) -> _Contents:
     queues = [selection.queues[row.key] for row in selection.queue_rows]
     capacity = capacity_of(selection.picture, selection.lens.resources)

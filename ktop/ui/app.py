@@ -57,7 +57,7 @@ class KtopApp(PatchedApp):
         self.input_queue = InputQueue(self, deliver=super().on_event)
         self._navigator = Navigator(self, self.state)
         self._pickers = Pickers(self, self.state, self._navigator, save)
-        self._feed = PictureFeed(self, self.state, on_failure=self.exit_with_crash)
+        self._feed = PictureFeed(self, self.state, self.overview.preparation, on_failure=self.exit_with_crash)
         self._announcer = Announcer(self.state, self._write)
 
     @property

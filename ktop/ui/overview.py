@@ -1,7 +1,8 @@
 """The opening view: queues, their jobs, and why the selected one waits."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from textual.binding import Binding
 from textual.reactive import var
@@ -10,12 +11,13 @@ from textual.widget import Widget
 
 from ktop.model.queues import QueueKey
 from ktop.report import panes
+from ktop.report.lens import Selection
 from ktop.report.pages.index import summary
 from ktop.report.queue_table import queue_table
 from ktop.report.sheet import Link, Sheet
 from ktop.ui.messages import OpenLink, OpenLogs
 from ktop.ui.pane_heights import Heights, PaneName, only, pane_heights
-from ktop.ui.sheet_view import Pane
+from ktop.ui.sheet_view import MARGINS, Pane
 from ktop.ui.state import State, is_in_front
 from ktop.ui.view import View
 
@@ -97,6 +99,14 @@ class Overview(View):
 
     def _detail_sheet(self, width: int) -> Sheet:
         return summary(self.state.scene(width), self.detailed)
+
+    def preparation(self, selection: Selection) -> Callable[[], None]:
+        """The slow part of drawing this selection, which another thread can do."""
+        if not is_in_front(self.jobs):
+            return lambda: None
+        width = self.app.size.width - MARGINS
+        scene = self.state.scene(width)._replace(picture=selection.picture, selection=selection)
+        return partial(panes.prepare, scene, self.queue, self._is_wide, self.detailed)
 
     # Each pane follows the one above it.
 

@@ -85,7 +85,15 @@ class State(DOMNode):
         if shows_clock:
             widget.watch(self, "seconds", on_change, init=False)
 
-    def show_the_latest(self) -> None:
+    def next_selection(self) -> Selection | None:
+        """That of the backend's picture, if it is to be shown and needs a new one."""
+        picture = self.backend.picture
+        if self.answers.what_if or _is_same_revision(picture, self.selection.picture):
+            return None
+        return Selection(picture, self.lens)
+
+    def show_the_latest(self, prepared: Selection | None = None) -> None:
+        """With `prepared`, it is that selection's picture, which may be a little older than the backend's."""
         answers = self.backend.answers
         is_new = answers is not self.answers and answers.question == self.question
         if is_new and answers.what_if_fault:
@@ -94,7 +102,11 @@ class State(DOMNode):
             return
         if is_new:
             self.set_reactive(State.answers, answers)
-        self.show(self._picture_to_show())
+        if prepared and not self.answers.what_if:
+            self.set_reactive(State.selection, prepared)
+            self.picture = prepared.picture
+        else:
+            self.show(self._picture_to_show())
         if is_new:
             self.mutate_reactive(State.answers)
 
@@ -114,8 +126,7 @@ class State(DOMNode):
 
     def _select_from(self, picture: Picture) -> None:
         """Watchers are not told here, or they would redraw twice for one picture."""
-        selected_from = self.selection.picture
-        if (picture.revision, picture.origin) != (selected_from.revision, selected_from.origin):
+        if not _is_same_revision(picture, self.selection.picture):
             self.set_reactive(State.selection, self._selection_of(picture, self.lens))
 
     def _selection_of(self, picture: Picture, lens: Lens) -> Selection:
@@ -183,6 +194,10 @@ class State(DOMNode):
             self._reported_focus = focus
             namespaces = panes.namespaces_in_focus(picture, queue, row)
             self.backend.focus(panes.queue_in_focus(picture, queue, row), namespaces)
+
+
+def _is_same_revision(one: Picture, other: Picture) -> bool:
+    return (one.revision, one.origin) == (other.revision, other.origin)
 
 
 def is_in_front(widget: Widget) -> bool:

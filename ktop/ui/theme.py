@@ -31,6 +31,8 @@ KTOP_LIGHT_THEME = Theme(
     surface="#f1f3f7",
     panel="#e2e6ee",
     dark=False,
+    # Textual's own choices are so dark that a bar's colours look alike.
+    variables={"text-success": "#12843f", "text-accent": "#8f7a00", "text-warning": "#c85a00"},
 )
 
 

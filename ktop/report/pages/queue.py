@@ -9,11 +9,12 @@ from ktop.report import charts, units
 from ktop.report.capacity import basis_in_words
 from ktop.report.fair_share import standing
 from ktop.report.gpu_use import measured_under, totals_in_words
-from ktop.report.lens import jobs_in
+from ktop.report.lens import Selection, jobs_in
 from ktop.report.names import queue_title
 from ktop.report.pages.activity import waits_in_words
-from ktop.report.pages.shares import add_biggest_holders, add_share_tables, add_shares_in_brief
+from ktop.report.pages.shares import add_biggest_holders, add_share_tables, shares_in_brief
 from ktop.report.real_use import pods_of, reserved_and_used
+from ktop.report.remembered import until_figures_change
 from ktop.report.sheet import Page, Scene, Sheet
 from ktop.report.text import Line, Span, cell, joined, styled
 
@@ -21,19 +22,25 @@ _MOST_QUEUES_NAMED = 4
 _MOST_RESOURCES_NAMED = 3
 
 
+@until_figures_change
+def _about_all_jobs(picture: Picture, selection: Selection) -> list[Line]:
+    views = selection.in_scope
+    gpu_use = totals_in_words(picture, views)
+    paragraphs = [[*gpu_use, *cell(". u shows them by user.", "dim")]] if gpu_use else []
+    return [*paragraphs, *shares_in_brief(views)]
+
+
 def overview(scene: Scene) -> Sheet:
     """It stands in for a queue's summary under "All jobs"."""
-    views = scene.selection.in_scope
     page = Page(scene.width)
     if scene.sees_jobs:
-        if count := sum(1 for view in views if view.needs_a_person):
+        if count := scene.selection.totals["needs a person"]:
             verb = "needs" if count == 1 else "need"
             page.say(f"{units.counted(count, 'job')} {verb} a person: p says why.", "warn")
         else:
             page.say("No job needs a person.", "good")
-    if gpu_use := totals_in_words(scene.picture, views):
-        page.paragraph([*gpu_use, (". u shows them by user.", "dim")])
-    add_shares_in_brief(page, views)
+    for paragraph in _about_all_jobs(scene.picture, scene.selection):
+        page.paragraph(paragraph, indent=2)
     page.say(basis_in_words(scene.picture), "dim")
     return page.sheet("Overview")
 
@@ -49,7 +56,8 @@ def queue_summary(scene: Scene, key: QueueKey | None) -> Sheet | None:
     if available := _available_now(queue):
         page.paragraph([("Available now: ", "dim"), (available, "")], indent=2)
     page.end_lead()
-    add_shares_in_brief(page, views)
+    for paragraph in shares_in_brief(views):
+        page.paragraph(paragraph, indent=2)
     if gpu_use := totals_in_words(scene.picture, views):
         page.paragraph(gpu_use)
     page.say(waits_in_words(scene.picture, key))

@@ -1,6 +1,6 @@
 """Who holds a queue's room: the biggest jobs, and the shares of each user and namespace."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ktop.kube.quantity import Amounts, add_to
@@ -62,14 +62,14 @@ def _shares(views: Sequence[JobView], grouping: str) -> list[_Share]:
     return sorted(shares.values(), key=lambda share: (_largest_first(share.held), share.name))
 
 
-def add_shares_in_brief(page: Page, views: Sequence[JobView]) -> None:
+def shares_in_brief(views: Sequence[JobView]) -> Iterator[Line]:
     for grouping in _GROUPINGS:
         shares = [share for share in _shares(views, grouping) if share.held]
         is_one_namespace = grouping == "namespace" and len(shares) == 1
         if is_one_namespace or not any(share.name for share in shares):
             continue
         named = (f"{share.name or 'nobody named'} {units.amounts(share.held, most=1)}" for share in shares)
-        page.paragraph([(f"By {grouping}: ", "dim"), (units.first_few(named, _MOST_SHARES_IN_BRIEF), "")], indent=2)
+        yield [(f"By {grouping}: ", "dim"), (units.first_few(named, _MOST_SHARES_IN_BRIEF), "")]
 
 
 def add_share_tables(page: Page, views: Sequence[JobView]) -> None:
