@@ -9,8 +9,10 @@ from typing import Any
 from rich.console import RenderableType
 from textual import events
 from textual._compositor import ChopsUpdate
+from textual._styles_cache import StylesCache
 from textual._xterm_parser import XTermParser
 from textual.app import App
+from textual.await_complete import AwaitComplete
 from textual.drivers import linux_driver
 from textual.screen import Screen
 
@@ -32,6 +34,11 @@ class PatchedApp(App[None]):
     def write_to_terminal(self, sequence: str) -> None:
         if self._driver:
             self._driver.write(sequence)
+
+    def pop_screen(self) -> AwaitComplete:
+        """Textual caches a method by its `self`, which would keep all that the last few hundred views had painted."""
+        StylesCache.get_inner_outer.cache_clear()
+        return super().pop_screen()
 
     def _handle_exception(self, error: Exception) -> None:
         """Textual's own report prints local variables, and with them credentials."""
