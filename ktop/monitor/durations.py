@@ -80,8 +80,7 @@ class Durations:
     @cached_property
     def _usual_variance(self) -> float:
         """Pooled over all families, with the assumed scatter counting for half a run."""
-        families = (runs for runs in self.past.runs.families.values() if len(runs) > 1)
-        seen = list(filter(None, map(_log_durations, families)))
+        seen = list(filter(None, map(_log_durations, self.past.runs.families.values())))
         squares = _UNKNOWN_SCATTER**2 / 2 + sum(each.sum_of_squares for each in seen)
         return squares / (0.5 + sum(each.runs - 1 for each in seen))
 

@@ -117,10 +117,20 @@ def test_only_the_latest_are_kept(monkeypatch):
     monkeypatch.setattr(past_runs, "MAX_FAMILIES", 5)
     monkeypatch.setattr(past_estimates, "MAX_CLOSED", 5)
     experience = Experience()
-    experience.learn([run(n, family=f"f{n}") for n in range(300)], [noted(n, 500) for n in range(300)])
-    assert [family.name for family in experience.past_runs.runs.families] == [f"f{n}" for n in range(295, 300)]
+    experience.learn([run(n, family=f"f{n // 2}") for n in range(300)], [noted(n, 500) for n in range(300)])
+    assert [family.name for family in experience.past_runs.runs.families] == [f"f{n}" for n in range(145, 150)]
     assert [each.uid for each in experience.past_runs.runs.of(CLUSTER)] == [f"run-{n}" for n in range(100, 300)]
     assert [each.uid for each in experience.past_estimates()] == [f"job-{n}" for n in range(295, 300)]
+
+
+def test_names_that_never_recur_push_out_only_each_other(monkeypatch):
+    monkeypatch.setattr(past_runs, "MAX_FAMILIES", 5)
+    monkeypatch.setattr(past_runs, "MAX_ONE_OFFS", 5)
+    experience = Experience()
+    experience.learn([run(n, family="nightly" if n < 2 else f"f{n}") for n in range(50)])
+    runs = experience.past_runs.runs
+    [nightly] = runs.families
+    assert [len(runs.of(nightly._replace(name=name))) for name in ("nightly", "f44", "f45")] == [2, 0, 1]
 
 
 def test_a_copy_learns_apart_from_its_original():

@@ -80,7 +80,7 @@ def test_the_shapes_of_deleted_jobs_do_not_pile_up():
 def test_a_week_of_changes_leaves_memory_flat(monkeypatch):
     # Smaller bounds, so that a test's worth of jobs fills them within the first days.
     monkeypatch.setattr(history, "MAX_ACTIVITY", 200)
-    monkeypatch.setattr(past_runs, "MAX_FAMILIES", 50)
+    monkeypatch.setattr(past_runs, "MAX_ONE_OFFS", 50)
     monkeypatch.setattr(past_runs, "KEPT_OF_A_WIDER_GROUP", 50)
     world = kueue(m.cluster_queue("x", {"a": {"cpu": 4}}))
 

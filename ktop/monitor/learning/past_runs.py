@@ -9,6 +9,8 @@ from ktop.model.job import Job
 from ktop.monitor.learning.records import PastRun
 
 MAX_FAMILIES = 2000
+# Jobs whose name has come up only once are kept apart, so that a stream of them pushes out no family that recurs.
+MAX_ONE_OFFS = 1000
 MAX_WIDER_GROUPS = 1000
 _KEPT_OF_A_FAMILY = 20
 KEPT_OF_A_WIDER_GROUP = 200
@@ -82,15 +84,20 @@ class _Latest(Generic[Entry]):
 
     def __init__(self) -> None:
         self.families: OrderedDict[Group, tuple[Entry, ...]] = OrderedDict()
+        """Those with more than one entry."""
+        self._one_offs: OrderedDict[Group, tuple[Entry, ...]] = OrderedDict()
         self._wider_groups: OrderedDict[Group, tuple[Entry, ...]] = OrderedDict()
 
     def copy(self) -> "_Latest[Entry]":
         copy: _Latest[Entry] = _Latest()
         copy.families, copy._wider_groups = self.families.copy(), self._wider_groups.copy()
+        copy._one_offs = self._one_offs.copy()
         return copy
 
     def of(self, group: Group) -> tuple[Entry, ...]:
-        return (self.families if group.level == "family" else self._wider_groups).get(group, ())
+        if group.level == "family":
+            return self.families.get(group) or self._one_offs.get(group, ())
+        return self._wider_groups.get(group, ())
 
     def add(self, group: Group, entry: Entry) -> bool:
         """Returns False if it is there already."""
@@ -99,8 +106,12 @@ class _Latest(Generic[Entry]):
         if place < len(entries) and entries[place].uid == entry.uid:
             return False
         entries.insert(place, entry)
-        table, most_groups = self._wider_groups, MAX_WIDER_GROUPS
-        if group.level == "family":
+        if group.level != "family":
+            table, most_groups = self._wider_groups, MAX_WIDER_GROUPS
+        elif len(entries) == 1:
+            table, most_groups = self._one_offs, MAX_ONE_OFFS
+        else:
+            self._one_offs.pop(group, None)
             table, most_groups = self.families, MAX_FAMILIES
         table[group] = tuple(entries[-_kept_of(group) :])
         table.move_to_end(group)

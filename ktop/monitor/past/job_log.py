@@ -18,12 +18,15 @@ from ktop.monitor.past.watching import Watching
 from ktop.monitor.picture import JobView, Picture
 from ktop.monitor.progress import Progress, is_being_torn_down
 from ktop.monitor.subscriber import FindJob, Subscriber
+from ktop.sources.history.entries import JobQuery
 from ktop.sources.history.job_record import JobRecord, merge_into
 from ktop.sources.history.stretches import Figures, Stretch, Stretches, clipped
 from ktop.sources.stream import Change, SetState
 
 MOST_RECALLED = 1000
-_MOST_ENDED = 3 * MOST_RECALLED
+_MOST_ENDED_WITH_NO_STORE = 3000
+# Choosing which to forget takes a sort, so it waits until there are this many.
+_FORGOTTEN_AT_ONCE = 50
 
 
 def _reason(view: JobView) -> str:
@@ -36,7 +39,10 @@ def _reason(view: JobView) -> str:
 class JobLog(Subscriber):
     """A job costs almost nothing until it changes or is asked for, so a large cluster opens no slower."""
 
-    def __init__(self, store: Store, graph: OwnerGraph) -> None:
+    def __init__(self, store: Store, graph: OwnerGraph, has_store: bool = False) -> None:
+        """It keeps fewer ended jobs if the others can be recalled from a store."""
+        self.query = JobQuery()
+        """The latest ended jobs that match are kept, besides the latest of all."""
         self.watching = Watching(store)
         self.on_record: Callable[[JobRecord], None] = lambda record: None
         """It is given each job's present state, with only the stretches that are new."""
@@ -54,6 +60,8 @@ class JobLog(Subscriber):
         self._ended: dict[str, JobRecord] = {}
         self._published: Mapping[str, JobRecord] | None = None
         self._is_cut = False
+        self._most_ended = MOST_RECALLED if has_store else _MOST_ENDED_WITH_NO_STORE
+        self._forget_beyond = self._most_ended + _FORGOTTEN_AT_ONCE
 
     def on_change(self, change: Change, old: Stored | None) -> None:
         if isinstance(change, SetState):
@@ -153,16 +161,21 @@ class JobLog(Subscriber):
             self.remember([whole])
 
     def remember(self, records: Iterable[JobRecord], has_more: bool = False) -> None:
-        """Those that were given longest ago are the first to be forgotten."""
         for record in records:
             whole = merge_into(self._ended, record)
-            del self._ended[record.uid]
-            if whole.fate and not whole.is_part:
-                self._ended[record.uid] = whole
-        self._is_cut |= has_more or len(self._ended) > _MOST_ENDED
-        while len(self._ended) > _MOST_ENDED:
-            del self._ended[next(iter(self._ended))]
+            if not whole.fate or whole.is_part:
+                del self._ended[record.uid]
+        self._is_cut |= has_more
+        if len(self._ended) > self._forget_beyond:
+            self._forget_the_oldest()
         self._published = None
+
+    def _forget_the_oldest(self) -> None:
+        records = sorted(self._ended.values(), key=lambda record: record.last_time)
+        matching = [record for record in records if self.query.accepts(record)]
+        self._ended = {record.uid: record for record in matching[-MOST_RECALLED:] + records[-self._most_ended :]}
+        self._is_cut |= len(self._ended) < len(records)
+        self._forget_beyond = len(self._ended) + _FORGOTTEN_AT_ONCE
 
     def added_to(self, picture: Picture) -> Picture:
         self._now = picture.time

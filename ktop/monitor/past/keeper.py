@@ -42,7 +42,7 @@ class Keeper(Subscriber):
 
     def __init__(self, monitor: Monitor, clock: Callable[[], float], archive: Archive | None) -> None:
         self.archive = archive
-        self.log = JobLog(monitor.store, monitor.graph)
+        self.log = JobLog(monitor.store, monitor.graph, has_store=archive is not None)
         self.log.watching.is_one_look = True
         self.may_read = asyncio.Event()
         """Cleared while the screen starts, since Python's threads take turns and reading would slow that down."""
@@ -59,7 +59,6 @@ class Keeper(Subscriber):
         self._estimates = TrackRecord()
         self._checkpoint = 0.0
         self._searched_for_missing = 0.0
-        self._query = JobQuery()
         self._query_changed = asyncio.Event()
         if archive:
             self.log.on_record = lambda record: self._batch.add_job(record)
@@ -138,8 +137,8 @@ class Keeper(Subscriber):
     def recall(self, query: JobQuery) -> None:
         """Brings the latest stored jobs that match into the pictures."""
         self.may_read.set()
-        if query != self._query:
-            self._query = query
+        if query != self.log.query:
+            self.log.query = query
             self._query_changed.set()
 
     async def _keep_reading(self, archive: Archive) -> None:
@@ -153,7 +152,7 @@ class Keeper(Subscriber):
         while True:
             await self._query_changed.wait()
             self._query_changed.clear()
-            self._remember(await archive.jobs(self._query, MOST_RECALLED))
+            self._remember(await archive.jobs(self.log.query, MOST_RECALLED))
 
     async def teach_estimates(self) -> None:
         if self.archive:
