@@ -88,11 +88,12 @@ def page_of(node, cards, past_before=None):
 
 
 class Exporter:
-    """That of one node. Change `cards` at any time."""
+    """That of one node. Change `cards` and `status` at any time."""
 
     def __init__(self, node, *cards):
         self.node = node
         self.cards = list(cards)
+        self.status = 200
         self.began = time.time()
         self.serves_the_past = any(card.past for card in cards)
         self.headers_seen = set()
@@ -102,7 +103,7 @@ class Exporter:
             def do_GET(self):
                 exporter.headers_seen.update(name.lower() for name in self.headers)
                 page = page_of(node, exporter.cards, exporter.began if exporter.serves_the_past else None)
-                self.send_response(200)
+                self.send_response(exporter.status)
                 self.send_header("Content-Type", "text/plain; version=0.0.4")
                 self.send_header("Content-Length", str(len(page)))
                 self.end_headers()
