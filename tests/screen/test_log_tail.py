@@ -8,6 +8,7 @@ from ktop.monitor.answers import Answers
 from ktop.monitor.log_tails import LogTail, log_source
 from ktop.report.lens import Lens, Selection
 from ktop.report.pages.index import summary
+from ktop.report.pages.log_tail import job_with_the_log
 from ktop.report.sheet import Link, Scene
 from ktop.report.text import as_text
 from tests.lab import manifests as m
@@ -60,6 +61,23 @@ def test_a_sidecar_that_was_killed_is_not_the_one_that_failed(world):
     pod["status"]["initContainerStatuses"] = [{"name": "proxy", "state": {"terminated": {"exitCode": 143}}}]
     world.add(pod)
     assert log_source(the_job(world))[1:3] == ("main", False)
+
+
+def test_a_family_shows_the_log_of_the_member_that_it_explains():
+    world = World(m.node("big", {"cpu": 8}))
+    for number in (3, 1, 0, 4, 2):
+        world.finish(world.run(m.job("x", f"sweep-{number}", {"cpu": 1})), "Failed", "Error")
+
+    def member():
+        picture = world.picture()
+        family = next(iter(picture.jobs.values())).job.family
+        return job_with_the_log(picture, Selection(picture, Lens()), Link("family", family)).name
+
+    assert member() == "sweep-0"
+    world.run(m.job("x", "sweep-5", {"cpu": 1}))
+    assert member() == "sweep-0"
+    world.run(m.job("x", "sweep-6", {"cpu": 1}), node=None)
+    assert member() == "sweep-6"
 
 
 def test_a_container_that_never_ran_has_no_log():

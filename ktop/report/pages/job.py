@@ -74,7 +74,7 @@ def family_summary(scene: Scene, family: Family, beneath_its_row: bool = True) -
     if fold.worst.needs_a_person:
         _add_member(page, scene, "Worst: ", fold.worst)
     elif fold.lead.finding or fold.lead.job.trouble:
-        _add_member(page, scene, "Next: ", fold.lead)
+        _add_member(page, scene, "Next: " if fold.lead.finding else "Latest: ", fold.lead)
     if gpu_use := totals_in_words(scene.picture, views):
         page.paragraph(gpu_use)
     page.say(_how_its_runs_go(views, scene.now))

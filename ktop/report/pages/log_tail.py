@@ -43,7 +43,9 @@ def _member_to_show(selection: Selection, family: Family) -> Job | None:
 
 
 def latest_failure(jobs: Iterable[Job]) -> Job | None:
-    return max((job for job in jobs if job.outcome == "failed"), key=lambda job: job.finished, default=None)
+    """Of those that failed in the same second, it is the one that a list has first."""
+    failed = (job for job in jobs if job.outcome == "failed")
+    return min(failed, key=lambda job: (-job.finished, job.name), default=None)
 
 
 def _lines_of(tail: LogTail) -> list[str]:
