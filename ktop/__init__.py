@@ -1,3 +1,3 @@
 """top for Kubernetes batch queues."""
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"

@@ -202,7 +202,7 @@ def _queues_tell_namespaces(sizer: _Sizer) -> bool:
 
 
 def _in_print(sizer: _Sizer, form: Format) -> Iterator[Column]:
-    """Scripts cut these by their place, so they do not follow the screen's."""
+    """Printed output has room for every column, and a script may rest on their order."""
     yield from (sizer.position(), sizer.job(), Column("ASKS", 14, right=True), Column("FOR", 4, right=True))
     yield from (Column("OUTLOOK", 12), Column("WHY", 0))
     if len(sizer.namespaces) > 1:
