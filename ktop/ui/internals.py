@@ -13,6 +13,7 @@ from textual._styles_cache import StylesCache
 from textual._xterm_parser import XTermParser
 from textual.app import App
 from textual.await_complete import AwaitComplete
+from textual.dom import DOMNode
 from textual.drivers import linux_driver
 from textual.screen import Screen
 
@@ -69,6 +70,12 @@ def _skip_unchanged_cells_on_the_left(update: ChopsUpdate) -> None:
 def awaits_layout(screen: Screen[Any]) -> bool:
     """Whether the next frame will resize its widgets, or run something that was put off until then."""
     return screen._layout_required or bool(screen._callbacks)
+
+
+def forget_closed_watchers(watched: DOMNode) -> None:
+    """Textual drops them only when the reactive changes, which on a quiet cluster may be never."""
+    for watchers in getattr(watched, "__watchers", {}).values():
+        watchers[:] = [(node, callback) for node, callback in watchers if not node._closing]
 
 
 class _ParserWithoutAlt(XTermParser):

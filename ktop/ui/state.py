@@ -20,6 +20,7 @@ from ktop.report.lens import Lens, Selection
 from ktop.report.pages.log_tail import job_with_the_log
 from ktop.report.sheet import Link, Scene
 from ktop.report.text import Role, Span
+from ktop.ui.internals import forget_closed_watchers
 
 _FLASH_SECONDS = 6
 _SECONDS_BETWEEN_AGES = 5
@@ -133,7 +134,8 @@ class State(DOMNode):
         return Selection(picture, lens, changed=self.answers.what_if.by_job if self.answers.what_if else ())
 
     def announce(self) -> None:
-        """Has the view in front redraw all of itself. This is also when Textual forgets watchers that have closed."""
+        """Has the view in front redraw all of itself."""
+        forget_closed_watchers(self)
         self.mutate_reactive(State.picture)
         self.mutate_reactive(State.selection)
         self.mutate_reactive(State.flashed)
