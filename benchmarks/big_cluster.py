@@ -121,18 +121,33 @@ async def _add_job(client, namespace, number, nodes):
         await client.set_status(namespace, f"{name}-{index}", pod["status"] | {"qosClass": "Burstable"})
 
 
+def _nodes_of(number):
+    return range(number * NODES_PER_QUEUE, (number + 1) * NODES_PER_QUEUE)
+
+
+def queue_and_nodes(number):
+    """With the queue's namespace."""
+    name, used = team(number), _total(PODS_PER_JOB * RUNNING_PER_QUEUE)
+    status = {"status": m.reservation({"a100": used}) | {"pendingWorkloads": JOBS_PER_QUEUE - RUNNING_PER_QUEUE}}
+    return [
+        m.namespace(name),
+        m.local_queue(name, name) | status,
+        m.cluster_queue(name, {"a100": used}, f"org-{number // 10:02}") | status,
+        *(m.node(f"node-{n}", {"cpu": 192, "memory": "2Ti", "gpu": 64}) for n in _nodes_of(number)),
+    ]
+
+
+async def add_jobs(client, number):
+    await asyncio.gather(*(_add_job(client, team(number), job, _nodes_of(number)) for job in range(JOBS_PER_QUEUE)))
+
+
 async def fill(plane, queues):
     plane.install_kueue()
     plane.create(m.flavor("a100"))
-    used = _total(PODS_PER_JOB * RUNNING_PER_QUEUE)
-    status = {"status": m.reservation({"a100": used}) | {"pendingWorkloads": JOBS_PER_QUEUE - RUNNING_PER_QUEUE}}
     async with Client(plane) as client:
         for number in range(queues):
-            name, nodes = team(number), range(number * NODES_PER_QUEUE, (number + 1) * NODES_PER_QUEUE)
-            plane.create(m.namespace(name), m.local_queue(name, name) | status)
-            plane.create(m.cluster_queue(name, {"a100": used}, f"org-{number // 10:02}") | status)
-            plane.create(*(m.node(f"node-{n}", {"cpu": 192, "memory": "2Ti", "gpu": 64}) for n in nodes))
-            await asyncio.gather(*(_add_job(client, name, job, nodes) for job in range(JOBS_PER_QUEUE)))
+            plane.create(*queue_and_nodes(number))
+            await add_jobs(client, number)
 
 
 def container_status(**changes):

@@ -12,8 +12,10 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 from statistics import median
+from urllib.parse import urlsplit
 
 from benchmarks import big_cluster, shapes
 from benchmarks.probes import (
@@ -32,6 +34,7 @@ from benchmarks.probes import (
 from tests.lab.plane import Plane
 from tests.lab.terminal import KTOP, Terminal
 
+HEADER = ["Measure", "ktop", "Reference", "Ratio", "Target", ""]
 CHURN_RATE = 200
 WINDOW = 20
 
@@ -65,9 +68,9 @@ def change_delays(plane, terminal):
     return delays
 
 
-def load_ktop(plane, press_keys):
+def load_ktop(kubeconfig, home, press_keys):
     """Starts it, and presses keys from when the bars appear until the verdicts do."""
-    terminal = start_ktop("--kubeconfig", plane.kubeconfig("watcher"), config_home=plane.folder)
+    terminal = start_ktop("--kubeconfig", kubeconfig, config_home=home)
     terminal.expect_bytes("■".encode())
     start = len(terminal.output)
     terminal.send("j")
@@ -84,31 +87,42 @@ def measure_loading(plane):
     bare, loads = [], []
     for _ in range(3):
         bare.append(seconds_to_run(sys.executable, "-m", "benchmarks.download", plane.kubeconfig(), runs=1))
-        terminal, figures = load_ktop(plane, press_keys=False)
+        terminal, figures = load_ktop(plane.kubeconfig("watcher"), plane.folder, press_keys=False)
         with terminal:
             loads.append(figures)
     return {"bare": median(bare)} | {name: median(load[name] for load in loads) for name in ("bars", "whole", "memory")}
 
 
+def purpose_of(request):
+    address = urlsplit(request["requestURI"])
+    if request["verb"] == "watch":
+        return "watches"
+    if address.path == "/apis":
+        return "discovery"
+    return "lists" if request["verb"] == "list" else "others"
+
+
 def measure_ktop(plane):
-    terminal, figures = load_ktop(plane, press_keys=True)
+    earlier = len(plane.audited("watcher"))
+    terminal, figures = load_ktop(plane.kubeconfig("watcher"), plane.folder, press_keys=True)
     with terminal:
         figures = {"keys_loading": percentile_95(figures["keys"])}
         terminal.send("1gjj")
         terminal.drain(5)
         before = len(plane.audited("watcher"))
+        opening = plane.audited("watcher")[earlier:before]
+        figures["opening"] = Counter(map(purpose_of, opening))
         figures["idle_cpu"], figures["idle_bytes"] = watch_cost(terminal, 2 * WINDOW)
-        requests = plane.audited("watcher")[before:]
-        figures["requests"] = sum(
-            1 for r in requests if r["verb"] != "watch" and r["requestURI"].partition("?")[0] != "/apis"
-        )
-        figures["polls"] = len(requests) - figures["requests"]
+        idle = Counter(map(purpose_of, plane.audited("watcher")[before:]))
+        figures["requests"], figures["polls"] = idle["lists"] + idle["others"], idle["watches"] + idle["discovery"]
         with churning(plane, figures):
             terminal.drain(2)
             figures["churn_cpu"], _ = watch_cost(terminal, WINDOW)
             figures["keys_churn"] = percentile_95(cursor_delays(terminal, 60))
         terminal.send("gjj2")
         figures["change"] = percentile_95(change_delays(plane, terminal))
+        figures["session"] = Counter(map(purpose_of, plane.audited("watcher")[earlier:]))
+        figures["minutes"] = (time.monotonic() - terminal.began) / 60
         return figures | {"peak": memory_mib(terminal)}
 
 
@@ -142,6 +156,18 @@ def measure_k9s(plane):
         return figures | {"peak": memory_mib(terminal)}
 
 
+def row(measure, figure, unit, peer, reference, target):
+    verdict = "met" if figure <= target * reference else "**missed**"
+    return [
+        measure,
+        f"{figure:,.1f} {unit}",
+        f"{peer} {reference:,.1f} {unit}",
+        f"{figure / reference:.2f}×",
+        f"{target}×",
+        verdict,
+    ]
+
+
 def rows(plane, tenth):
     load, ktop, k9s = measure_loading(plane), measure_ktop(plane), measure_k9s(plane)
     bare, config = load["bare"], ("--kubeconfig", plane.kubeconfig())
@@ -150,22 +176,11 @@ def rows(plane, tenth):
     wait = seconds_to_run(*KTOP, "wait", "-n", "team-007", "job/train-40", "--timeout=0", *config, statuses=(5,))
     demo = demo_key_delay(plane.folder)
 
-    def row(measure, figure, unit, peer, reference, target):
-        verdict = "met" if figure <= target * reference else "**missed**"
-        return [
-            measure,
-            f"{figure:,.1f} {unit}",
-            f"{peer} {reference:,.1f} {unit}",
-            f"{figure / reference:.2f}×",
-            f"{target}×",
-            verdict,
-        ]
-
     yield row("Bars on screen, keys answering", load["bars"], "s", "bare download", bare, 0.25)
     for peer, reference, target in (("bare download", bare, 1.25), ("k9s", k9s["whole"], 1), ("kubectl", kubectl, 1)):
         yield row("Whole picture", load["whole"], "s", peer, reference, target)
     yield row("Peak memory", ktop["peak"], "MiB", "k9s", k9s["peak"], 0.5)
-    yield row("Peak memory", ktop["peak"], "MiB", "limit", 300, 1)
+    yield row("Peak memory", ktop["peak"], "MiB", "limit", 220, 1)
     yield row("CPU while nothing changes", ktop["idle_cpu"], "%", "k9s", k9s["idle_cpu"], 0.5)
     yield row("CPU while nothing changes", ktop["idle_cpu"], "%", "limit", 1, 1)
     yield row(
@@ -190,6 +205,9 @@ def rows(plane, tenth):
         "0",
         "**missed**" if ktop["requests"] else "met",
     ]
+    for name, counts in (("to open", ktop["opening"]), (f"in all of {ktop['minutes']:.1f} minutes", ktop["session"])):
+        by_purpose = ", ".join(f"{purpose} {count}" for purpose, count in counts.most_common())
+        yield [f"API requests {name}, with the search for GPU metrics", str(counts.total()), by_purpose, "", "", ""]
     yield row("`ktop why`", why, "s", "bare download", bare, 0.25)
     yield row("`ktop wait`, to its first answer", wait, "s", "bare download", bare, 0.25)
     yield row("Ten times the cluster: time", load["whole"], "s", "a tenth", tenth["whole"], 11)
@@ -205,7 +223,7 @@ def main(folder):
         if not is_filled:
             asyncio.run(big_cluster.fill(plane, big_cluster.QUEUES))
         time.sleep(20)  # the server is still digesting
-        print_table(["Measure", "ktop", "Reference", "Ratio", "Target", ""], rows(plane, tenth))
+        print_table(HEADER, rows(plane, tenth))
     print()
     shapes.main()
 
