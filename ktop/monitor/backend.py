@@ -13,6 +13,7 @@ from ktop.kube.requests import Address, Write
 from ktop.model.job import Job
 from ktop.model.queues import Queue, QueueKey
 from ktop.model.system import Action
+from ktop.monitor import right_of_way
 from ktop.monitor.actions import job_actions, queue_actions
 from ktop.monitor.advisor import Advisor
 from ktop.monitor.answers import Answers, Question
@@ -104,6 +105,14 @@ class Backend:
     async def _call(self, work: Coroutine[Any, Any, T]) -> T:
         """Runs the work on the monitor's thread, and waits for it without blocking the screen's."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+
+    def hold_back(self) -> None:
+        """The monitor pauses for a moment, or until `carry_on`, so that a key is answered first."""
+        right_of_way.claim()
+        self._loop.call_soon_threadsafe(right_of_way.give_way)
+
+    def carry_on(self) -> None:
+        right_of_way.release()
 
     @property
     def picture(self) -> Picture:

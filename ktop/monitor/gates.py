@@ -12,6 +12,7 @@ from ktop.model.reasons import Starting
 from ktop.model.store import Edit, Store
 from ktop.model.system import EVERY_SCOPE, Context, Judgement, PodOutlook, Scope, System
 from ktop.model.witnesses import Witnesses
+from ktop.monitor.right_of_way import give_way
 from ktop.monitor.self_check import checked
 
 _NOTHING = Judgement()
@@ -75,6 +76,7 @@ class _Gate:
             self._sort_into_scopes(context.all_jobs)
         dirty, self.dirty = self.dirty, set()
         for scope in dirty:
+            give_way()
             uids = self._jobs_in.get(scope, set())
             old = self.judgements.pop(scope, _NOTHING)
             jobs = [context.all_jobs[uid] for uid in sorted(uids)]

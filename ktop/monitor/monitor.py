@@ -22,6 +22,7 @@ from ktop.monitor.gates import Gates
 from ktop.monitor.learning.experience import Experience
 from ktop.monitor.picture import Estimate, JobView, Origin, Picture
 from ktop.monitor.rehearsal import Rehearsals
+from ktop.monitor.right_of_way import give_way
 from ktop.monitor.setup import Setup
 from ktop.monitor.subscriber import Subscriber
 from ktop.monitor.views import Clock, ViewMaker
@@ -69,6 +70,7 @@ class Monitor:
         self._revision = 0
 
     def apply(self, changes: Iterable[Change]) -> None:
+        give_way()
         for change in changes:
             if isinstance(change, SetState):
                 self._set_state(change)
@@ -188,6 +190,7 @@ class Monitor:
             self.graph.touch(uid)
             self._needing_a_view.add(uid)
         for uid in self.graph.take_touched():
+            give_way()
             self._build(uid)
 
     def _build(self, uid: str) -> None:
@@ -233,6 +236,7 @@ class Monitor:
         stale_since = [state.since for state in self.store.states.values() if state.since]
         clock = Clock(now, seen_until=min([now, *stale_since]), is_loading=bool(self.loading))
         for uid in sorted(changes.jobs):
+            give_way()
             self._update_view(uid, clock)
         self.is_complete = self._has_jobs and not clock.is_loading
         for subscriber in self.subscribers:

@@ -54,7 +54,7 @@ class KtopApp(PatchedApp):
 
         self.backend = backend
         self.state = State(backend, lens, cluster_flags)
-        self.input_queue = InputQueue(self, deliver=super().on_event)
+        self.input_queue = InputQueue(self, backend, deliver=super().on_event)
         self._navigator = Navigator(self, self.state)
         self._pickers = Pickers(self, self.state, self._navigator, save)
         self._feed = PictureFeed(self, self.state, self.overview.preparation, on_failure=self.exit_with_crash)

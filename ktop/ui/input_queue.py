@@ -14,7 +14,8 @@ from textual.app import App
 from textual.widget import Widget
 from textual.worker import Worker
 
-from ktop.ui.internals import awaits_layout
+from ktop.monitor.backend import Backend
+from ktop.ui.internals import awaits_layout, paint_now
 
 REQUESTS = "requests"
 """The group of workers that ask the backend for something. The next key waits for their answer."""
@@ -35,8 +36,9 @@ def takes_its_turn(event: events.Event) -> bool:
 
 
 class InputQueue:
-    def __init__(self, app: App[None], deliver: Callable[[events.Event], Awaitable[None]]) -> None:
+    def __init__(self, app: App[None], backend: Backend, deliver: Callable[[events.Event], Awaitable[None]]) -> None:
         self._app = app
+        self._backend = backend
         self._deliver = deliver
         self._waiting: asyncio.Queue[events.Event] = asyncio.Queue()
         self.unfinished = 0
@@ -49,9 +51,13 @@ class InputQueue:
     async def run(self) -> None:
         while True:
             event = await self._waiting.get()
+            self._backend.hold_back()
             earlier_requests = self._open_requests()
             await self._deliver(event)
             await self._until_settled(earlier_requests)
+            if self._waiting.empty():
+                paint_now(self._app.screen)
+            self._backend.carry_on()
             self.unfinished -= 1
 
     async def _until_settled(self, earlier_requests: set[Worker[Any]]) -> None:
@@ -65,6 +71,7 @@ class InputQueue:
                 quiet_looks = 0
             elif awaits_answer or awaits_layout(self._app.screen):
                 quiet_looks = 0
+                self._backend.carry_on()
                 await asyncio.sleep(_POLL_SECONDS)
             else:
                 quiet_looks += 1

@@ -78,6 +78,11 @@ def forget_closed_watchers(watched: DOMNode) -> None:
         watchers[:] = [(node, callback) for node, callback in watchers if not node._closing]
 
 
+def paint_now(screen: Screen[Any]) -> None:
+    """Textual would wait for the next tick of its frame timer, which takes longer than most keys do."""
+    screen._on_timer_update()
+
+
 class _ParserWithoutAlt(XTermParser):
     """On a slow link, Esc and the next key arrive together. Textual takes that for Alt, which ktop has no use for."""
 
