@@ -148,6 +148,17 @@ class Selection:
         return {view.job.ref.uid: view for view in views}
 
     @cached_property
+    def _shown_by_family(self) -> dict[Family, list[JobView]]:
+        families: dict[Family, list[JobView]] = defaultdict(list)
+        for view in self.shown.values():
+            families[view.job.family].append(view)
+        return families
+
+    def members_of(self, family: Family) -> list[JobView]:
+        """Those that are shown."""
+        return list(self._shown_by_family.get(family, ()))
+
+    @cached_property
     def totals(self) -> Counter[str]:
         """How many jobs in scope are running, waiting and in trouble, and how many have each verdict."""
         states = Counter(view.job.state for view in self.in_scope)

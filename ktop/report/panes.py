@@ -103,7 +103,7 @@ def question_about(selection: Selection, link: Link | None) -> Question:
 
 def _job_or_member(selection: Selection, link: Link | None) -> JobView | None:
     if link and isinstance(link.id, Family):
-        views = [view for view in selection.shown.values() if view.job.family == link.id]
+        views = selection.members_of(link.id)
         return Fold(link.id, views).most_telling if views else None
     return job_of(selection.picture, link)
 

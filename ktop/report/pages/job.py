@@ -64,7 +64,7 @@ def family_page(scene: Scene, family: Family) -> Sheet | None:
 
 
 def family_summary(scene: Scene, family: Family, beneath_its_row: bool = True) -> Sheet | None:
-    views = [view for view in scene.selection.shown.values() if view.job.family == family]
+    views = scene.selection.members_of(family)
     if not views:
         return None
     fold = Fold(family, views)

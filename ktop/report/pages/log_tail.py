@@ -33,7 +33,7 @@ def job_with_the_log(picture: Picture, selection: Selection, link: Link | None) 
 
 
 def _member_to_show(selection: Selection, family: Family) -> Job | None:
-    views = [view for view in selection.shown.values() if view.job.family == family]
+    views = selection.members_of(family)
     if not any(view.job.trouble or view.job.outcome == "failed" for view in views):
         return None
     explained = Fold(family, views).most_telling
