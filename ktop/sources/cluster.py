@@ -113,7 +113,7 @@ class Cluster:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._end_head_start())
                 if follow:
-                    tasks.create_task(kubernetes_client.load())
+                    tasks.create_task(self._load_the_client())
                     tasks.create_task(self._keep_discovering())
                     tasks.create_task(self._notice_sleep())
                     tasks.create_task(self._keep_probing())
@@ -133,6 +133,10 @@ class Cluster:
         await asyncio.sleep(_HEAD_START_SECONDS)
         self._may_load_bulky_kinds = True
         self._changed.set()
+
+    async def _load_the_client(self) -> None:
+        await self.settled()
+        await kubernetes_client.load()
 
     def _start_searches(self, tasks: asyncio.TaskGroup) -> None:
         """The usual home is read meanwhile, so that a usual installation loads no slower."""

@@ -21,7 +21,7 @@ from tests.lab.terminal import KTOP, Terminal
 
 
 def write(path, content):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(content if isinstance(content, str) else json.dumps(content))
     return path
 
@@ -114,7 +114,8 @@ def test_reading_once_does_not_import_kubernetes_asyncio(plane):
 
 def test_the_screen_opens_while_kubernetes_asyncio_is_still_being_imported(plane, ns, tmp_path):
     """This package of that name does not finish importing while the screen is open."""
-    write(tmp_path / "slow/kubernetes_asyncio.py", "import time\ntime.sleep(600)\n")
+    write(tmp_path / "slow/kubernetes_asyncio/__init__.py", "import time\ntime.sleep(600)\n")
+    write(tmp_path / "slow/kubernetes_asyncio/client/configuration.py", "import time\ntime.sleep(600)\n")
     plane.create(m.job(ns, "painted", spec={"suspend": True}))
     path = os.pathsep.join([str(tmp_path / "slow"), *sys.path])
     with Terminal(*KTOP, "--kubeconfig", plane.kubeconfig(), "-n", ns, env={"PYTHONPATH": path}) as terminal:
