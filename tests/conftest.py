@@ -3,6 +3,7 @@ import io
 import itertools
 import json
 import os
+import shutil
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from ktop.cli import main
 from tests.lab import manifests as m
 from tests.lab.plane import Plane, missing_programs
+from tests.lab.scripted import make_certificate
 
 DATA = Path(__file__).parent / "data"
 _PROPERTIES = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -104,3 +106,10 @@ def user(plane):
 @pytest.fixture
 def ns(plane):
     return plane.create(m.namespace(f"ns-{next(_namespaces)}"))["metadata"]["name"]
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not on PATH")
+    return make_certificate(tmp_path_factory.mktemp("certificate"))

@@ -121,6 +121,10 @@ class Connection:
     def uses_tls(self) -> bool:
         return self.url.scheme == "https"
 
+    @property
+    def is_nearby(self) -> bool:
+        return self._fastest_answer < _NEARBY_SECONDS
+
     def now(self) -> float:
         """The server's time: ages and estimates are measured against its timestamps."""
         return self._clock.now()
@@ -199,10 +203,9 @@ class Connection:
 
     def _headers(self, extra: Mapping[str, str]) -> list[tuple[str, str]]:
         # Compressing costs the server more time than a fast link saves.
-        is_nearby = self._fastest_answer < _NEARBY_SECONDS
         headers = {
             "Accept": "application/json",
-            "Accept-Encoding": "identity" if is_nearby or self.profile.server.disable_compression else "gzip",
+            "Accept-Encoding": "identity" if self.is_nearby or self.profile.server.disable_compression else "gzip",
             "Content-Type": "application/json",
             "User-Agent": "ktop",
             **extra,

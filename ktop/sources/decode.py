@@ -24,6 +24,7 @@ _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]')
 class ListMeta(Wire):
     resource_version: str = ""
     token: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int = 0
 
 
 class NotAListError(KtopError):

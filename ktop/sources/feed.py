@@ -24,13 +24,11 @@ import msgspec
 from ktop.kube.errors import KtopError
 from ktop.kube.kind import ABSENT, LOADING, Kind, KindState
 from ktop.sources.connection import SILENCE, ApiError, Connection, lines_of, status_error
-from ktop.sources.decode import UNDECODABLE, Decoder, Page, decode, identify
-from ktop.sources.stream import Change, Delete, Prune, Put, Sink, key_of
+from ktop.sources.decode import UNDECODABLE, Decoder, decode, identify
+from ktop.sources.lister import Lister
+from ktop.sources.stream import Change, Delete, Prune, Put, Sink
 
 log = logging.getLogger(__name__)
-# Decoding a page holds the interpreter, so its size bounds how long a key waits.
-PAGE_SIZE = 500
-_ITEMS_BETWEEN_PAUSES = 25
 _TRIES_WHILE_LOADING = 3
 _CATCH_UP_SECONDS = 0.3
 _MOST_DOUBLINGS = 20
@@ -106,6 +104,7 @@ class Feed:
         self._namespace = namespace
         self._sink = sink
         self._on_state = on_state
+        self._lister = Lister(connection, decoder, kind, path, sink)
         self._failures = 0
         self._last_heard = 0.0
 
@@ -184,48 +183,12 @@ class Feed:
         return longest * random.uniform(0.5, 1)
 
     async def _list(self) -> None:
-        listed: set[tuple[str, str]] = set()
-        request = self._request_page(continue_token="")
-        try:
-            while True:
-                page = self._decoder.page(self._kind, await request)
-                metadata = page.metadata
-                if metadata.token:
-                    # The server prepares the next page while this one is read.
-                    request = self._request_page(metadata.token)
-                listed |= await self._apply_page(page)
-                # Otherwise this page would stay in memory while the next is decoded.
-                del page
-                if not metadata.token:
-                    break
-        finally:
-            request.cancel()
-        self._sink([Prune(self._kind, self._namespace, listed)])
-        is_polling = isinstance(self._stage, Relisting) and self._stage.is_polling
-        self._stage = Listed(metadata.resource_version, is_polling)
-        self._mark_synced(is_polling)
-
-    def _request_page(self, continue_token: str) -> asyncio.Task[bytes]:
-        query: dict[str, str | int] = {
-            "limit": PAGE_SIZE,
-            "continue": continue_token,
-            "fieldSelector": self._decoder.field_selector(self._kind),
-        }
         # What is shown as current must be marked stale at once, not after the wait.
-        may_wait = self.state.phase != "synced"
-        return asyncio.create_task(self._connection.read(self.path, query, wait_if_throttled=may_wait))
-
-    async def _apply_page(self, page: Page[Any]) -> set[tuple[str, str]]:
-        """Returns the namespace and name of each object."""
-        keys: set[tuple[str, str]] = set()
-        items = page.items or []
-        for start in range(0, len(items), _ITEMS_BETWEEN_PAUSES):
-            await asyncio.sleep(0)
-            batch = items[start : start + _ITEMS_BETWEEN_PAUSES]
-            changes = [self._decoder.change(self._kind, item) for item in batch]
-            keys.update(map(key_of, changes))
-            self._sink(changes)
-        return keys
+        listed = await self._lister.list(wait_if_throttled=self.state.phase != "synced")
+        self._sink([Prune(self._kind, self._namespace, listed.keys)])
+        is_polling = isinstance(self._stage, Relisting) and self._stage.is_polling
+        self._stage = Listed(listed.version, is_polling)
+        self._mark_synced(is_polling)
 
     async def _watch(self, version: str) -> None:
         length = max(1, round(self._timing.watch * random.uniform(0.7, 1)))

@@ -19,7 +19,7 @@ from ktop.sources.tls import tls_context
 
 # A watch or a log holds its connection, so no request may have to wait for a free one.
 _UNLIMITED = 0
-_READ_BUFFER_BYTES = 2 << 20
+_READ_BUFFER_BYTES = 256 << 10
 _KEEPALIVE_OPTIONS = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 

@@ -15,7 +15,8 @@ from ktop.kube.pod import PODS
 from ktop.kube.requests import Address
 from ktop.report.health import warnings
 from ktop.report.pages.fetched import as_yaml
-from ktop.sources import cluster, feed
+from ktop.sources import cluster, lister
+from ktop.sources.connection import Connection
 from tests.lab import manifests as m
 from tests.lab.proxy import EXPIRED, HALF_A_LINE, FaultyProxy
 from tests.lab.screen import QUICK, differences_from_a_fresh_list, eventually, job_in, watching
@@ -79,7 +80,7 @@ async def test_a_watch_that_ends_badly(plane, ns, last_words):
 async def test_an_expired_continue_token(plane, ns, monkeypatch):
     plane.create(*(m.job(ns, f"filler-{n}", spec={"suspend": True}) for n in range(6)))
     async with behind_proxy(plane, ns) as (proxy, _, change):
-        monkeypatch.setattr(feed, "PAGE_SIZE", 5)
+        monkeypatch.setattr(lister, "PAGE_SIZE", 5)
         refusals = [web.json_response({"code": 410}, status=410)]
         proxy.interfere = lambda request: (
             refusals.pop() if refusals and "continue" in request.query and "jobs" in request.path else None
@@ -87,6 +88,18 @@ async def test_an_expired_continue_token(plane, ns, monkeypatch):
         await proxy.end_watches(EXPIRED)
         change()
         await eventually(lambda: not refusals)
+        monkeypatch.undo()
+
+
+async def test_a_long_list_comes_from_the_servers_cache(plane, ns, monkeypatch):
+    plane.create(*(m.job(ns, f"filler-{n}", spec={"suspend": True}) for n in range(6)))
+    async with behind_proxy(plane, ns) as (proxy, _, change):
+        monkeypatch.setattr(lister, "PAGE_SIZE", 5)
+        monkeypatch.setattr(lister, "COUNTS_FOR_THE_CACHE", range(1, 10_000))
+        monkeypatch.setattr(Connection, "is_nearby", True)
+        await proxy.end_watches(EXPIRED)
+        change()
+        await eventually(lambda: any("jobs" in p and "resourceVersionMatch" in query for _, p, query in proxy.requests))
         monkeypatch.undo()
 
 
