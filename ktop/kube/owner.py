@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Condition, Labels, Message, Meta, Record, true_condition
+from ktop.kube.meta import Condition, Labels, Message, Meta, Record, shared, true_condition
 from ktop.kube.pod_spec import Template
 from ktop.kube.references import Reference, references_in
 from ktop.kube.shape import Shape, shape_of
@@ -140,7 +140,8 @@ def tags_of(templates: Iterable[Template]) -> Labels:
     tags: dict[str, str] = {}
     for template in templates:
         tags |= template.metadata.annotations | template.metadata.labels
-    return tags
+    # A Job's name and uid are each there twice.
+    return {key: shared(value) for key, value in tags.items()}
 
 
 def ending_of(conditions: tuple[Condition, ...]) -> Ending | None:

@@ -178,7 +178,7 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
         shape=shape,
         node=_node_name(spec.node_name),
         phase=shared(status.phase),
-        gates=tuple(gate.name for gate in spec.scheduling_gates),
+        gates=tuple(gate.name for gate in spec.scheduling_gates) if spec.scheduling_gates else (),
         nominated=bool(status.nominated_node_name),
         placed=placed,
         started=started,
@@ -198,12 +198,14 @@ def _read(wire: PodObject, meta: Meta) -> Pod:
 def _claims(wire: PodObject) -> tuple[str, ...]:
     """It also drops the other volumes, which are of no use to a recording."""
     spec = wire.spec
-    spec.volumes = tuple(volume for volume in spec.volumes if volume.persistent_volume_claim or volume.ephemeral)
-    names = []
+    kept, names = [], []
     for volume in spec.volumes:
         claim = volume.persistent_volume_claim
-        names.append(claim.claim_name if claim else f"{wire.metadata.name}-{volume.name}")
-    return shared(tuple(names))
+        if claim or volume.ephemeral:
+            kept.append(volume)
+            names.append(claim.claim_name if claim else f"{wire.metadata.name}-{volume.name}")
+    spec.volumes = tuple(kept)
+    return shared(tuple(names)) if names else ()
 
 
 def _references(wire: PodObject) -> tuple[Reference, ...]:
@@ -235,11 +237,12 @@ def _differs_from_its_spec(wire: PodObject) -> bool:
     status = wire.status
     if wire.spec.resources and _reports_another_size(status, wire.spec.resources):
         return True
-    stated = {each.name: each.resources for each in wire.spec.init_containers + wire.spec.containers}
-    return any(
-        each.name in stated and _reports_another_size(each, stated[each.name])
-        for each in status.init_container_statuses + status.container_statuses
-    )
+    for container in status.init_container_statuses + status.container_statuses:
+        if container.resources or container.allocated_resources:
+            for stated in wire.spec.init_containers + wire.spec.containers:
+                if stated.name == container.name and _reports_another_size(container, stated.resources):
+                    return True
+    return False
 
 
 def _reports_another_size(status: ContainerStatus | PodStatus, stated: Resources) -> bool:

@@ -71,6 +71,7 @@ def parse_refusal(text: str) -> Refusal | None:
     return Refusal("denied") if _DENIED.search(text) else None
 
 
+@lru_cache(maxsize=RECENT)
 def refusal_in(text: str) -> str:
     """The API server's own words, without whatever a controller wrote around them. Empty if there are none."""
     if _CONTAINER_EXIT.search(text):

@@ -26,7 +26,7 @@ class StandingRefusal(NamedTuple):
 
 def standing_refusal(found: Gathered, graph: OwnerGraph, is_deleted: bool, now: float) -> StandingRefusal | None:
     refusals = [StandingRefusal(owner.refusal, "pod") for owner in found.owners if owner.refusal]
-    if not is_deleted:
+    if found.events and not is_deleted:
         refusals += _in_events(found, graph, now)
     return max(refusals, key=lambda refusal: (refusal.message.time, refusal.message.text), default=None)
 

@@ -97,7 +97,8 @@ class ReplicaCounter:
         self._visited.add(uid)
         owner, kind = self._graph.records.get(uid), self._graph.kinds.get(uid)
         pods = [owner] if isinstance(owner, Pod) else self._pods_owned_by(uid)
-        inner_owners = self._inner_owners(uid, pods)
+        parents = [pod for pod in pods if self._graph.children(pod.meta.uid)]
+        inner_owners = self._inner_owners(uid, parents)
         if not (isinstance(owner, Owner) and isinstance(kind, OwnerKind) and owner.pod_sets):
             replicas = replicas_of_pods(pods)
         elif kind.delegates and inner_owners:
@@ -108,7 +109,7 @@ class ReplicaCounter:
             return self._of_pod_sets(owner, self._by_role(uid, kind))
         else:
             replicas = self._of_pod_sets(owner, {owner.pod_sets[0].name: pods})
-        if workers := self._workers_of(pods):
+        if workers := self._workers_of(parents):
             replicas += _worker_replicas(workers)
         for inner in inner_owners:
             replicas += self.under(inner.meta.uid)

@@ -1,5 +1,7 @@
 """Which pods hold accelerators, and which of them a reading belongs to."""
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from ktop.kube.accelerators import (
@@ -8,9 +10,10 @@ from ktop.kube.accelerators import (
     may_hold_accelerators,
     shares_its_cards,
 )
-from ktop.kube.meta import Record, Stored
+from ktop.kube.meta import RECENT, Record, Stored, seconds
 from ktop.kube.node import NODES, Node
 from ktop.kube.pod import PODS, Pod, PodObject
+from ktop.kube.shape import Shape
 from ktop.model.store import Key, Store
 from ktop.monitor.subscriber import Subscriber
 from ktop.sources.gpu_metrics.readings import DeviceId, Reading, Series, in_slices
@@ -111,20 +114,31 @@ class Holders(Subscriber):
         return tuple(devices.values())
 
 
+@lru_cache(maxsize=RECENT)
+def _containers_asking(shape: Shape) -> frozenset[str] | None:
+    """None for a pod that can hold no accelerator."""
+    if not may_hold_accelerators(shape):
+        return None
+    return frozenset(each.name for each in shape.containers if count_accelerators(each.requests))
+
+
 def _holder_in(change: Put) -> Holder | None:
     pod, wire = change.record, change.wire
-    if not isinstance(pod, Pod) or not (pod.node and pod.live and may_hold_accelerators(pod.shape)):
+    if not isinstance(pod, Pod) or not (pod.node and pod.live):
         return None
-    asking = {each.name for each in pod.shape.containers if count_accelerators(each.requests)}
+    if (asking := _containers_asking(pod.shape)) is None:
+        return None
     if not asking and pod.meta.owner and pod.meta.owner.kind == "DaemonSet":
         return None  # An exporter may claim every card in order to watch it.
     if pod.phase != "Running":
         return Holder(pod, running_since=0, is_ready=False)
     statuses = wire.status.container_statuses if isinstance(wire, PodObject) else ()
     users = [status for status in statuses if status.name in asking] or statuses
-    running = [status.state.running for status in users if status.state.running]
-    starts = [state.started_at.timestamp() for state in running if state.started_at]
-    if any(status.state.waiting for status in users):
-        return Holder(pod, running_since=0, is_ready=False)
-    is_ready = all(status.ready for status in users if status.state.running)
-    return Holder(pod, running_since=max(starts, default=pod.started), is_ready=is_ready)
+    last_start, is_ready = 0.0, True
+    for status in users:
+        if status.state.waiting:
+            return Holder(pod, running_since=0, is_ready=False)
+        if running := status.state.running:
+            last_start = max(last_start, seconds(running.started_at))
+            is_ready = is_ready and status.ready
+    return Holder(pod, running_since=last_start or pod.started, is_ready=is_ready)

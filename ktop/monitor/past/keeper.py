@@ -252,7 +252,7 @@ class Keeper(Subscriber):
         span = self.log.watching.current
         if not span or span.start == self._searched_for_missing:
             return
-        unended = await archive.jobs(JobQuery(ended=False))
+        unended = await archive.jobs(JobQuery(ended=False, besides=frozenset(self._monitor.jobs)))
         if not self.log.watching.current:
             return
         for record in gone_before(span.start, unended, self._monitor):

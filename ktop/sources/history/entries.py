@@ -1,7 +1,7 @@
 """What is written to a store and asked of it, besides the records of jobs and the trends of queues."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -72,10 +72,13 @@ class JobQuery(NamedTuple):
     until: float = math.inf
     ended: bool | None = True
     """None takes both the jobs that have ended and those that have not."""
+    besides: Container[str] = ()
+    """The uids of jobs to leave out."""
 
     def accepts(self, record: JobRecord) -> bool:
         return (
             not record.is_part
+            and record.uid not in self.besides
             and self.ended in (None, record.fate is not None)
             and self.namespace in ("", record.namespace)
             and self.name in ("", record.name)
