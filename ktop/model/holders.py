@@ -1,7 +1,7 @@
 """The jobs that hold what a waiting job needs."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from heapq import nsmallest
 from typing import NamedTuple
 
@@ -43,28 +43,63 @@ class _Ranked(NamedTuple):
     holding: Holding
 
 
+_ByJob = dict[str, dict[str, Holding]]
+"""By uid, and then by resource."""
+
+
 def rank_holders(holdings: Iterable[Holding], unseen: bool = False) -> Holders:
     """One entry for each job, ranked by its largest share of any of the resources."""
-    sums: dict[tuple[str, str], Holding] = {}
-    totals = Counter[str]()
+    return Ranking(holdings).holders(unseen=unseen)
+
+
+class Ranking:
+    """Goes through many holdings once, so that they can be ranked cheaply together with any few more."""
+
+    def __init__(self, holdings: Iterable[Holding]) -> None:
+        self._by_job: _ByJob = {}
+        self._totals = Counter[str]()
+        _add_up(holdings, self._by_job, self._totals)
+        alike = defaultdict[tuple[str, bool], list[Holding]](list)
+        for of_job in self._by_job.values():
+            for holding in of_job.values():
+                alike[holding.resource, holding.stays].append(holding)
+        # Whatever is added, any other job has too many ahead of it to be listed.
+        self._leaders = {
+            holding.uid for group in alike.values() for holding in nsmallest(MAX_HOLDERS + 1, group, key=_largest_first)
+        }
+
+    def holders(self, more: Sequence[Holding] = (), unseen: bool = False) -> Holders:
+        uids = self._leaders | {holding.uid for holding in more}
+        by_job = {uid: dict(self._by_job[uid]) for uid in uids if uid in self._by_job}
+        totals = self._totals.copy()
+        _add_up(more, by_job, totals)
+        entries = sorted(min(_ranked(holding, totals) for holding in each.values()) for each in by_job.values())
+        in_order = [entry.holding for entry in entries]
+        return Holders(
+            largest=tuple(in_order[: MAX_HOLDERS + 1]),
+            count=len(self._by_job) + sum(uid not in self._by_job for uid in by_job),
+            staying=tuple([holding for holding in in_order if holding.stays][: MAX_HOLDERS + 1]),
+            unseen=unseen,
+        )
+
+
+def _add_up(holdings: Iterable[Holding], by_job: _ByJob, totals: Counter[str]) -> None:
     for holding in holdings:
         if holding.amount <= 0:
             continue
         totals[holding.resource] += holding.amount
-        if earlier := sums.get((holding.uid, holding.resource)):
+        of_job = by_job.setdefault(holding.uid, {})
+        if earlier := of_job.get(holding.resource):
             holding = holding._replace(amount=holding.amount + earlier.amount)
-        sums[holding.uid, holding.resource] = holding
+        of_job[holding.resource] = holding
 
-    by_job: dict[str, _Ranked] = {}
-    for holding in sums.values():
-        rank = -holding.amount / totals[holding.resource]
-        if "/" in holding.resource:
-            rank -= 1  # People ask about accelerators, so those come before any share of CPU or memory.
-        entry = _Ranked(rank, holding)
-        by_job[holding.uid] = min(entry, by_job.get(holding.uid, entry))
 
-    def first(entries: Iterable[_Ranked]) -> tuple[Holding, ...]:
-        return tuple(entry.holding for entry in nsmallest(MAX_HOLDERS + 1, entries))
+def _largest_first(holding: Holding) -> tuple[int, str]:
+    return -holding.amount, holding.uid
 
-    staying = [entry for entry in by_job.values() if entry.holding.stays]
-    return Holders(largest=first(by_job.values()), count=len(by_job), staying=first(staying), unseen=unseen)
+
+def _ranked(holding: Holding, totals: Counter[str]) -> _Ranked:
+    rank = -holding.amount / totals[holding.resource]
+    if "/" in holding.resource:
+        rank -= 1  # People ask about accelerators, so those come before any share of CPU or memory.
+    return _Ranked(rank, holding)

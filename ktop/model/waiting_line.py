@@ -25,25 +25,32 @@ class WaitingLine(Generic[W]):
         """A heap of the waiters of each shape."""
         self._untried: list[_Entry] = []
         """A heap of the first waiter of each shape that this pass has not parked."""
+        self._firsts: list[_Entry] | None = None
+        """That heap as the last pass began, unless a waiter has since come or gone."""
         self.additions = 0
         """How many waiters have ever joined it."""
 
     def add(self, shape: Hashable, rank: Any, waiter: W) -> None:
         """The lowest rank goes first. The waiter is first tried after the next `reopen`."""
-        self.additions += 1
-        entry = _Entry(rank, self.additions, shape, waiter)
+        entry = self._new_entry(shape, rank, waiter)
         heappush(self._by_shape.setdefault(shape, []), entry)
 
     def add_to_this_pass(self, rank: Any, waiter: W) -> None:
         """It is tried in the pass that is under way, and shares its refusals with no other waiter."""
-        self.additions += 1
-        entry = _Entry(rank, self.additions, object(), waiter)
+        entry = self._new_entry(object(), rank, waiter)
         self._by_shape[entry.shape] = [entry]
         heappush(self._untried, entry)
 
+    def _new_entry(self, shape: Hashable, rank: Any, waiter: W) -> _Entry:
+        self._firsts = None
+        self.additions += 1
+        return _Entry(rank, self.additions, shape, waiter)
+
     def reopen(self) -> None:
-        self._untried = [alike[0] for alike in self._by_shape.values()]
-        heapify(self._untried)
+        if self._firsts is None:
+            self._firsts = [alike[0] for alike in self._by_shape.values()]
+            heapify(self._firsts)
+        self._untried = self._firsts.copy()
 
     @property
     def head(self) -> W | None:
@@ -59,6 +66,7 @@ class WaitingLine(Generic[W]):
 
     def pop(self) -> None:
         """Takes the head out of the line for good."""
+        self._firsts = None
         shape = self._untried[0].shape
         alike = self._by_shape[shape]
         heappop(alike)
@@ -73,7 +81,7 @@ class WaitingLine(Generic[W]):
 
     def pop_all_of(self, shape: Hashable) -> list[W]:
         """Takes them out of the line for good, and ends the pass."""
-        self._untried = []
+        self._firsts, self._untried = None, []
         return [entry.waiter for entry in self._by_shape.pop(shape)]
 
     def one_of_each_shape(self) -> list[W]:

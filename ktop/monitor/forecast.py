@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from random import Random
+from statistics import median_high
 from typing import Any
 
 from ktop.model.job import Job
@@ -39,6 +39,8 @@ _WEIGHT_OF_WAIT_SO_FAR = 0.35
 _NEVER = Start()
 
 NewScheduler = Callable[[Random], Scheduler[Any]]
+_Playing = Generator[None, None, dict[str, Start]]
+"""It pauses, and in the end returns the start of each job."""
 
 
 def cast_of(
@@ -62,6 +64,10 @@ def cast_of(
     return Cast(jobs, ending, {uid: time for uid, time in not_before.items() if uid in jobs})
 
 
+def _likely(starts: Sequence[Start]) -> float:
+    return median_high(start.time for start in starts)
+
+
 class Forecast:
     def __init__(self, new_scheduler: NewScheduler, cast: Cast, durations: Durations, now: float) -> None:
         self.work = 0
@@ -79,11 +85,12 @@ class Forecast:
         self._starts: dict[str, list[Start]] = {}
         self._at_the_soonest: dict[str, Start] = {}
         self._at_the_latest: dict[str, Start] = {}
+        self._without_newcomers: dict[str, Start] = {}
 
     # Playing
 
     def play(self, exactly: int | None = None) -> Iterator[None]:
-        """It pauses after each play."""
+        """It pauses after each play, and within a long one."""
         if not any(self._bases.values()):
             return
         if self._is_mostly_rough:
@@ -97,31 +104,29 @@ class Forecast:
             # Steps of five spread the numbers evenly, however few plays there are.
             most_newcomers = _MOST_NEWCOMERS if self._is_mostly_rough else number * 5 % (_MOST_NEWCOMERS + 1)
             script = Script(self._most_steps, newcomers.streams(random), most_newcomers)
-            starts = self._play_once(script, number, random)
+            starts = yield from self._play_once(script, number, random)
             for uid in self._cast.not_before:
                 self._starts.setdefault(uid, []).append(starts.get(uid, _NEVER))
             yield
         yield from self._play_the_extremes()
+        if any(_likely(starts) == math.inf for starts in self._starts.values()):
+            self._without_newcomers = yield from self._play_without_newcomers({})
 
     def _play_the_extremes(self) -> Iterator[None]:
         """A job with no basis, a deadline or runs that scatter may end at once, or use all the time that it has."""
         vague = {uid for uid, basis in self._bases.items() if not basis or basis.source == "deadline"} | self._rough
         if vague:
-            self._at_the_soonest = self._play_without_newcomers(dict.fromkeys(vague, 0))
+            self._at_the_soonest = yield from self._play_without_newcomers(dict.fromkeys(vague, 0))
             yield
         if self._rough:
             allowed = {uid: self._durations.time_allowed(self._cast.jobs[uid]) for uid in self._rough}
-            self._at_the_latest = self._play_without_newcomers(allowed)
+            self._at_the_latest = yield from self._play_without_newcomers(allowed)
             yield
 
-    @cached_property
-    def _without_newcomers(self) -> dict[str, Start]:
-        return self._play_without_newcomers({})
-
-    def _play_without_newcomers(self, lengths: Mapping[str, float]) -> dict[str, Start]:
+    def _play_without_newcomers(self, lengths: Mapping[str, float]) -> _Playing:
         return self._play_once(Script(self._most_steps, lengths=lengths), 0, Random(0))
 
-    def _play_once(self, script: Script, number: int, random: Random) -> dict[str, Start]:
+    def _play_once(self, script: Script, number: int, random: Random) -> _Playing:
         self._durations.begin_play(number)
         play = TimedPlay(
             scheduler=self._new_scheduler(random),
@@ -131,9 +136,9 @@ class Forecast:
             random=random,
             now=self._now,
         )
-        starts = play.run()
+        yield from play.run()
         self.work += len(self._cast.jobs) // _JOBS_PER_UNIT_OF_WORK + play.steps
-        return starts
+        return play.starts
 
     # Reading the plays
 
@@ -148,7 +153,7 @@ class Forecast:
 
     def _estimate(self, uid: str, starts: Sequence[Start]) -> tuple[EstimateKind, Estimate] | None:
         times = sorted(start.time for start in starts)
-        likely = times[len(times) // 2]
+        likely = _likely(starts)
         ended_before = Counter(start.after for start in starts if start.after)
         after = ended_before.most_common(1)[0][0] if ended_before else ""
         if likely == math.inf:  # Newcomers may keep overtaking it, so there is no latest.

@@ -15,6 +15,7 @@ from ktop.monitor.durations import Durations
 from ktop.monitor.newcomers import Newcomer
 
 START_UP_SECONDS = 1
+_JOB_STEPS_TO_A_PAUSE = 100_000
 
 
 class Cast(NamedTuple):
@@ -61,6 +62,7 @@ class TimedPlay:
         self, scheduler: Scheduler[Any], cast: Cast, script: Script, durations: Durations, random: Random, now: float
     ) -> None:
         self.steps = 0
+        self.starts: dict[str, Start] = {}
         self._scheduler = scheduler
         self._cast = cast
         self._script = script
@@ -73,13 +75,14 @@ class TimedPlay:
         self._newcomers: dict[str, Newcomer] = {}
         self._last_to_end = ""
 
-    def run(self) -> dict[str, Start]:
+    def run(self) -> Iterator[None]:
+        """Fills in `starts`. A step costs more the more jobs there are, so in a large scope it pauses now and then."""
         for uid in sorted(self._scheduler.holders()):
             self._plan_end(uid, is_running=True)
         if self._script.most_newcomers:
             for stream in self._script.streams:
                 self._plan_arrival(stream)
-        starts: dict[str, Start] = {}
+        steps_to_a_pause = max(1, _JOB_STEPS_TO_A_PAUSE // max(1, len(self._cast.jobs)))
         awaited = set(self._cast.not_before)
         while self.steps < self._script.most_steps:
             self.steps += 1
@@ -87,13 +90,15 @@ class TimedPlay:
             for uid in moves.evicted:
                 self._ends.pop(uid, None)
             for uid in moves.started:
-                starts.setdefault(uid, Start(self._start_time(uid, self._now), self._last_to_end))
+                self.starts.setdefault(uid, Start(self._start_time(uid, self._now), self._last_to_end))
                 awaited.discard(uid)
                 if uid not in self._ends:
                     self._plan_end(uid, is_running=False)
             if not awaited or not self._advance():
-                return starts
-        return starts | self._extrapolated(awaited)
+                return
+            if self.steps % steps_to_a_pause == 0:
+                yield
+        self.starts |= self._extrapolated(awaited)
 
     def _start_time(self, uid: str, admitted: float) -> float:
         return max(admitted, self._cast.not_before.get(uid, 0)) + START_UP_SECONDS

@@ -7,12 +7,12 @@ flavors.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES
+from ktop.kube.meta import Record
 from ktop.kube.selectors import TOLERATE_ALL, equalities
 from ktop.kube.shape import NodeConstraints, PodBatch, Shape
 from ktop.kube.topology import HOSTNAME
@@ -44,7 +44,7 @@ class _Waiter(Struct):
     info: WorkloadInfo
 
 
-class _Pods(NamedTuple):
+class _Pods(Record):
     """The constraints are kept apart, since making a new Shape for each flavor would cost more than all the rest."""
 
     batch: PodBatch
@@ -63,6 +63,7 @@ class FlavorNodes:
         self._fits_after_evictions: dict[object, bool] = {}
         self._placed_on_nodes: dict[Demand, bool] = {}
         self._tied: dict[tuple[Flavors, NodeConstraints], NodeConstraints] = {}
+        self._found_room: dict[tuple[_Pods, tuple[str, ...]], bool] = {}
         self._rooms: dict[tuple[str, ...], Room] = {}
 
     def checked(self, finding: Finding, job: Job, workload: Workload, info: WorkloadInfo) -> Finding:
@@ -120,7 +121,8 @@ class FlavorNodes:
 
     def _victims(self, waiter: _Waiter) -> tuple[str, ...]:
         """The Workloads that it preempts and that would otherwise keep their nodes."""
-        victims = self._outlook.victims(waiter.info)
+        if not (victims := self._outlook.victims(waiter.info)):
+            return ()
         return tuple(each.key for each in victims if self._snapshot.stays(each.job) and each.key in self._reservations)
 
     def _room_without(self, victims: tuple[str, ...]) -> Room:
@@ -166,10 +168,11 @@ class FlavorNodes:
         requests = [request for request in waiter.info.demand.requests if request.pod_set == pod_set.name]
         if not pods.batch.pods or not requests:
             return None
-        choices = {flavors: self._tied_to(flavors, pods) for flavors in self._choices(waiter.info, requests)}
-        given = self._choices_given(waiter.info, requests, choices)
-        if any(self._finds_lasting_room(waiter, choices[flavors]) for flavors in given or choices):
+        possible = list(self._choices(waiter.info, requests))
+        given = self._choices_given(waiter.info, requests, possible)
+        if any(self._finds_lasting_room(waiter, self._tied_to(flavors, pods)) for flavors in given or possible):
             return None
+        choices = {flavors: self._tied_to(flavors, pods) for flavors in possible}
         # What fits on no node of any flavor is for the nodes to explain.
         if not choices or self._has_unmodelled_devices(shape) or not self._ever_fits(pods.ignoring_taints()):
             return None
@@ -257,9 +260,14 @@ class FlavorNodes:
 
     def _finds_lasting_room(self, waiter: _Waiter, pods: _Pods) -> bool:
         placement = self._nodes.placement
-        may_preempt_pods = (pods.batch.shape.priority or 0) > self._nodes.lowest_lasting_priority
-        room = placement.allocatable if may_preempt_pods else self._room_without(self._victims(waiter))
-        return count_fitting(pods.batch, placement.eligible(pods.constraints), room) == pods.batch.pods
+        victims = self._victims(waiter)
+        found = self._found_room.get((pods, victims))
+        if found is None:
+            may_preempt_pods = (pods.batch.shape.priority or 0) > self._nodes.lowest_lasting_priority
+            room = placement.allocatable if may_preempt_pods else self._room_without(victims)
+            found = count_fitting(pods.batch, placement.eligible(pods.constraints), room) == pods.batch.pods
+            self._found_room[pods, victims] = found
+        return found
 
 
 def _pods_needed(job: Job, pod_set: WorkloadPodSet) -> int:

@@ -1,11 +1,11 @@
 """Who holds the quota that a waiting Workload is short of."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
-from ktop.model.holders import Holders, Holding, rank_holders
+from ktop.model.holders import Holders, Holding, Ranking
 from ktop.model.reasons import Shortage
 from ktop.model.system import UNSEEN
 from ktop.systems.kueue.objects import FlavorResource
@@ -33,6 +33,7 @@ class HolderFinder:
         self._snapshot = snapshot
         self._nodes = snapshot.tree.nodes
         self._usage = usage
+        self._rankings: dict[frozenset[FlavorResource], tuple[Ranking, bool]] = {}
         self._ranked: dict[_Contention, Holders] = {}
         self._by_queue_and_shortage: dict[object, Holders] = {}
 
@@ -44,10 +45,19 @@ class HolderFinder:
 
     def _holders_in(self, contention: _Contention) -> Holders:
         if contention not in self._ranked:
-            holdings = list(self._holdings(contention))
-            seen = [holding for holding in holdings if holding.uid != UNSEEN]
-            self._ranked[contention] = rank_holders(seen, unseen=len(seen) < len(holdings))
+            ranking, is_some_unseen = self._ranking_of(contention.shared)
+            own = list(self._holdings(contention.own_queue, contention.own)) if contention.own else []
+            seen = [holding for holding in own if holding.uid != UNSEEN]
+            self._ranked[contention] = ranking.holders(more=seen, unseen=is_some_unseen or len(seen) < len(own))
         return self._ranked[contention]
+
+    def _ranking_of(self, shared: frozenset[FlavorResource]) -> tuple[Ranking, bool]:
+        """With whether some of that quota is held by work that cannot be read."""
+        if shared not in self._rankings:
+            holdings = list(self._shared_holdings(shared))
+            seen = [holding for holding in holdings if holding.uid != UNSEEN]
+            self._rankings[shared] = Ranking(seen), len(seen) < len(holdings)
+        return self._rankings[shared]
 
     def _contention(self, cluster_queue: str, short: frozenset[FlavorResource]) -> _Contention:
         node = self._nodes[cluster_queue]
@@ -63,18 +73,17 @@ class HolderFinder:
                 own.add(key)
         return _Contention(frozenset(shared), frozenset(own), own_queue=cluster_queue if own else "")
 
-    def _holdings(self, contention: _Contention) -> Iterator[Holding]:
+    def _shared_holdings(self, shared: frozenset[FlavorResource]) -> Iterator[Holding]:
         for name, node in self._nodes.items():
-            keys = {key for key in contention.shared if self._usage.exceeds_local_quota(node, key)}
-            if name == contention.own_queue:
-                keys |= contention.own
-            if not keys:
-                continue
-            for holder in self._holders_by_queue[name]:
-                stays = self._snapshot.stays(holder.job) and not holder.is_evicted
-                for key, amount in holder.usage:
-                    if key in keys:
-                        yield Holding(holder.job, key.resource, amount, stays=stays)
+            if keys := {key for key in shared if self._usage.exceeds_local_quota(node, key)}:
+                yield from self._holdings(name, keys)
+
+    def _holdings(self, cluster_queue: str, keys: Collection[FlavorResource]) -> Iterator[Holding]:
+        for holder in self._holders_by_queue[cluster_queue]:
+            stays = self._snapshot.stays(holder.job) and not holder.is_evicted
+            for key, amount in holder.usage:
+                if key in keys:
+                    yield Holding(holder.job, key.resource, amount, stays)
 
     @cached_property
     def _holders_by_queue(self) -> dict[str, list[WorkloadInfo]]:

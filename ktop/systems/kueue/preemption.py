@@ -20,6 +20,14 @@ class _Candidate(NamedTuple):
 
 
 class ClassicalPreemptor(Preemptor):
+    def may_take_from_cohort(self, key: FlavorResource, amount: int) -> bool:
+        if self._policy.reclaim_within_cohort == "Never":
+            return False
+        if self.may_preempt_to_borrow:
+            return True
+        lender = self._usage.lender(self._queue, key, amount)
+        return lender is not None and lender.parent is not None
+
     def _search(self, trial: Trial) -> list[WorkloadInfo]:
         in_queue = [_Candidate(holder) for holder in self._preemptible_in(trial.queue, trial)]
         must_borrow = self._borrows_even_without(in_queue, trial)

@@ -92,14 +92,9 @@ class Preemptor(ABC):
         holders = self._state.preemptible.get(self._queue, ())
         return bool(_allowed_by(self._policy.within_cluster_queue, waiter, holders))
 
-    def may_take_from_cohort(self, key: FlavorResource) -> bool:
-        """False if a waiter that is short of this can find no victim in another queue."""
-        if self._policy.reclaim_within_cohort == "Never":
-            return False
-        if self.may_preempt_to_borrow:
-            return True
-        below_the_top = (node for node in self._queue.path_to_root() if node.parent)
-        return any(self._usage.of(node, key) < node.subtree_quota.get(key, 0) for node in below_the_top)
+    @abstractmethod
+    def may_take_from_cohort(self, key: FlavorResource, amount: int) -> bool:
+        """False if no waiter finds victims that lacks this much or more, and has no candidates in its own queue."""
 
     def outranks(self, waiter: WorkloadInfo, holder: WorkloadInfo) -> bool:
         """Whether either of its policies would allow the preemption, wherever the holder is."""

@@ -1,7 +1,7 @@
 """A tree's cohorts, ClusterQueues and LocalQueues as rows with meters."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from ktop.kube.requests import address_of
 from ktop.model.queues import Meter, Queue, QueueJobs, QueueKey, count_jobs
@@ -12,7 +12,7 @@ from ktop.systems.kueue.names import NAME
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES, FlavorResource, LocalQueue
 from ktop.systems.kueue.obstacles import HELD
 from ktop.systems.kueue.quota import ResourceNode, Usage
-from ktop.systems.kueue.snapshot import Reservation, Snapshot
+from ktop.systems.kueue.snapshot import Snapshot
 from ktop.systems.kueue.tree import local_queues_of
 
 
@@ -38,7 +38,9 @@ class QueueRows:
         self._usage = usage
         self._short_resources = short_resources
         self._knows_limits = snapshot.unreadable_kind is not COHORTS
-        self._idle = {name: self._idle_quota(snapshot.reservations[name]) for name in self._tree.queues}
+        self._idle = defaultdict[str | tuple[str, str, str], Counter[FlavorResource]](Counter)
+        """By ClusterQueue, and by that with the namespace and name of a LocalQueue."""
+        self._add_up_idle_quota()
         self._unseen = {
             name: unseen_workloads(snapshot.store, queue.status, snapshot.jobs_by_cluster_queue[name].values())
             for name, queue in self._tree.queues.items()
@@ -136,11 +138,7 @@ class QueueRows:
         return reserved.get(key, 0)
 
     def _local_meters(self, local: LocalQueue) -> Iterator[Meter]:
-        idle = self._idle_quota(
-            reservation
-            for reservation in self._snapshot.reservations[local.cluster_queue]
-            if reservation.job.namespace == local.meta.namespace and reservation.workload.local_queue == local.meta.name
-        )
+        idle = self._idle[local.cluster_queue, local.meta.namespace, local.meta.name]
         node = self._tree.nodes.get(local.cluster_queue) if self._knows_limits else None
         for key, used in (local.status.reserved or {}).items():
             yield Meter(
@@ -152,12 +150,13 @@ class QueueRows:
                 idle=idle[key],
             )
 
-    def _idle_quota(self, reservations: Iterable[Reservation]) -> Counter[FlavorResource]:
-        idle = Counter[FlavorResource]()
-        for reservation in reservations:
-            if self._snapshot.context.runs_nothing(reservation.job):
-                idle.update(dict(reservation.workload.usage))
-        return idle
+    def _add_up_idle_quota(self) -> None:
+        for name, reservations in self._snapshot.reservations.items():
+            for each in reservations:
+                if self._snapshot.context.runs_nothing(each.job):
+                    usage = dict(each.workload.usage)
+                    self._idle[name].update(usage)
+                    self._idle[name, each.job.namespace, each.workload.local_queue].update(usage)
 
     def _jobs_in(self, cluster_queues: Sequence[str]) -> QueueJobs:
         jobs = {}

@@ -112,9 +112,7 @@ class Usage:
             node = node.parent
 
     def available(self, node: ResourceNode, key: FlavorResource) -> int:
-        balance = self._balances.get((node, key))
-        if balance is None:
-            balance = self._balance(node, key)
+        balance = self._balance(node, key)
         return balance if balance > 0 else 0
 
     def _balance(self, node: ResourceNode, key: FlavorResource) -> int:
@@ -122,16 +120,13 @@ class Usage:
         balance = self._balances.get((node, key))
         if balance is not None:
             return balance
-        subtree_quota = node.subtree_quota.get(key, 0)
         used = self._used.get((node, key), 0)
+        balance = node.subtree_quota.get(key, 0) - used
         if node.parent:
-            local_quota = node.local_quota.get(key, 0)
-            stored_in_parent = subtree_quota - local_quota
-            used_in_parent = max(0, used - local_quota)
-            most_from_parent = stored_in_parent - used_in_parent + node.borrowing_limit(key)
-            balance = max(0, local_quota - used) + min(self._balance(node.parent, key), most_from_parent)
-        else:
-            balance = subtree_quota - used
+            from_parent = self._balance(node.parent, key)
+            unused_local_quota = node.local_quota.get(key, 0) - used
+            within_reach = from_parent + unused_local_quota if unused_local_quota > 0 else from_parent
+            balance = min(within_reach, balance + node.borrowing_limit(key))
         self._balances[node, key] = balance
         return balance
 

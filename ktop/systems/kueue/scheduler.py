@@ -166,7 +166,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         return self._has_waiter_that(stays) or self._may_slip_past_a_service()
 
     def _has_waiter_that(self, stays: Stays) -> bool:
-        return any(map(stays, [waiter.job for waiter in self._lines]))
+        return any(stays(waiter.job) for waiter in self._lines)
 
     def _may_slip_past_a_service(self) -> bool:
         """A service that is preempted must queue again, and a job that could not preempt it may then go first."""

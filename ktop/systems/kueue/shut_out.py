@@ -74,4 +74,4 @@ class ShutOut:
         return False
 
     def _is_out_of_reach(self, key: FlavorResource, amount: int) -> bool:
-        return amount > self._available(key) and not self._preemptor.may_take_from_cohort(key)
+        return amount > self._available(key) and not self._preemptor.may_take_from_cohort(key, amount)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ktop.systems.kueue.fair_sharing.settings import FINAL_SHARE
 from ktop.systems.kueue.fair_sharing.shares import Offer, Offers, Share, rival_branches, share_of, shares_with
-from ktop.systems.kueue.objects import FlavorAmounts
+from ktop.systems.kueue.objects import FlavorAmounts, FlavorResource
 from ktop.systems.kueue.preemptor import Preemptor, TreeState, Trial, lowest_and_latest
 from ktop.systems.kueue.queue_wire import Preemption
 from ktop.systems.kueue.quota import ResourceNode, Usage
@@ -48,7 +48,15 @@ class FairPreemptor(Preemptor):
             return False
         if _stays_within_quota(trial, self._usage):
             return True
-        for node, own_share in shares_with(trial.queue, self._usage, trial.needed):
+        return self._has_rival_as_high(trial.needed)
+
+    def may_take_from_cohort(self, key: FlavorResource, amount: int) -> bool:
+        if self._policy.reclaim_within_cohort == "Never":
+            return False
+        return not self._usage.borrows(self._queue, key, amount) or self._has_rival_as_high({key: amount})
+
+    def _has_rival_as_high(self, needed: FlavorAmounts) -> bool:
+        for node, own_share in shares_with(self._queue, self._usage, needed):
             rival = self._state.rivals.beside(node)
             if rival and own_share <= rival.share:
                 return True
