@@ -15,7 +15,7 @@ from statistics import median
 
 from benchmarks.big_cluster import QUEUES
 from benchmarks.probes import cursor_delays, memory_mib, percentile_95, print_table
-from benchmarks.scale import HEADER, load_ktop, row
+from benchmarks.scale import HEADER, compile_ktop, load_ktop, row
 from tests.lab.plane import until
 
 # Long enough for the first estimates, and for every job to be written to the history.
@@ -74,4 +74,5 @@ def rows(fifth, whole):
 
 
 if __name__ == "__main__":
+    compile_ktop()
     print_table(HEADER, rows(measure(QUEUES, loads=3), measure(5 * QUEUES, loads=1)))

@@ -4,6 +4,7 @@ usage: python -m benchmarks.scale [FOLDER]     (a folder keeps the filled cluste
 """
 
 import asyncio
+import compileall
 import contextlib
 import itertools
 import random
@@ -66,6 +67,11 @@ def change_delays(plane, terminal):
         "PATCH", "/api/v1/namespaces/team-000/pods/train-00-0/status", {"status": big_cluster.container_status()}
     )
     return delays
+
+
+def compile_ktop():
+    """As an installer does. Where Python may not write bytecode, a checkout is otherwise compiled at every start."""
+    compileall.compile_dir(Path(__file__).parents[1] / "ktop", quiet=1)
 
 
 def load_ktop(kubeconfig, home, press_keys):
@@ -215,6 +221,7 @@ def rows(plane, tenth):
 
 
 def main(folder):
+    compile_ktop()
     with tempfile.TemporaryDirectory() as scratch, Plane(scratch, controllers=False) as plane:
         asyncio.run(big_cluster.fill(plane, big_cluster.QUEUES // 10))
         tenth = measure_loading(plane)
