@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 _HEAD_START_SECONDS = 2
 _SLEEP_CHECK_SECONDS = 2
 _SHORTEST_SLEEP_SECONDS = 10
+_LEAST_SHARE_OF_A_CORE = 0.25
 _SERVICE_ACCOUNT_NAME = re.compile(r"system:serviceaccount:(?P<namespace>[a-z0-9-]+):")
 
 
@@ -300,8 +301,11 @@ class Cluster:
     async def _notice_sleep(self) -> None:
         while True:
             before, last_alive = time.time(), self.connection.now()
+            cpu_before = time.process_time()
             await asyncio.sleep(_SLEEP_CHECK_SECONDS)
-            if abs(time.time() - before) > _SLEEP_CHECK_SECONDS + _SHORTEST_SLEEP_SECONDS:
+            # Judging the largest cluster for the first time also keeps this task waiting.
+            longest_work = (time.process_time() - cpu_before) / _LEAST_SHARE_OF_A_CORE
+            if abs(time.time() - before) > _SLEEP_CHECK_SECONDS + _SHORTEST_SLEEP_SECONDS + longest_work:
                 await self._interrupt("this machine was asleep", since=last_alive)
 
     async def _interrupt(self, reason: str, since: float) -> None:
