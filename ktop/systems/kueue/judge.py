@@ -75,6 +75,7 @@ class _SchedulerFactory:
     def __init__(self, snapshot: Snapshot, usage: PresentUsage, nodes: TreeNodes | None) -> None:
         self._tree = snapshot.tree
         self._nodes = nodes
+        self._kept = snapshot.context.kept
         self._holders = usage.holders
         self._waiters = snapshot.waiters
         self._never_tried = snapshot.never_tried
@@ -100,6 +101,7 @@ class _SchedulerFactory:
             inactive_queues=self._inactive_queues,
             nodes=self._nodes,
             fairness=fairness,
+            kept=self._kept,
         )
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from ktop.model.kept import Kept
 from ktop.model.scheduler import Progress, Scheduler, Stays
 from ktop.systems.kueue.admitted import Admitted
 from ktop.systems.kueue.assigners import Assigners
@@ -44,6 +45,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         inactive_queues: Collection[str],
         nodes: TreeNodes | None,
         fairness: Fairness,
+        kept: Kept,
     ) -> None:
         """`never_tried` are pending in a stopped or inactive ClusterQueue, where they still have a position."""
         self.first_assignments: dict[str, Assignment] = {}
@@ -51,6 +53,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._tree = tree
         self._never_tried = never_tried
         self._fairness = fairness
+        self._kept = kept
         self._past_use = fairness.past_use()
         self._ledger = Ledger(tree.nodes, NodeLedger(nodes) if nodes else None)
         self._cycle = Cycle(tree, self._ledger, assignments={})
@@ -260,15 +263,26 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         if self._strict_queues or self._fairness.ordered_by_use or self._has_waiter_that(stays):
             return ()
         passed: dict[str, Assignment] = {}
-        for name in self._tree.queues:
-            line = self._lines.of(name)
-            for first in line.one_of_each_shape():
-                assignment = self.assignment(first)
-                if assignment and assignment.is_admissible:
-                    for waiter in self._lines.pop_all_like(first):
-                        passed[waiter.key] = assignment
+        for first, assignment in self._last_assignments():
+            if assignment and assignment.is_admissible:
+                for waiter in self._lines.pop_all_like(first):
+                    passed[waiter.key] = assignment
         self.first_assignments = passed | self.first_assignments
         return passed
+
+    def _last_assignments(self) -> Iterator[tuple[WorkloadInfo, Assignment | None]]:
+        """For one waiter of each shape. What stays seldom changes, so those that rest on quota alone are kept."""
+        held = [(each.cluster_queue, each.usage) for holders in self._admitted.by_job.values() for each in holders]
+        kept = self._kept.table("last assignments", (self._tree.terms, held))
+        for name in self._tree.queues:
+            may_preempt = bool(held) and self._assigners.preemptor_of(name).is_enabled
+            for first in self._lines.of(name).one_of_each_shape():
+                if may_preempt or first.growth or first.demand.topology_pods:
+                    yield first, self.assignment(first)
+                    continue
+                if first.demand not in kept:
+                    kept[first.demand] = self.assignment(first)
+                yield first, kept[first.demand]
 
     def evict(self, victim: WorkloadInfo) -> None:
         """It rejoins its line when the cycle ends."""
