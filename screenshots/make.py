@@ -1,47 +1,76 @@
-"""Makes every screenshot again, from the real app.
+"""Makes the screenshots and the animation again, from the real app.
 
-usage: python -m screenshots.make
+usage: python -m screenshots.make [NAME ...]     (default: all)
 """
 
 import asyncio
 import contextlib
 import os
-import re
+import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
+from screenshots import svg, tour
 from tests.lab.screen import screen
 from tests.screen import scenes
 
 HERE = Path(__file__).parent
-DEMO = "--demo", "--me", "ana"
-# Five minutes into the demo, there is a history to chart and to estimate from.
-LATER = ["right_square_bracket"] * 5
+CROWDED = "lab.json"
+THEMES = {"dark": "ktop", "light": "ktop-light"}
+# Five minutes into the demo, there is a history to chart.
+LATER = ("right_square_bracket",) * 5
 
 
-async def shoot(name, arguments, size, keys=()):
-    async with screen(*arguments, size=size) as ui:
-        await ui.press(*keys)
-        svg = ui.app.export_screenshot()
-    # A picture in a README fetches no fonts, and some viewers drop leading spaces unless told not to.
-    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL).replace("<svg ", '<svg xml:space="preserve" ', 1)
-    (HERE / f"{name}.svg").write_text(svg.replace("Fira Code,", "'DejaVu Sans Mono', Menlo, Consolas,"))
+class Shot(NamedTuple):
+    size: tuple[int, int]
+    shows: str
+    """Text that must be on the screen, so that a key whose meaning has changed is noticed."""
+    keys: tuple[str, ...] = ()
+    theme: str = THEMES["dark"]
+    arguments: tuple[str, ...] = ("--demo",)
 
 
-async def main():
-    await shoot("overview", DEMO, (160, 42), [*LATER, "2", "j"])
-    await shoot("problems", DEMO, (100, 22), [*LATER, "p"])
-    await shoot("queue", DEMO, (110, 44), [*LATER, "colon", *"vision", "enter", "d"])
-    await shoot("what-if", DEMO, (130, 38), [*LATER, "2", "slash", *"chat", "enter", "w", "enter", "slash", "escape"])
-    await shoot("users", DEMO, (110, 20), [*LATER, "right_square_bracket", "u"])
-    await shoot("topology", ("-f", scenes.racks().dump(Path("racks.json"))), (130, 36), ["o", "j", "enter"])
-    scenes.crowded().dump(Path("lab.json"))
-    await shoot("crowded-80x24", ("-f", "lab.json", "--me", "pia"), (80, 24))
+SHOTS = {
+    "overview": Shot((160, 42), "in one rack", LATER),
+    **{
+        f"overview-{width}x{height}-{shade}": Shot((width, height), "in one rack", keys, theme)
+        for width, height, keys in ((80, 24, ()), (120, 35, LATER), (200, 50, LATER))
+        for shade, theme in THEMES.items()
+    },
+    "problems": Shot((100, 36), "did you mean", (*LATER, "p")),
+    "queue": Shot((110, 44), "ClusterQueue", (*LATER, "colon", *"vision", "enter", "d")),
+    "what-if": Shot((130, 38), "you stop vision/notebook", (*LATER, "w", *"notebook", "enter")),
+    "users": Shot((110, 20), "IDLE", (*LATER, "u")),
+    "topology": Shot((130, 36), "rack-1", ("o",)),
+    "crowded-80x24": Shot((80, 24), "pia", arguments=("-f", CROWDED, "--me", "pia")),
+}
+
+
+async def draw(name: str) -> str:
+    if name == "tour":
+        return svg.animation(await tour.frames())
+    shot = SHOTS[name]
+    async with screen(*shot.arguments, size=shot.size) as ui:
+        ui.app.theme = shot.theme
+        await ui.press(*shot.keys)
+        await ui.see(shot.shows)
+        return svg.still(svg.rows_of(ui.app))
+
+
+def main(wanted: list[str]) -> None:
+    names = [*SHOTS, "tour"]
+    if unknown := [name for name in wanted if name not in names]:
+        sys.exit(f"There is no picture {unknown[0]}. Choose from: {', '.join(names)}.")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        # The app saves its theme, and must not save it over the settings of whoever runs this.
+        os.environ |= {"COLORTERM": "truecolor", "TZ": "UTC", "XDG_CONFIG_HOME": scratch}
+        time.tzset()
+        scenes.crowded().dump(Path(CROWDED))
+        for name in wanted or names:
+            (HERE / f"{name}.svg").write_text(asyncio.run(draw(name)), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    os.environ |= {"COLORTERM": "truecolor", "TZ": "UTC"}
-    time.tzset()
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        asyncio.run(main())
+    main(sys.argv[1:])

@@ -1,0 +1,47 @@
+"""The README's animation: the real app on the demo, with a caption for each key.
+
+usage: python -m screenshots.make tour
+"""
+
+from typing import NamedTuple
+
+from screenshots import svg
+from tests.lab.screen import screen
+
+SIZE = 100, 28
+
+
+class Step(NamedTuple):
+    keys: tuple[str, ...]
+    label: str
+    caption: str
+    shows: str
+    """Text that must be on the screen, so that no caption outlives what it describes."""
+    seconds: float
+
+
+STEPS = (
+    Step((), "ktop", "Who waits, and why: enough GPUs are free, but no one rack has them.", "in one rack", 4.5),
+    Step(("slash", *"notebook", "enter"), "/notebook", "The job in the way does nothing with its GPUs.", "idle for", 3),
+    Step(("escape", "slash", *"pretrain", "enter"), "esc /pretrain", "Back to the job that waits.", "in one rack", 1.5),
+    Step(("w",), "w", "What would get it started? ktop has tried each in a copy of the cluster.", "starts now", 3),
+    Step(("enter",), "enter", "Without the notebook it starts at once. Nothing was written.", "WHAT IF", 3.5),
+    Step(("escape", "o"), "esc o", "What is free in each block and rack.", "rack-1", 3.5),
+)
+
+
+def _caption(step: Step, colours) -> list[svg.Row]:
+    text = svg.Look(colours.foreground, colours.background, bold=True)
+    key = svg.Look(colours.background, colours.primary, bold=True)
+    return [(), ((" ", text), (f" {step.label} ", key), (f"  {step.caption}", text))]
+
+
+async def frames() -> list[svg.Frame]:
+    made = []
+    async with screen("--demo", size=SIZE) as ui:
+        await ui.press("space")
+        for step in STEPS:
+            await ui.press(*step.keys)
+            await ui.see(step.shows)
+            made.append(svg.Frame(svg.rows_of(ui.app) + _caption(step, ui.app.current_theme), step.seconds))
+    return made
