@@ -41,6 +41,8 @@ from ktop.systems.workflows.system import Workflows
 # From the outermost gate in.
 SYSTEMS = (Kueue(), Volcano(), Kai(), Workflows(), ResourceQuotas(), Gangs(), Nodes(), References())
 _PIPE_WIDTH = 130
+# It waits for a rack, an idle notebook is in its way, and it has remedies.
+_MOST_TELLING_IN_THE_DEMO = "language", "pretrain-51"
 _COMMANDS_WITHOUT_GPU_USE = ("wait", "fit", "what-if")
 _COLOURS: dict[Role, str] = {
     "dim": "2",
@@ -124,6 +126,7 @@ def lens_for(args: Namespace) -> Lens:
         selector=parse_selector(args.selector),
         me=(args.me,) if args.me else (),
         login=login,
+        featured=_MOST_TELLING_IN_THE_DEMO if args.demo and not (args.command or args.me) else None,
         mine=args.mine,
         sort=args.sort_by,
     )

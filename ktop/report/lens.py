@@ -27,6 +27,8 @@ class Lens:
     me: tuple[str, ...] = ()
     login: str = ""
     """Taken for the user's name, along with the cluster's name for them, unless `me` says otherwise."""
+    featured: tuple[str, str] | None = None
+    """A job's namespace and name. While it waits it is listed first, and the cursor starts on it."""
     mine: bool = False
     attention: bool = False
     """Only jobs that need a person are shown."""
@@ -181,10 +183,15 @@ class Selection:
     def _is_mine_and_waits(self, view: JobView) -> bool:
         return view.finding is not None and self.is_mine(view)
 
+    def _is_featured(self, view: JobView) -> bool:
+        return view.finding is not None and (view.job.namespace, view.job.name) == self.lens.featured
+
     def ordered(self, views: Iterable[JobView]) -> list[JobView]:
         """In the default order, the user's own waiting jobs are lifted to the top. A what-if's come before all."""
         ordered = sorted(views, key=SORTS[self.lens.sort], reverse=self.lens.reverse)
         if self.lens.sort == "position":
+            if self.lens.featured:
+                ordered.sort(key=self._is_featured, reverse=True)
             ordered.sort(key=self._is_mine_and_waits, reverse=True)
         if self._changed:
             ordered.sort(key=lambda view: view.job.uid not in self._changed)
@@ -242,7 +249,7 @@ class Selection:
         """The cursor starts on the user's first waiting job, and on its queue if all such jobs are in that one."""
         mine = [view for view in self.shown.values() if self._is_mine_and_waits(view)]
         if not mine:
-            return None, None
+            return None, next(filter(self._is_featured, self.shown.values()), None)
         first = min(mine, key=by_position)
         is_the_only_queue = all(view.queue == first.queue for view in mine)
         if is_the_only_queue and any(row.key == first.queue for row in self.queue_rows):
