@@ -52,8 +52,7 @@ async def draw(name: str) -> str:
     if name == "tour":
         return svg.animation(await tour.frames())
     shot = SHOTS[name]
-    async with screen(*shot.arguments, size=shot.size) as ui:
-        ui.app.theme = shot.theme
+    async with screen(*shot.arguments, "--theme", shot.theme, size=shot.size) as ui:
         await ui.press(*shot.keys)
         await ui.see(shot.shows)
         return svg.still(svg.rows_of(ui.app))
@@ -64,8 +63,7 @@ def main(wanted: list[str]) -> None:
     if unknown := [name for name in wanted if name not in names]:
         sys.exit(f"There is no picture {unknown[0]}. Choose from: {', '.join(names)}.")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        # The app saves its theme, and must not save it over the settings of whoever runs this.
-        os.environ |= {"COLORTERM": "truecolor", "TZ": "UTC", "XDG_CONFIG_HOME": scratch}
+        os.environ |= {"COLORTERM": "truecolor", "TZ": "UTC"}
         time.tzset()
         scenes.crowded().dump(Path(CROWDED))
         for name in wanted or names:

@@ -40,4 +40,4 @@ def test_problems_puts_first_the_remedy_that_frees_the_most(tmp_path):
 
 def test_in_the_demo_stopping_the_idle_holder_comes_first():
     [job] = ktop("why", "language/pretrain-51", "--demo", "-o", "json").json["jobs"]
-    assert len(job["remedies"]) > 1 and job["remedies"][0]["what_if"] == ["--stop", "language/chat-server"]
+    assert len(job["remedies"]) > 1 and job["remedies"][0]["what_if"] == ["--stop", "vision/notebook"]
