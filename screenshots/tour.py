@@ -21,12 +21,11 @@ class Step(NamedTuple):
 
 
 STEPS = (
-    Step((), "ktop", "Who waits, and why: enough GPUs are free, but no one rack has them.", "in one rack", 4.5),
+    Step((), "ktop", "Who waits, and why: enough GPUs are free, but no one rack has them.", "It then starts now", 5),
     Step(("slash", *"notebook", "enter"), "/notebook", "The job in the way does nothing with its GPUs.", "idle for", 3),
-    Step(("escape", "slash", *"pretrain", "enter"), "esc /pretrain", "Back to the job that waits.", "in one rack", 1.5),
-    Step(("w",), "w", "What would get it started? ktop has tried each in a copy of the cluster.", "starts now", 3),
-    Step(("enter",), "enter", "Without the notebook it starts at once. Nothing was written.", "WHAT IF", 3.5),
-    Step(("escape", "o"), "esc o", "What is free in each block and rack.", "rack-1", 3.5),
+    Step(("escape", "g", "w"), "esc g w", "What would start the waiting job? ktop tried each.", "(kim): starts now", 3),
+    Step(("enter",), "enter", "Without the notebook it starts at once. Nothing was written.", "was: stuck", 3.5),
+    Step(("escape", "o"), "esc o", "Back to what is real: the free GPUs of each block and rack.", "20 H100", 4),
 )
 
 

@@ -9,7 +9,7 @@ from tests.lab.screen import screen
 
 async def test_it_opens_on_a_wait_for_a_rack_with_an_idle_holder_and_a_remedy():
     async with screen("--demo", size=(140, 48)) as ui:
-        text = " ".join(ui.text.split())
+        text = " ".join((await ui.see("It then starts now.")).split())
         assert "no rack has 16 GPU free" in ui.line("›pretrain-51") and "All jobs" in ui.line("─ 2 ")
         assert "20 H100" in text and "Needs 16 GPU in one rack." in text
         assert "kim's notebook has held 4 at 0%" in text

@@ -48,7 +48,7 @@ async def test_at_80_by_24_the_demo_shows_eight_jobs_and_each_reason_whole():
 
 
 async def test_no_row_is_blank_while_another_pane_hides_some():
-    async with screen("--demo", size=(150, 42)) as ui:
+    async with screen("--demo", size=(150, 34)) as ui:
         for keys in ("2G", "g", "j", "j", "1"):
             await ui.press(*keys)
             assert "/" in ui.line("─ 2 ").rpartition("─ ")[2], "some jobs are out of sight"
