@@ -27,8 +27,6 @@ class Lens:
     me: tuple[str, ...] = ()
     login: str = ""
     """Taken for the user's name, along with the cluster's name for them, unless `me` says otherwise."""
-    featured: tuple[str, str] | None = None
-    """A job's namespace and name. While it waits it is listed first, and the cursor starts on it."""
     mine: bool = False
     attention: bool = False
     """Only jobs that need a person are shown."""
@@ -40,6 +38,8 @@ class Lens:
     toggled: frozenset[Hashable] = frozenset()
     """The families that are unfolded, and the queues and topology domains that are not as they start."""
     followed: frozenset[Hashable] = frozenset()
+    featured: tuple[str, str] | None = None
+    """A job's namespace and name. While it waits it is listed first, and the cursor starts on it."""
 
 
 class Fold(NamedTuple):
