@@ -82,7 +82,7 @@ def whether_room_frees_up(wait: Wait) -> str:
     if not wait.finding.reason.is_lack_of_room:
         return ""
     if wait.finding.verdict == "stuck":
-        return f"That will not change by itself: {_why_stuck(wait)}."
+        return _why_stuck(wait)
     if wait.finding.verdict == "starts" and (uids := _holders_that_need_not_end(wait)):
         return f"Its start may rest on {wait.names_of(uids)}, which need not end."
     return ""
@@ -98,7 +98,11 @@ def _why_stuck(wait: Wait) -> str:
         names = [wait.name_of(holding.uid) for holding in staying[:_MOST_NAMED]]
         if len(staying) > _MOST_NAMED:
             names.append("others")  # The finding keeps only the largest, so their number is not known.
-        return f"{units.listed(names)} will never give the room back"
+        return f"{units.listed(names)} will never give the room back."
     if blockers := wait.finding.blockers:
-        return f"{wait.name_of(blockers[0])} gets the room first, and keeps it"
-    return "its own pods fill the room" if wait.view.job.live else "what is in its way will never give the room back"
+        cause = f"{wait.name_of(blockers[0])} gets the room first, and keeps it"
+    elif wait.view.job.live:
+        cause = "its own pods fill the room"
+    else:
+        cause = "what is in its way will never give the room back"
+    return f"That will not change by itself: {cause}."

@@ -26,6 +26,7 @@ from ktop.report.sheet import Link, Scene, Sheet, notice
 from ktop.report.text import Column, Line, Role, Span, cell, joined, shortened, table_header, table_row
 from ktop.report.what_if_screen import effect_note
 
+_WIDTH_FOR_A_FOLDS_REASON = 150
 # Failures come first, so that a narrow column cannot hide them.
 _FOLD_COUNTS: dict[str, Span] = {
     "failed": ("failed", "bad"),
@@ -118,7 +119,7 @@ def _cells(scene: Scene, row: Row, form: Format, widths: dict[str, int]) -> dict
         prospect, notes = _fold_outlook(scene, row, view), fold_counts(row)
         if idle := idle_note(picture, members, scene.now):
             notes += [(" · ", "dim"), idle]
-        if form.on_screen and form.is_roomy and view.finding:
+        if form.on_screen and form.width >= _WIDTH_FOR_A_FOLDS_REASON and view.finding:
             notes += [(" · next: ", "dim"), *joined(why(picture, view, scene.now), " · ")]
     else:
         view = picture.jobs.get(row.job.uid, row)  # The rows outlive pictures that differ only in pods.

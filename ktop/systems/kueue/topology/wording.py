@@ -116,7 +116,7 @@ def _room_left(facts: DomainFacts, terms: Terms) -> str:
     free, best = (terms.number(facts.resource, amount) for amount in (facts.free, facts.best_free))
     is_enough = facts.free >= facts.needed
     if facts.when == "lasting":
-        in_all = f"Once all that can end has ended, {'' if is_enough else 'only '}{free} will be free"
+        in_all = f"When other jobs end, {'' if is_enough else 'only '}{free} will be free"
     elif facts.free:
         in_all = f"{'' if is_enough else 'Only '}{free} {'is' if free == '1' else 'are'} free"
     else:
