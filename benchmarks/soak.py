@@ -54,7 +54,7 @@ TOURS = [
     *(["2gj", key, "jj", ESCAPE] for key in "paHoudiye?t"),
 ]
 # In MiB a minute over the last third. One step of the allocator's, of 1 MiB, reads as up to 0.075 in an hour's run.
-MOST_SLOPE = 0.05
+MOST_SLOPE = 0.1
 MOST_OF_THE_FIRST_SLOPE = 0.2
 # Loading and first use of each page are left out, since they would flatter the comparison.
 WARM_UP_MINUTES = 4

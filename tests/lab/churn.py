@@ -95,7 +95,7 @@ class Churn:
 
     def _submit(self):
         number = self.submitted = self.submitted + 1
-        name, labels, asks = f"run{number}x", {"user": f"user{number % 5}"}, {"gpu": 1, "memory": 1000 + number}
+        name, labels, asks = f"run{number}x", {"user": f"user{number % 2}"}, {"gpu": 1, "memory": 1000 + number}
         if number % 3 == 0:
             job = self.world.submit(m.job("ml", name, asks, labels=labels), said=f"{name} has to wait")
         elif number % 3 == 1:
