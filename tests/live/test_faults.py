@@ -190,7 +190,9 @@ async def test_laptop_sleep(plane, ns, monkeypatch):
     async with behind_proxy(plane, ns) as (proxy, _, change):
         proxy.go_silent()
         change()
-        an_hour_later = SimpleNamespace(time=lambda: time.time() + 3600, monotonic=time.monotonic)
+        an_hour_later = SimpleNamespace(
+            time=lambda: time.time() + 3600, monotonic=time.monotonic, process_time=time.process_time
+        )
         monkeypatch.setattr(cluster, "time", an_hour_later)
 
 
