@@ -114,6 +114,7 @@ class Feed:
         return isinstance(self._stage, Forbidden)
 
     async def run(self, follow: bool) -> None:
+        self._lister.may_ask_the_cache = follow and self._namespace is None
         while follow or self.state.phase == "loading":
             try:
                 if isinstance(self._stage, Listed | Watching):

@@ -32,7 +32,8 @@ class Lister:
         self._kind = kind
         self._path = path
         self._sink = sink
-        self._has_cache_failed = False
+        self.may_ask_the_cache = False
+        """Only for a first list that a watch follows, as in client-go. The watch makes up for a cache that lags."""
 
     async def list(self, wait_if_throttled: bool) -> Listing:
         """Passes each object to the sink as it comes."""
@@ -43,13 +44,14 @@ class Lister:
                 has_asked_for_more = False
                 for part in self._parts_of(await request):
                     if is_first_page and self._is_for_the_cache(part.metadata):
-                        return await self._list_from_cache(part.metadata.resource_version, wait_if_throttled)
+                        return await self._list_from_cache()
                     if part.metadata.token and not has_asked_for_more:
                         # The server prepares the next page while this one is read.
                         request = asyncio.create_task(self._download_page(part.metadata.token, wait_if_throttled))
                         has_asked_for_more = True
                     await self._apply(part, listing)
                 if not has_asked_for_more:
+                    self.may_ask_the_cache = False
                     return listing
                 is_first_page = False
         finally:
@@ -75,19 +77,18 @@ class Lister:
         Pods gain little and are by far the largest answer, and a slow link is what limits a distant server.
         """
         is_worth_it = bool(self._kind.group) and first_page.remaining_item_count in COUNTS_FOR_THE_CACHE
-        return is_worth_it and self._connection.is_nearby and not self._has_cache_failed
+        return is_worth_it and self._connection.is_nearby and self.may_ask_the_cache
 
-    async def _list_from_cache(self, version: str, wait_if_throttled: bool) -> Listing:
-        """In one answer, as a controller's informer does, but never older than the page that was just read."""
+    async def _list_from_cache(self) -> Listing:
+        """In one answer. It names no version: the cache of a kind that seldom changes may never reach the latest."""
+        self.may_ask_the_cache = False
         listing, reader = Listing(), ListReader(self._decoder, self._kind)
-        query = self._query({"resourceVersion": version, "resourceVersionMatch": "NotOlderThan"})
-        self._has_cache_failed = True
-        async with self._connection.open(self._path, query, wait_if_throttled=wait_if_throttled) as response:
+        query = self._query({"resourceVersion": "0"})
+        async with self._connection.open(self._path, query, wait_if_throttled=False) as response:
             async for chunk in response.content.iter_chunked(PART_BYTES):
                 for part in reader.read(chunk):
                     await self._apply(part, listing)
         await self._apply(reader.rest(), listing)
-        self._has_cache_failed = False
         return listing
 
     async def _apply(self, part: Page[Any], listing: Listing) -> None:

@@ -91,16 +91,16 @@ async def test_an_expired_continue_token(plane, ns, monkeypatch):
         monkeypatch.undo()
 
 
-async def test_a_long_list_comes_from_the_servers_cache(plane, ns, monkeypatch):
+async def test_a_long_first_list_comes_from_the_servers_cache(plane, ns, monkeypatch):
     plane.create(*(m.job(ns, f"filler-{n}", spec={"suspend": True}) for n in range(6)))
-    async with behind_proxy(plane, ns) as (proxy, _, change):
-        monkeypatch.setattr(lister, "PAGE_SIZE", 5)
-        monkeypatch.setattr(lister, "COUNTS_FOR_THE_CACHE", range(1, 10_000))
-        monkeypatch.setattr(Connection, "is_nearby", True)
-        await proxy.end_watches(EXPIRED)
-        change()
-        await eventually(lambda: any("jobs" in p and "resourceVersionMatch" in query for _, p, query in proxy.requests))
+    monkeypatch.setattr(lister, "PAGE_SIZE", 5)
+    monkeypatch.setattr(lister, "COUNTS_FOR_THE_CACHE", range(1, 10_000))
+    monkeypatch.setattr(Connection, "is_nearby", True)
+    async with behind_proxy(plane, ns) as (proxy, session, change):
+        await eventually(lambda: job_in(session, ns, "filler-5"))
+        assert {"resourceVersion": "0"} in [query for _, path, query in proxy.requests if path.endswith("/jobs")]
         monkeypatch.undo()
+        change()
 
 
 @pytest.mark.parametrize(("status", "headers", "least_pause"), [(429, {"Retry-After": "1"}, 1), (503, {}, 0.02)])

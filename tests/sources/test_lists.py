@@ -91,7 +91,9 @@ async def job_lister(certificate, folder, monkeypatch, from_cache, is_nearby=Tru
     monkeypatch.setattr(Connection, "is_nearby", is_nearby)
     async with ScriptedServer(certificate, answer) as server:
         connection = connection_to(server.url, certificate, folder)
-        yield lister.Lister(connection, SETUP.decoder, JOBS, "/jobs", sink=lambda changes: None), server.requests
+        jobs = lister.Lister(connection, SETUP.decoder, JOBS, "/jobs", sink=lambda changes: None)
+        jobs.may_ask_the_cache = True
+        yield jobs, server.requests
         await connection.reset()
 
 
@@ -100,15 +102,20 @@ async def test_a_job_deleted_after_the_first_page_is_not_listed(certificate, tmp
     async with job_lister(certificate, tmp_path, monkeypatch, newer) as (jobs, requests):
         listing = await jobs.list(wait_if_throttled=False)
     assert (listing.keys, listing.version) == ({("ml", name) for name in NAMES[1:]}, "8")
-    assert [request.query for request in requests[1:]] == [
-        {"resourceVersion": "7", "resourceVersionMatch": "NotOlderThan"}
-    ]
+    assert [request.query for request in requests[1:]] == [{"resourceVersion": "0"}]
+
+
+async def test_a_later_list_never_goes_back_to_the_cache(certificate, tmp_path, monkeypatch):
+    async with job_lister(certificate, tmp_path, monkeypatch, web.Response(body=body_of([]))) as (jobs, _):
+        assert not (await jobs.list(wait_if_throttled=False)).keys
+        assert (await jobs.list(wait_if_throttled=False)).keys == {("ml", name) for name in NAMES}
 
 
 async def test_pages_follow_a_failure_of_the_cache(certificate, tmp_path, monkeypatch):
-    async with job_lister(certificate, tmp_path, monkeypatch, refusal(504, "timeout")) as (jobs, _):
+    async with job_lister(certificate, tmp_path, monkeypatch, refusal(429, "busy")) as (jobs, requests):
         with pytest.raises(ApiError):
-            await jobs.list(wait_if_throttled=False)
+            await jobs.list(wait_if_throttled=True)
+        assert len(requests) == 2
         assert (await jobs.list(wait_if_throttled=False)).keys == {("ml", name) for name in NAMES}
 
 
