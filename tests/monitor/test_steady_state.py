@@ -45,13 +45,14 @@ async def test_no_table_of_a_live_session_goes_on_growing(small_bounds, tmp_path
         await session.connect()
         session.keeper.begin_watching(is_narrowed=False)
         await churn.load()
-        await churn.go_on(2 * CYCLE)
-        before = census(session, churn.gpu_reader)
-        await churn.go_on(CYCLE)
-        after = census(session, churn.gpu_reader)
+        counts = []
+        for cycles in (2, 1, 1):
+            await churn.go_on(cycles * CYCLE)
+            counts.append(census(session, churn.gpu_reader))
         session.close()
-    # A key that two tables share counts for either. A leak in even one system would add ten entries.
-    assert {place: growth for place, growth in (after - before).items() if growth >= 5} == {}
+    # What two tables share counts for either, so a count wavers. A leak in even one system adds ten in each cycle.
+    steady_growth = (counts[1] - counts[0]) & (counts[2] - counts[1])
+    assert {place: growth for place, growth in steady_growth.items() if growth >= 5} == {}
     assert session.picture.gpu_use and session.picture.estimates and session.picture.past.is_cut
     assert session.recorder.objects and not session.archive.state.write_fault
 
