@@ -104,6 +104,10 @@ class _Sizer:
     def last_position(self) -> int:
         return max(view.position or 0 for view in self.views)
 
+    @cached_property
+    def has_waiters(self) -> bool:
+        return any(view.finding for view in self.views)
+
     @property
     def priorities_differ(self) -> bool:
         return len(self.priorities - {"", "?"}) > 1
@@ -160,16 +164,18 @@ def _on_screen(sizer: _Sizer, form: Format) -> list[Column]:
     for_why = form.width - sum(column.width + form.gap for column in columns)
     for column in _most_useful_first(sizer, form):
         for_why -= column.width + form.gap
-        if for_why < _least_for_why(form, beside=column):
+        if for_why < _least_for_why(form, column, has_waiters=sizer.has_waiters):
             break
         columns.append(column)
     return [*columns, Column("WHY", 0)]
 
 
-def _least_for_why(form: Format, beside: Column) -> int:
+def _least_for_why(form: Format, beside: Column, has_waiters: bool) -> int:
     if form.is_wide:
         return 0
-    return 26 if beside.title in _ESSENTIAL else max(34, min(52, form.width * 3 // 10))
+    if beside.title in _ESSENTIAL or not has_waiters:
+        return 26
+    return max(34, min(52, form.width * 3 // 10))
 
 
 def _most_useful_first(sizer: _Sizer, form: Format) -> Iterator[Column]:

@@ -23,14 +23,14 @@ _ROUND_STEPS = (10, 30, MINUTE, 2 * MINUTE, 5 * MINUTE, 10 * MINUTE, 30 * MINUTE
 _LONGEST_DURATION = 1e10  # A timedelta overflows on a broken timestamp.
 
 
-def _base_resource(key: str) -> str:
+def base_resource(key: str) -> str:
     return key.removeprefix("requests.").removeprefix("limits.")
 
 
 @lru_cache(maxsize=1024)
 def column_of(key: str) -> str:
     """The column of bars in which a resource stands."""
-    resource = _base_resource(key)
+    resource = base_resource(key)
     return ACCELERATOR if is_accelerator(resource) else resource
 
 
@@ -54,7 +54,7 @@ def prominence(key: str) -> tuple[int, str]:
 
 
 def label(key: str) -> str:
-    name = _base_resource(key)
+    name = base_resource(key)
     if device_class := class_named_by(name):
         # A class is named as in gpu.nvidia.com. Other first words, as in dra.net, say too little by themselves.
         first_word, _, _vendor = device_class.partition(".")

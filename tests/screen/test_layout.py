@@ -8,9 +8,10 @@ from ktop.kube.quantity import ONE
 from ktop.model.queues import Meter
 from ktop.report import charts
 from ktop.report.lens import Lens, Selection
+from ktop.report.pages.index import summary
 from ktop.report.queue_table import queue_table
 from ktop.report.reading import title_rule
-from ktop.report.sheet import Scene
+from ktop.report.sheet import Link, Scene
 from ktop.report.text import as_text, width_of
 from ktop.ui.pane_heights import Heights, pane_heights
 from tests.lab import manifests as m
@@ -177,3 +178,12 @@ async def test_a_position_stands_beside_its_queue_and_details_say_what_the_row_d
         assert "#" not in pane(ui, 2)[0] and "vision #1" in ui.line("resnet  ")
         await ui.press("slash", "ctrl+u", *"vit", "enter")
         assert flat(pane(ui, 3)) == "On big, holding 12 GPU, 16 CPU. It holds some of what resnet waits for."
+
+
+def test_a_pod_without_a_node_holds_only_what_its_quota_counts():
+    world = World(m.node("big", {"cpu": 64, "gpu": 8}))
+    world.quota("ml", {"requests.cpu": 16}, {"requests.cpu": 4})
+    world.run(m.job("ml", "huge", {"cpu": 4, "gpu": 12}, labels={"user": "ana"}), node=None)
+    picture = world.picture()
+    details = summary(Scene(picture, Selection(picture, Lens()), world.now, 78), Link("queue", None))
+    assert "By user: ana 4 CPU" in map(as_text, details.lines())

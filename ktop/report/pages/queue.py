@@ -27,7 +27,7 @@ def _about_all_jobs(picture: Picture, selection: Selection) -> list[Line]:
     views = selection.in_scope
     gpu_use = totals_in_words(picture, views)
     paragraphs = [[*gpu_use, *cell(". u shows them by user.", "dim")]] if gpu_use else []
-    return [*paragraphs, *shares_in_brief(views)]
+    return [*paragraphs, *shares_in_brief(picture, views)]
 
 
 def overview(scene: Scene) -> Sheet:
@@ -56,7 +56,7 @@ def queue_summary(scene: Scene, key: QueueKey | None) -> Sheet | None:
     if available := _available_now(queue):
         page.paragraph([("Available now: ", "dim"), (available, "")], indent=2)
     page.end_lead()
-    for paragraph in shares_in_brief(views):
+    for paragraph in shares_in_brief(scene.picture, views):
         page.paragraph(paragraph, indent=2)
     if gpu_use := totals_in_words(scene.picture, views):
         page.paragraph(gpu_use)
@@ -97,7 +97,7 @@ def queue_page(scene: Scene, key: QueueKey | None) -> Sheet | None:
         page.paragraph(gpu_use)
     _add_use(page, scene, queue)
     add_biggest_holders(page, scene, views)
-    add_share_tables(page, views)
+    add_share_tables(page, picture, views)
     _add_lending(page, picture, queue)
     if queue.settings:
         page.heading("Settings")

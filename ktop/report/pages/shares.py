@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ktop.kube.quantity import Amounts, add_to
 from ktop.kube.shape import requests_of
 from ktop.model.job import Job
-from ktop.monitor.picture import JobView
+from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.gpu_use import idle_note
 from ktop.report.names import name_of
@@ -28,7 +28,7 @@ class _Share:
     waiting: int = 0
 
 
-def _held_by(view: JobView) -> Amounts:
+def _held_by(picture: Picture, view: JobView) -> Amounts:
     job = view.job
     if job.state == "finished":
         return {}
@@ -38,6 +38,10 @@ def _held_by(view: JobView) -> Amounts:
             return {}
         if job.admissions:
             return job.requests  # Admission charges the whole job, whether or not its pods exist.
+        # Pods without a node hold only what their namespace's quota counts.
+        queue = picture.queues.get(view.queue) if view.queue else None
+        counted = {units.base_resource(meter.resource) for meter in queue.meters} if queue else set()
+        return {resource: amount for resource, amount in requests_of(job.live).items() if resource in counted}
     return requests_of(job.live) or job.requests
 
 
@@ -45,7 +49,7 @@ def _largest_first(amounts: Amounts) -> tuple[int, int]:
     return -units.accelerators(amounts), -amounts.get("cpu", 0)
 
 
-def _shares(views: Sequence[JobView], grouping: str) -> list[_Share]:
+def _shares(picture: Picture, views: Sequence[JobView], grouping: str) -> list[_Share]:
     shares: dict[str, _Share] = {}
     for view in views:
         if view.job.state == "finished":
@@ -54,7 +58,7 @@ def _shares(views: Sequence[JobView], grouping: str) -> list[_Share]:
         if name not in shares:
             shares[name] = _Share(name)
         share = shares[name]
-        add_to(share.held, _held_by(view))
+        add_to(share.held, _held_by(picture, view))
         if view.job.state == "waiting":
             share.waiting += 1
         else:
@@ -62,9 +66,9 @@ def _shares(views: Sequence[JobView], grouping: str) -> list[_Share]:
     return sorted(shares.values(), key=lambda share: (_largest_first(share.held), share.name))
 
 
-def shares_in_brief(views: Sequence[JobView]) -> Iterator[Line]:
+def shares_in_brief(picture: Picture, views: Sequence[JobView]) -> Iterator[Line]:
     for grouping in _GROUPINGS:
-        shares = [share for share in _shares(views, grouping) if share.held]
+        shares = [share for share in _shares(picture, views, grouping) if share.held]
         is_one_namespace = grouping == "namespace" and len(shares) == 1
         if is_one_namespace or not any(share.name for share in shares):
             continue
@@ -72,9 +76,9 @@ def shares_in_brief(views: Sequence[JobView]) -> Iterator[Line]:
         yield [(f"By {grouping}: ", "dim"), (units.first_few(named, _MOST_SHARES_IN_BRIEF), "")]
 
 
-def add_share_tables(page: Page, views: Sequence[JobView]) -> None:
+def add_share_tables(page: Page, picture: Picture, views: Sequence[JobView]) -> None:
     for grouping in _GROUPINGS:
-        shares = _shares(views, grouping)
+        shares = _shares(picture, views, grouping)
         if any(share.name for share in shares):
             page.heading(f"Use by {grouping}")
             rows = [_share_row(share) for share in shares[:_MOST_SHARES]]
@@ -91,10 +95,10 @@ def _share_row(share: _Share) -> list[Line]:
 
 
 def add_biggest_holders(page: Page, scene: Scene, views: Sequence[JobView]) -> None:
-    holders = [view for view in views if _held_by(view)]
+    holders = [view for view in views if _held_by(scene.picture, view)]
     if not holders:
         return
-    holders.sort(key=lambda view: (_largest_first(_held_by(view)), view.job.name))
+    holders.sort(key=lambda view: (_largest_first(_held_by(scene.picture, view)), view.job.name))
     biggest = holders[:_MOST_HOLDERS]
     rows = [_holder_row(scene, view) for view in biggest]
     page.heading("Biggest holders")
@@ -108,7 +112,7 @@ def _holder_row(scene: Scene, view: JobView) -> list[Line]:
     return [
         cell(name_of(scene.picture, job.uid)),
         cell(job.user),
-        cell(units.amounts(_held_by(view), most=2)),
+        cell(units.amounts(_held_by(scene.picture, view), most=2)),
         cell(units.age(scene.now - job.since), "dim"),
         [idle_note(scene.picture, [view], scene.now) or state],
     ]
