@@ -18,7 +18,7 @@ from benchmarks.probes import cursor_delays, memory_mib, percentile_95, print_ta
 from benchmarks.scale import HEADER, compile_ktop, load_ktop, row
 from tests.lab.plane import until
 
-# Long enough for the first estimates, and for every job to be written to the history.
+# Long enough for the first estimates and remedies.
 SECONDS_OPEN = 25
 
 

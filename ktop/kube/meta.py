@@ -10,6 +10,9 @@ import msgspec
 Timestamp = Annotated[datetime, msgspec.Meta(tz=True)] | None
 Labels = Mapping[str, str]
 T = TypeVar("T")
+# Siblings arrive together and repeat their values, so small caches let them share one copy. Where every job differs,
+# larger ones would only fill with what has been deleted.
+RECENT = 256
 
 
 class Wire(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
@@ -129,7 +132,9 @@ def latest(messages: Iterable[Message | None]) -> Message | None:
     return max(filter(None, messages), key=lambda message: (message.time, message.text), default=None)
 
 
+@lru_cache(maxsize=RECENT)
 def seconds(time: datetime | None) -> float:
+    """The cache lets pods that were made in one second share the number."""
     return time.timestamp() if time else 0
 
 
@@ -152,9 +157,6 @@ class _Identity(Protocol):
     def __call__(self, value: T, /) -> T: ...
 
 
-# Siblings arrive together and repeat their values, so small caches let them share one copy. Where every job differs,
-# larger ones would only fill with what has been deleted.
-RECENT = 256
 shared = cast("_Identity", lru_cache(maxsize=4 * RECENT, typed=True)(lambda value: value))
 
 

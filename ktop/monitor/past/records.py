@@ -1,6 +1,9 @@
 """What a job's objects tell at one moment, as a record. It takes nothing that a recording leaves out."""
 
+from functools import lru_cache
+
 from ktop.kube.accelerators import is_accelerator, may_hold_accelerators
+from ktop.kube.meta import RECENT, shared
 from ktop.kube.node import NODES
 from ktop.kube.quantity import as_number, total
 from ktop.kube.topology import accelerator_model
@@ -33,9 +36,9 @@ def record_of(progress: Progress, queue: QueueKey | None, graph: OwnerGraph, see
         family=job.family.name,
         request=Request(
             as_of=job.finished if job.outcome else seen,
-            queue=QueueName(*queue) if queue else None,
+            queue=shared(QueueName(*queue)) if queue else None,
             labels=job.labels,
-            amounts={resource: as_number(amount) for resource, amount in job.requests.items()},
+            amounts=_as_figures(tuple(job.requests.items())),
             pods=job.pod_count,
         ),
         flavors=_flavors(job),
@@ -47,6 +50,12 @@ def record_of(progress: Progress, queue: QueueKey | None, graph: OwnerGraph, see
         last_seen=0 if job.outcome else seen,
         evictions=_evictions(job, graph),
     )
+
+
+@lru_cache(maxsize=RECENT)
+def _as_figures(amounts: tuple[tuple[str, int], ...]) -> Figures:
+    """Jobs of one size share them."""
+    return {resource: as_number(amount) for resource, amount in amounts}
 
 
 def _flavors(job: Job) -> tuple[str, ...]:
@@ -89,7 +98,7 @@ def _evictions(job: Job, graph: OwnerGraph) -> tuple[PastEviction, ...]:
 
 def held_on_nodes(job: Job) -> Figures:
     held = total((pod.shape.requests, 1) for pod in job.placed_pods)
-    return {resource: as_number(amount) for resource, amount in held.items() if amount}
+    return _as_figures(tuple(pair for pair in held.items() if pair[1]))
 
 
 def models_under(job: Job, store: Store) -> tuple[str, ...]:
