@@ -33,7 +33,6 @@ class Shot(NamedTuple):
 
 
 SHOTS = {
-    "overview": Shot((160, 42), "in one rack", LATER),
     **{
         f"overview-{width}x{height}-{shade}": Shot((width, height), "in one rack", keys, theme)
         for width, height, keys in ((80, 24, ()), (120, 35, LATER), (200, 50, LATER))

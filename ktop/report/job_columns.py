@@ -173,7 +173,8 @@ def _on_screen(sizer: _Sizer, form: Format) -> list[Column]:
 def _least_for_why(form: Format, beside: Column, has_waiters: bool) -> int:
     if form.is_wide:
         return 0
-    if beside.title in _ESSENTIAL or not has_waiters:
+    is_essential = beside.title in _ESSENTIAL or (beside.title == "QUEUE" and form.is_roomy)
+    if is_essential or not has_waiters:
         return 26
     return max(34, min(52, form.width * 3 // 10))
 
