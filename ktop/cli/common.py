@@ -43,6 +43,7 @@ SYSTEMS = (Kueue(), Volcano(), Kai(), Workflows(), ResourceQuotas(), Gangs(), No
 _PIPE_WIDTH = 130
 # It waits for a rack, an idle notebook is in its way, and it has remedies.
 _MOST_TELLING_IN_THE_DEMO = "language", "pretrain-51"
+_USER_IN_THE_DEMO = "lena"
 _COMMANDS_WITHOUT_GPU_USE = ("wait", "fit", "what-if")
 _COLOURS: dict[Role, str] = {
     "dim": "2",
@@ -121,12 +122,13 @@ def lens_for(args: Namespace) -> Lens:
     login = ""
     with contextlib.suppress(KeyError, OSError):
         login = getpass.getuser()
+    is_demo_screen = args.demo and not (args.command or args.me)
     return Lens(
         namespace=args.namespace,
         selector=parse_selector(args.selector),
         me=(args.me,) if args.me else (),
-        login=login,
-        featured=_MOST_TELLING_IN_THE_DEMO if args.demo and not (args.command or args.me) else None,
+        login=_USER_IN_THE_DEMO if is_demo_screen else login,
+        featured=_MOST_TELLING_IN_THE_DEMO if is_demo_screen else None,
         mine=args.mine,
         sort=args.sort_by,
     )

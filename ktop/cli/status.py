@@ -22,7 +22,7 @@ def _heading(scene: Scene) -> Iterator[Line]:
     where = f"{picture.origin.label} · {namespaces} · {units.clock(scene.now)}   "
     yield [(where, "strong"), *health.totals(scene, roomy=True)]
     if free := free_in_words(capacity_of(picture, units.MAIN_COLUMNS)):
-        yield [("Accelerators ", "dim"), *joined(free)]
+        yield joined(free)
     if picture.stale:
         since = f" since {units.clock(picture.stale.since)}" if picture.stale.since else ""
         yield [(f"STALE{since}: {picture.stale.reason}. What follows is as it was last seen.", "bad")]

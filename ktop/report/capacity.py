@@ -1,7 +1,7 @@
 """The whole cluster's room: how much is in use, and how many accelerators of each model are free."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from operator import is_
 from typing import Literal, NamedTuple
 
@@ -37,16 +37,27 @@ def basis_in_words(picture: Picture) -> str:
         return ""
     if capacity.basis == "quota":
         return "The bars of All jobs add up the queues' quotas, since ktop cannot see what runs on the nodes."
-    nodes = units.counted(len(picture.nodes), "node")
-    return f"The bars of All jobs are what all pods request of {nodes}. One that is out of service has no free room."
+    text = f"The bars of All jobs are what all pods request of {units.counted(len(picture.nodes), 'node')}."
+    if out := sum(1 for room in picture.nodes if room.node.outage):
+        text += f" They leave out the free room of {out:,} out of service."
+    return text
+
+
+def total_of(meters: Sequence[Meter]) -> Meter | None:
+    """Of those in one column, where accelerators of several makes or kinds stand together."""
+    if len(meters) < 2:
+        return next(iter(meters), None)
+    used, quota = _sum([meter.used for meter in meters]), _sum([meter.quota for meter in meters])
+    return Meter(meters[0].resource, meters[0].flavor, used, quota)
 
 
 def free_in_words(capacity: Capacity) -> list[Span]:
     """The model with the most comes first."""
-    lead = "free on nodes: " if capacity.basis == "nodes" else "free in quota: "
+    lead = "GPUs free on nodes: " if capacity.basis == "nodes" else "GPUs free in quota: "
     spans: list[Span] = []
     for model, amount in sorted(capacity.free.items(), key=lambda each: (-each[1], each[0])):
-        spans.append((f"{lead}{units.number(units.ACCELERATOR, amount)} {model}", "good" if amount else "dim"))
+        name = "" if list(capacity.free) == ["GPU"] else f" {model}"
+        spans.append((f"{lead}{units.number(units.ACCELERATOR, amount)}{name}", "good" if amount else "dim"))
         lead = ""
     return spans
 
@@ -87,6 +98,7 @@ def _groups(picture: Picture) -> dict[_Alike, list[NodeRoom]]:
 def _of_nodes(picture: Picture, columns: Sequence[str]) -> Capacity:
     is_known = node_room.is_use_known(picture.nodes)
     used, whole, free = Counter[tuple[str, str | None]](), Counter[tuple[str, str | None]](), Counter[str]()
+    telling = _flavors_of_accelerators(picture)
     for alike, rooms in _groups(picture).items():
         for resource in alike.resources:
             is_accelerator = units.column_of(resource) == units.ACCELERATOR
@@ -97,7 +109,7 @@ def _of_nodes(picture: Picture, columns: Sequence[str]) -> Capacity:
                 used[resource, flavor] += requested
                 whole[resource, flavor] += requested + left
             if is_accelerator and is_known and requested + left:
-                free[_name_of(alike, resource, picture.pools)] += left
+                free[_name_of(alike, resource, telling)] += left
     meters = [Meter(*key, used=used[key] if is_known else None, quota=whole[key]) for key in whole if whole[key]]
     return Capacity("nodes", meters, free)
 
@@ -113,9 +125,15 @@ def _requested_and_left(rooms: Iterable[NodeRoom], resource: str) -> tuple[int, 
     return requested, left
 
 
-def _name_of(alike: _Alike, resource: str, pools: Mapping[str, NodePool]) -> str:
-    # A flavor without labels has every node, and so says nothing of this one.
-    flavors = [flavor for flavor in alike.flavors if pools[flavor].labels]
+def _flavors_of_accelerators(picture: Picture) -> set[str]:
+    """A flavor without labels has every node, and so says nothing of any."""
+    meters = (meter for queue in picture.queues.values() for meter in queue.meters)
+    with_quota = {meter.flavor for meter in meters if units.column_of(meter.resource) == units.ACCELERATOR}
+    return {name for name, pool in picture.pools.items() if pool.labels and name in with_quota}
+
+
+def _name_of(alike: _Alike, resource: str, telling: Container[str]) -> str:
+    flavors = [flavor for flavor in alike.flavors if flavor in telling]
     return node_room.model_name(resource, alike.model or (flavors[0] if len(flavors) == 1 else ""))
 
 

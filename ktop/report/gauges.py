@@ -8,6 +8,7 @@ from ktop.kube.quantity import ONE, is_in_bytes
 from ktop.model.gpu_use import GpuTotals
 from ktop.model.queues import Meter, Queue
 from ktop.report import charts, units
+from ktop.report.capacity import total_of
 from ktop.report.text import Line, shortened, width_of
 
 _PERCENTAGE_WIDTH = 4
@@ -83,7 +84,8 @@ def choices_for(
 
     def gauge(subject: Subject, flavors_apart: bool) -> Gauge:
         rows = [meters_under(subject, queue.meters, flavors_apart) for queue in queues]
-        rows.append(meters_under(subject, totals, flavors_apart=True))
+        if total := total_of(meters_under(subject, totals, flavors_apart=True)):
+            rows.append([total])
         return _sized_for(subject, rows, shows_idle=subject.flavor in idle_in)
 
     by_resource = [gauge(Subject(resource), flavors_apart=False) for resource in resources]
@@ -163,7 +165,7 @@ def gauge_cell(gauge: Gauge, meter: Meter, among: Sequence[Meter], gpus: GpuTota
     text = charts.figures(meter)
     if gauge.remarks_width and (borrowed := charts.borrowing(meter)):
         text.append((f" +{units.number(meter.resource, borrowed)}", "borrowed"))
-    if gauge.name_width and (name := _name_among(meter, among)):
+    if gauge.name_width and among and (name := _name_among(meter, among)):
         text.append((f" {shortened(name, _LONGEST_NAME)}", "dim"))
     if gauge.remarks_width and gpus and gpus.idle:
         text.append((f" {gpus.idle} idle", "warn"))

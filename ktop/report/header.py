@@ -3,7 +3,7 @@
 from ktop.monitor.replay import FileSession
 from ktop.report import health, units
 from ktop.report.sheet import Scene
-from ktop.report.text import Line, as_text, joined, width_of
+from ktop.report.text import Line, Span, as_text, joined, width_of
 
 _LEAST_GAP = 2
 _WIDTH_FOR_PROGRESS = 100
@@ -12,7 +12,11 @@ _HEIGHT_FOR_MINOR_WARNINGS = 20
 
 def header(scene: Scene, player: FileSession | None) -> Line:
     """Where and when on the left, and the counts on the right. The longest form that fits is used."""
-    dated, undated = (_mode(scene, player, with_date) for with_date in (True, False))
+    dated = _mode(scene, player, units.clock(scene.now))
+    undated = _mode(scene, player, units.clock(scene.now, scene.now))
+    untimed = _mode(scene, player, "")
+    if not player:  # A dump is nothing without its date, and what is live needs none.
+        dated = undated = dated if scene.picture.origin.mode == "dump" else undated
     cluster: Line = [(scene.picture.origin.label, "strong"), (" · ", "dim")]
     namespaces: Line = [(scene.lens.namespace or health.visible_namespaces(scene.picture), ""), (" · ", "dim")]
     long_counts = health.totals(scene, roomy=True)
@@ -23,6 +27,7 @@ def header(scene: Scene, player: FileSession | None) -> Line:
         (cluster + namespaces + undated, short_counts),
         (cluster + undated, short_counts),
         (undated, short_counts),
+        (untimed, short_counts),
     ]
     for place, counts in forms:
         left: Line = [(" ktop ", "accent"), *place]
@@ -32,31 +37,31 @@ def header(scene: Scene, player: FileSession | None) -> Line:
     return [*left, (" " * max(1, gap), ""), *counts]
 
 
-def _mode(scene: Scene, player: FileSession | None, with_date: bool) -> Line:
+def _mode(scene: Scene, player: FileSession | None, clock: str) -> Line:
     picture = scene.picture
     if scene.answers.what_if and not picture.stale:
         return [("not real", "warn")]
     if player:
-        return _replay_mode(scene, player, with_date)
+        return _replay_mode(scene, player, clock)
     if picture.origin.mode == "dump":
-        return [("dump of ", "warn"), (units.clock(scene.now), "")]
+        return _timed(("dump of" if clock else "dump", "warn"), clock)
     if picture.stale:
         return [("STALE", "bad")]
-    time_of_day = units.clock(scene.now, scene.now)
-    if picture.has_jobs:
-        return [("live ", "good"), (time_of_day, "")]
-    return [("loading ", "accent"), (time_of_day, "")]
+    return _timed(("live", "good") if picture.has_jobs else ("loading", "accent"), clock)
 
 
-def _replay_mode(scene: Scene, player: FileSession, with_date: bool) -> Line:
+def _timed(word: Span, clock: str) -> Line:
+    return [word, (f" {clock}", "")] if clock else [word]
+
+
+def _replay_mode(scene: Scene, player: FileSession, clock: str) -> Line:
     if scene.now >= player.end:
         pace = "ended"
     elif player.paused:
         pace = "paused"
     else:
         pace = f"{player.speed:g}×"
-    clock = units.clock(scene.now, None if with_date else scene.now)
-    line: Line = [("replay ", "warn"), (clock, ""), (f" {pace}", "warn")]
+    line: Line = [*_timed(("replay", "warn"), clock), (f" {pace}", "warn")]
     if scene.width >= _WIDTH_FOR_PROGRESS:
         progress = (scene.now - player.start) / max(1, player.end - player.start)
         line.append((f" {progress:.0%}", "dim"))

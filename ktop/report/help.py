@@ -1,6 +1,5 @@
 """The hints at the foot of the screen, and the help page. Both are built from the keys that are really bound."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from ktop.report.text import Line, fit, width_of
 
 _FIRST_HINTS = ("enter", "/", "l", "x", "w", "z", "p", "space", "m", "!", "esc")
 _LAST_HINTS = ("?", "q")
+_WELL_KNOWN = ("down", "up", "pgdn", "pgup", "home", "end", "tab", "shift+tab", "ctrl+c", "ctrl+z")
 _COLUMN_WIDTH = 38
 _OUTLOOKS = (
     ("in ~12m", "It starts once running work ends; this is the estimate."),
@@ -52,13 +52,14 @@ def hints(shortcuts: Sequence[Shortcut], width: int) -> Line:
 
 def help_sheet(shortcuts: Sequence[Shortcut], width: int) -> Sheet:
     page = Page(width)
+    # What a newcomer could not guess comes before the ways to move.
+    shortcuts = sorted(shortcuts, key=lambda shortcut: (not shortcut.hint, shortcut.keys[0] in _WELL_KNOWN))
     entries: list[Line] = [
         [(f"{' '.join(shortcut.keys):<12} ", "accent"), (shortcut.help, "")] for shortcut in shortcuts
     ]
     columns = max(1, width // _COLUMN_WIDTH)
-    rows = math.ceil(len(entries) / columns)
-    for row in range(rows):
-        page.row([span for entry in entries[row::rows] for span in fit(entry, width // columns)])
+    for first in range(0, len(entries), columns):
+        page.row([span for entry in entries[first : first + columns] for span in fit(entry, width // columns)])
     page.heading("Bars")
     for (glyph, role), meaning in charts.LEGEND:
         page.row([(f"{glyph * 5:<13}", role), (meaning, "")])

@@ -14,9 +14,10 @@ from ktop.report.text import Column
 Row = JobView | Fold
 _ROOMY_WIDTH = 100
 _NARROWEST_WITH_WHY = 50
+_NARROWEST_WHY = 12
 _MARK_WIDTH = 2
 _SHORT_NAME = 16
-_ESSENTIAL = ("#", "ASKS", "USER")
+_ESSENTIAL = ("#", "NAMESPACE", "ASKS", "USER")
 _ROWS_MEASURED = 1000
 """Wording every cell of a longer list would be slow, so its columns get widths that suit nearly all."""
 _ORDER = ("#", "NAMESPACE", "JOB", "KIND", "QUEUE", "USER", "PRI", "ASKS", "BUSY", "USING", "FOR", "OUTLOOK", "WHY")
@@ -105,6 +106,12 @@ class _Sizer:
         return max(view.position or 0 for view in self.views)
 
     @cached_property
+    def has_namesakes(self) -> bool:
+        """Some rows differ in nothing but their namespace."""
+        owners = {(view.job.name, view.job.user, view.job.namespace) for view in self.views[:_ROWS_MEASURED]}
+        return len({(name, user) for name, user, _ in owners}) < len(owners)
+
+    @cached_property
     def has_waiters(self) -> bool:
         return any(view.finding for view in self.views)
 
@@ -116,7 +123,7 @@ class _Sizer:
         widths = sorted(map(_name_width, self._rows))
         needed = max(8, widths[-1])
         if self._form.on_screen and not self._form.is_roomy:  # A few long names are not worth the room in every row.
-            needed = min(needed, max(_SHORT_NAME, widths[len(widths) * 9 // 10]))
+            needed = min(needed, max(_SHORT_NAME, widths[len(widths) * 3 // 4]))
         if self._form.has_marks:
             needed += _MARK_WIDTH
         most = max(14, self._form.width // 4)
@@ -126,7 +133,7 @@ class _Sizer:
         return self.sized("#", [str(self.last_position)], most=6, right=True)
 
     def namespace(self) -> Column:
-        return self.sized("NAMESPACE", self.namespaces, most=18)
+        return self.sized("NAMESPACE", self.namespaces, most=18 if self._form.is_roomy else 11)
 
     def kind(self) -> Column:
         return self.sized("KIND", (view.job.ref.kind for view in self.views), most=12)
@@ -163,11 +170,12 @@ def _on_screen(sizer: _Sizer, form: Format) -> list[Column]:
         return [*columns, Column("FOR", 4, right=True)]
     for_why = form.width - sum(column.width + form.gap for column in columns)
     for column in _most_useful_first(sizer, form):
-        for_why -= column.width + form.gap
-        if for_why < _least_for_why(form, column, has_waiters=sizer.has_waiters):
+        if for_why - column.width - form.gap < _least_for_why(form, column, has_waiters=sizer.has_waiters):
             break
+        for_why -= column.width + form.gap
         columns.append(column)
-    return [*columns, Column("WHY", 0)]
+    # It may run into the margin.
+    return [*columns, Column("WHY", for_why + 1)] if for_why >= _NARROWEST_WHY else columns
 
 
 def _least_for_why(form: Format, beside: Column, has_waiters: bool) -> int:
@@ -184,13 +192,15 @@ def _most_useful_first(sizer: _Sizer, form: Format) -> Iterator[Column]:
     has_several_queues = len(sizer.queues - {""}) > 1
     if sizer.last_position and not has_several_queues:
         yield sizer.position()
+    if sizer.has_namesakes:
+        yield sizer.namespace()
     yield sizer.asks()
     if any(sizer.users):
         yield sizer.user()
     yield Column("FOR", 4, right=True)
     if has_several_queues or (form.is_wide and form.lists_all_queues):
         yield sizer.queue_and_position()
-    if len(sizer.namespaces) > 1 and (form.is_wide or not has_several_queues or not _queues_tell_namespaces(sizer)):
+    if not sizer.has_namesakes and _wants_namespaces(sizer, form, has_several_queues):
         yield sizer.namespace()
     if form.has_gpu_use:
         yield Column("BUSY", 4, right=True)
@@ -202,10 +212,14 @@ def _most_useful_first(sizer: _Sizer, form: Format) -> Iterator[Column]:
         yield Column("USING", 22, right=True)
 
 
-def _queues_tell_namespaces(sizer: _Sizer) -> bool:
-    """Many clusters name a team's queue as they name its namespace."""
+def _wants_namespaces(sizer: _Sizer, form: Format, shows_queues: bool) -> bool:
+    if len(sizer.namespaces) < 2:
+        return False
+    if form.is_wide or not shows_queues:
+        return True
+    # Many clusters name a team's queue as they name its namespace.
     pairs = {(view.queue, view.job.namespace) for view in sizer.views}
-    return all(queue is None or namespace in (queue.name, queue.namespace) for queue, namespace in pairs)
+    return any(queue and namespace not in (queue.name, queue.namespace) for queue, namespace in pairs)
 
 
 def _in_print(sizer: _Sizer, form: Format) -> Iterator[Column]:

@@ -23,7 +23,7 @@ from ktop.report.lens import Fold, Lens, Selection
 from ktop.report.outlook import outlook, why
 from ktop.report.real_use import pods_of, real_use
 from ktop.report.sheet import Link, Scene, Sheet, notice
-from ktop.report.text import Column, Line, Role, Span, cell, joined, shortened, table_header, table_row
+from ktop.report.text import Column, Line, Role, Span, cell, joined, shortened, table_header, table_row, width_of
 from ktop.report.what_if_screen import effect_note
 
 _WIDTH_FOR_A_FOLDS_REASON = 150
@@ -144,8 +144,19 @@ def _cells(scene: Scene, row: Row, form: Format, widths: dict[str, int]) -> dict
         "USING": cell(units.amounts(used), "dim"),
         "FOR": cell(units.age(scene.now - job.since), "" if job.waits else "dim"),
         "OUTLOOK": [prospect],
-        "WHY": notes,
+        "WHY": _whole_notes(notes, widths.get("WHY", 0)),
     }
+
+
+def _whole_notes(notes: Line, width: int) -> Line:
+    """A note that does not fit is left out, since half of one says nothing. A width of 0 has room for all."""
+    if not width or width_of(notes) <= width:
+        return notes
+    ends = [index for index, (text, _) in enumerate(notes) if index and text.startswith((" · ", ", "))]
+    for end in reversed(ends):
+        if width_of(shorter := [*notes[:end], *cell(" …", "dim")]) <= width:
+            return shorter
+    return notes
 
 
 def _queue_cell(view: JobView, widths: dict[str, int]) -> Line:

@@ -247,9 +247,11 @@ class Selection:
 
     def opening(self) -> tuple[QueueKey | None, JobView | None]:
         """The cursor starts on the user's first waiting job, and on its queue if all such jobs are in that one."""
+        if self.lens.featured and (featured := next(filter(self._is_featured, self.shown.values()), None)):
+            return None, featured
         mine = [view for view in self.shown.values() if self._is_mine_and_waits(view)]
         if not mine:
-            return None, next(filter(self._is_featured, self.shown.values()), None)
+            return None, None
         first = min(mine, key=by_position)
         is_the_only_queue = all(view.queue == first.queue for view in mine)
         if is_the_only_queue and any(row.key == first.queue for row in self.queue_rows):

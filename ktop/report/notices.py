@@ -11,6 +11,7 @@ from ktop.report.text import Line
 NO_LOGS = "It has no pod yet, and so no logs."
 NO_OBJECT = "There is no object behind this row."
 NO_ACTIONS = "There is nothing that you may do to this."
+READ_ONLY = "ktop changes a cluster only if you start it with --write, and never from a what-if."
 NO_OTHER_CONTEXT = "There is no other context to switch to."
 NO_COMMAND = "No kubectl line does that: the job must be submitted again, or the nodes provided."
 FETCHING = "Fetching…"

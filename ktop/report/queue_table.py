@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ktop.model.queues import Queue, QueueKey
 from ktop.report import charts, gauges, units
-from ktop.report.capacity import Capacity, capacity_of, free_in_words
+from ktop.report.capacity import Capacity, capacity_of, free_in_words, total_of
 from ktop.report.fair_share import share_of
 from ktop.report.filters import queue_filter_in_words
 from ktop.report.gauges import Gauge, gauge_cell, meters_under
@@ -122,8 +122,11 @@ class _Table:
 
     def _total(self, gauge: Gauge) -> Line:
         meters = meters_under(gauge.subject, self.capacity.meters, flavors_apart=True)
-        meter = charts.tightest(meters)
-        return gauge_cell(gauge, meter, meters, measured_under(self._scene, None, meter)) if meter else []
+        if not (total := total_of(meters)):
+            return []
+        if len(meters) > 1:  # It has no one name, and no one set of figures.
+            return gauge_cell(gauge, total, [], None)
+        return gauge_cell(gauge, total, meters, measured_under(self._scene, None, total))
 
     def queue_row(self, row: QueueRow) -> Line:
         scene = self._scene
@@ -146,6 +149,8 @@ class _Table:
     def _name(self, row: QueueRow, queue: Queue) -> Line:
         marker = _marker(row)
         notes = _notes(queue, self._resources)
+        if len(marker + row.key.title) + width_of(notes) > self._name_column.width:
+            notes = cell("!", "warn") if notes else []  # The name matters more, and its details say what is wrong.
         room = self._name_column.width - len(marker) - width_of(notes)
         return [(marker, "dim"), (shortened(row.key.title, max(6, room)), ""), *notes]
 

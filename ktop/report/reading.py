@@ -76,7 +76,8 @@ def title_rule(title: str, facts: Sequence[Span], note: str, width: int, has_foc
         left = fit(left, min(width_of(left), room - width_of(right)))
     for fact in facts:
         longer: Line = [*left, ("· ", "dim"), fact, (" ", "")]
-        if width_of([*longer, *right]) > room:
+        if width_of([*longer, *right]) > room - len("… "):
+            left += [("… ", "dim")] if width_of([*left, *right]) <= room - len("… ") else []
             break
         left = longer
     between = stroke * (1 + room - width_of([*left, *right]))

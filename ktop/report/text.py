@@ -12,7 +12,7 @@ Line = list[Span]
 
 # Control characters, marks that change the direction of text, line separators and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_ASCII = str.maketrans("■□╌┄█▁▂▃▄▅▆▇×…·▸▾├└│─›●★∞–≤", "#o?~#_.,-=*%x~->v|`|->*+*-<")
+_ASCII = str.maketrans("■□╌┄█▁▂▃▄▅▆▇×…·▸▾├└│─›●★∞–≤", "#o?~#_.,-=*%x~-+v|`|->*+*-<")
 _WORD_WITH_ITS_SPACES = re.compile(r"\S+ *| +")
 
 

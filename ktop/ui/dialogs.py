@@ -78,7 +78,7 @@ class Picker(Dialog):
         self._list.marks_cursor_unfocused = True
         self._list.reset(Link("choice", current))
         rows = len(choices) + 1 if free_text else max(1, len(choices))
-        self._list.styles.height = min(_MOST_ROWS, rows) + 1 + _BORDERS  # the list has a blank header line
+        self._list.styles.height = min(_MOST_ROWS, rows) + _BORDERS
 
     def compose(self) -> ComposeResult:
         yield Vertical(self._list, self._prompt)

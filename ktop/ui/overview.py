@@ -32,6 +32,7 @@ class Overview(View):
 
     BINDINGS = [
         Binding("z", "zoom", "zoom", tooltip="zoom the pane, and back"),
+        Binding("escape", "back", "clear filter, or go back", show=False),
         Binding("tab", "next_pane(1)", "next pane", show=False),
         Binding("shift+tab", "next_pane(-1)", "previous pane", show=False),
         Binding("m", "toggle_filter('mine')", "mine", tooltip="only my jobs"),

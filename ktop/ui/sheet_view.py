@@ -52,7 +52,7 @@ class SheetView(Lines, can_focus=True):
 
     @property
     def _header_rows(self) -> int:
-        return self.TITLE_ROWS + (1 if self._is_table else 0)
+        return self.TITLE_ROWS + (1 if self.sheet.header else 0)
 
     def height_for(self, rows: int) -> int:
         return self._header_rows + rows
@@ -130,7 +130,7 @@ class SheetView(Lines, can_focus=True):
             self._cursor = row
             self._scroll_to_cursor()
         self._cursor = min(self._cursor, len(links) - 1) if links else 0
-        if not self.display:  # a hidden pane has room for one row, and that must be the cursor's
+        if self._is_table and not self.display:  # a hidden pane has room for one row, and that must be the cursor's
             self._scroll_to_cursor()
         self._settle(direction=1)
 
@@ -169,7 +169,7 @@ class SheetView(Lines, can_focus=True):
 
     def _redraw(self) -> None:
         rows = [self._row(index) for index in self._rows_in_sight]
-        if self.sheet.header is not None:
+        if self.sheet.header:
             rows.insert(0, Row([(" ", ""), *self.sheet.header]))
         note = scroll_note(self.sheet, self._cursor, self.top, self.rows_visible)
         self._paint_under_title(rows, " · ".join(filter(None, (self.reminder, note))))

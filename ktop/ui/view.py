@@ -40,11 +40,12 @@ class View(Screen[None]):
         Binding("plus,equals_sign", "replay('faster')", "faster", show=False),
         Binding("minus", "replay('slower')", "slower", show=False),
         Binding("x", "act", "act", tooltip="suspend, delete, hold…"),
+        Binding("x", "say_read_only", show=False),
         Binding("w", "what_if", "what if", tooltip="what if: try a change"),
         Binding("d", "describe", "describe"),
         Binding("y", "yaml", "YAML", show=False),
         Binding("e", "events", "all its events", show=False),
-        Binding("c", "copy", "copy its name", show=False),
+        Binding("c", "copy", "copy its name or command", show=False),
         Binding("f", "follow", "follow", tooltip="follow: ring on news"),
         Binding("p", "app.open_view('problems')", "problems"),
         Binding("o", "app.open_view('nodes')", "nodes"),
@@ -169,6 +170,9 @@ class View(Screen[None]):
     def action_act(self) -> None:
         if self.subject:
             self.post_message(OpenActions(self.subject))
+
+    def action_say_read_only(self) -> None:
+        self.state.flash(notices.READ_ONLY, "warn")
 
     def action_what_if(self) -> None:
         self.post_message(OpenWhatIf(self.subject))

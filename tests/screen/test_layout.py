@@ -129,7 +129,7 @@ def with_flavors(flavors, world=None):
 
 def test_each_gpu_flavor_has_a_column_and_all_jobs_has_the_nodes_total():
     facts, header, (total, queue) = queues(with_flavors(["a100", "h100"]))
-    assert facts == ["free on nodes: 8 h100", "6 a100"] and "GPU a100 GPU h100" in header
+    assert facts == ["GPUs free on nodes: 8 h100", "6 a100"] and "GPU a100 GPU h100" in header
     assert (total, queue) == (["2/8", "0/8"], ["2/6", "0/6"])
 
 
@@ -142,7 +142,7 @@ def test_a_node_that_is_out_of_service_has_nothing_free():
     world = with_flavors(["a100"])
     world.add(m.node("spare", {"gpu": 8}, {"gpu": "a100"}, unschedulable=True))
     facts, _, (total, _) = queues(world)
-    assert facts == ["free on nodes: 6 a100"] and total == ["2/8"]
+    assert facts == ["GPUs free on nodes: 6 a100"] and total == ["2/8"]
 
 
 def test_models_are_told_apart_without_any_flavor():
@@ -150,13 +150,13 @@ def test_models_are_told_apart_without_any_flavor():
     for name, product in (("one", "NVIDIA-H100"), ("two", "NVIDIA-L4")):
         world.add(m.node(name, {"gpu": 8}, {"nvidia.com/gpu.product": product}))
     world.run(m.job("ml", "holder", {"gpu": 8}), "one")
-    assert queues(world)[0] == ["free on nodes: 8 L4", "0 H100"]
+    assert queues(world)[0] == ["GPUs free on nodes: 8 L4", "0 H100"]
 
 
 def test_a_user_who_cannot_see_the_nodes_gets_the_quota_and_never_zero():
     world = with_flavors(["a100", "h100"], World(hidden=["nodes"]))
     facts, _, (total, _) = queues(world)
-    assert facts == ["free in quota: 6 h100", "4 a100"] and total == ["2/6", "0/6"]
+    assert facts == ["GPUs free in quota: 6 h100", "4 a100"] and total == ["2/6", "0/6"]
 
 
 def test_quotas_of_one_namespace_are_not_added_up():
@@ -187,3 +187,24 @@ def test_a_pod_without_a_node_holds_only_what_its_quota_counts():
     picture = world.picture()
     details = summary(Scene(picture, Selection(picture, Lens()), world.now, 78), Link("queue", None))
     assert "By user: ana 4 CPU" in map(as_text, details.lines())
+
+
+def test_all_jobs_adds_up_accelerators_of_several_makes():
+    world = World(m.node("one", {"gpu": 8}), m.node("two", {"amd.com/gpu": 4}))
+    world.run(m.job("ml", "holder", {"amd.com/gpu": 3}), "two")
+    facts, _, (total,) = queues(world)
+    assert facts == ["GPUs free on nodes: 9"] and total == ["3/12"]
+
+
+async def test_namesakes_keep_their_namespaces_on_a_narrow_screen(tmp_path):
+    world = World(m.node("big", {"cpu": 1}), m.job("one", "train", {"cpu": 2}), m.job("two", "train", {"cpu": 2}))
+    async with screen("-f", world.dump(tmp_path / "f"), size=(80, 24)) as ui:
+        assert {tuple(row.strip("› ").split()[:2]) for row in pane(ui, 2)[1:]} == {("one", "train"), ("two", "train")}
+        assert "--write" in await ui.press("x")
+
+
+async def test_a_tiny_terminal_keeps_the_counts_and_the_start_of_the_reason():
+    async with screen("--demo", size=(72, 10)) as ui:
+        assert ui.line(" ktop ").endswith("2 never")
+        await ui.press("3")
+        assert pane(ui, 3)[0].startswith(" Needs 16 GPU")

@@ -56,6 +56,8 @@ def _place_and_wait(scene: Scene, view: JobView) -> Line:
         facts.append(f"{units.age(scene.now - view.job.since)} so far")
     if view.queue:
         facts.append(f"#{view.position} in {view.queue.title}" if view.position else f"in {view.queue.title}")
+    else:
+        facts.append(f"namespace {view.job.namespace}")
     return styled(facts, "dim")
 
 

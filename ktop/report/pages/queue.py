@@ -53,6 +53,9 @@ def queue_summary(scene: Scene, key: QueueKey | None) -> Sheet | None:
         return None
     page = Page(scene.width)
     views = jobs_in(scene.picture, queue)
+    if queue.refusing:
+        short_of = sorted(queue.refusing, key=units.prominence)
+        page.say(f"Its waiting jobs are short of {units.listed(dict.fromkeys(map(units.label, short_of)))}.", "warn")
     if available := _available_now(queue):
         page.paragraph([("Available now: ", "dim"), (available, "")], indent=2)
     page.end_lead()
