@@ -16,7 +16,7 @@ _ROOMY_WIDTH = 100
 _NARROWEST_WITH_WHY = 50
 _NARROWEST_WHY = 12
 _MARK_WIDTH = 2
-_SHORT_NAME = 16
+_SHORT_NAME = 17
 _ESSENTIAL = ("#", "NAMESPACE", "ASKS", "USER")
 _ROWS_MEASURED = 1000
 """Wording every cell of a longer list would be slow, so its columns get widths that suit nearly all."""
@@ -123,7 +123,7 @@ class _Sizer:
         widths = sorted(map(_name_width, self._rows))
         needed = max(8, widths[-1])
         if self._form.on_screen and not self._form.is_roomy:  # A few long names are not worth the room in every row.
-            needed = min(needed, max(_SHORT_NAME, widths[len(widths) * 3 // 4]))
+            needed = min(needed, max(_SHORT_NAME, widths[len(widths) * 3 // 4] + 1))
         if self._form.has_marks:
             needed += _MARK_WIDTH
         most = max(14, self._form.width // 4)

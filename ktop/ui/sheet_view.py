@@ -127,7 +127,8 @@ class SheetView(Lines, can_focus=True):
             row = links.index(wanted)
             if self.top and self.link:  # it stays on the same line of the screen
                 self.top += row - self._cursor
-            self._cursor = row
+            hides_the_answer = self.sheet.lead and not self.top and row >= self.rows_visible
+            self._cursor = 0 if hides_the_answer else row
             self._scroll_to_cursor()
         self._cursor = min(self._cursor, len(links) - 1) if links else 0
         if self._is_table and not self.display:  # a hidden pane has room for one row, and that must be the cursor's

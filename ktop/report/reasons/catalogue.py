@@ -133,7 +133,7 @@ def _queue_missing(reason: reasons.QueueMissing, wait: Wait) -> Words:
 
 
 def _did_you_mean(name: str, brief: str, full: str) -> Words:
-    return Words(f"{brief}; did you mean {name}?", f"{full}; did you mean `{name}`?")
+    return Words(f"{brief}; is it {name}?", f"{full}; did you mean `{name}`?")
 
 
 @words_for.register

@@ -83,7 +83,7 @@ def _not_offered(facts: NodeFacts) -> Words:
     full = f"No node offers {facts.resource}"
     if facts.offered_instead:
         others = units.listed(f"{units.number(name, amount)} {name}" for name, amount in facts.offered_instead)
-        return Words(f"{brief}; did you mean {facts.offered_instead[0][0]}?", f"{full}; the nodes have {others}.")
+        return Words(f"{brief}; is it {facts.offered_instead[0][0]}?", f"{full}; the nodes have {others}.")
     if is_extended(facts.resource):
         return Words(brief, f"{full}. If one has the hardware, its device plugin is not running.")
     return Words(brief, f"{full}.")

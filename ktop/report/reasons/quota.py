@@ -37,7 +37,7 @@ def exceeds_quota(reason: ExceedsQuota, wait: Wait) -> Words:
     queue = leading.where or wait.queue
     note = units.aside(reason.note)
     return Words(
-        f"asks {need}; {queue} can reach {most}",
+        f"asks {need}; {most} at most in {queue}",
         f"Asks {need}{_in_flavor(leading)}; {queue} can reach at most {most}, even when empty{note}.",
     )
 
