@@ -94,9 +94,21 @@ class FileSession(Session):
         return self._snapshot(self._playhead)
 
     async def pictures(self) -> AsyncGenerator[Picture, None]:
-        """As fast as they can be made."""
-        for _ in self.each_second():
-            yield self._snapshot(self._playhead)
+        """As fast as they can be made. Estimates cost far more than verdicts, so they are made only on demand."""
+        for index, now in enumerate(self.each_second()):
+            self.monitor.settle(now)
+            # The subjects are not known until the first picture has been seen, and a dump has no other.
+            if index == 0 or self._a_subject_lacks_an_estimate():
+                for _ in self.monitor.estimating(now):
+                    pass
+            yield self.monitor.picture(now, self.notice)
+
+    def _a_subject_lacks_an_estimate(self) -> bool:
+        return any(
+            view.finding and view.finding.verdict == "starts" and self.is_subject(view.job)
+            for uid, view in self.monitor.views.items()
+            if uid not in self.monitor.estimates
+        )
 
     def cue(self) -> None:
         if self._files.is_recording:

@@ -8,6 +8,7 @@ import pytest
 from ktop.cli.arguments import parse
 from ktop.cli.wait import Waiter
 from ktop.kube.meta import rfc3339
+from ktop.monitor.estimates import Estimator
 from ktop.monitor.session import Session
 from tests.conftest import ktop
 from tests.lab import manifests as m
@@ -189,3 +190,17 @@ def test_a_job_that_is_newer_than_the_picture_is_not_taken_for_deleted():
     world.monitor.assemble(world.now)
     assert waiter.check(before, before, world.now) is None
     assert len(waiter.jobs.pending) == 2
+
+
+@pytest.mark.parametrize(("name", "is_estimated"), [("pretrain-51", False), ("grasp-policy-21", True)])
+def test_a_recording_is_played_forward_only_for_an_estimate_that_will_be_said(monkeypatch, name, is_estimated):
+    times, play = set(), Estimator.refresh
+
+    def refresh(self, views, now, everything):
+        times.add(now)
+        return play(self, views, now, everything)
+
+    monkeypatch.setattr(Estimator, "refresh", refresh)
+    said = ktop("wait", name, "--demo", "--timeout", "40s").out
+    assert ("Should start" in said) == is_estimated
+    assert len(times) <= 3
