@@ -45,8 +45,8 @@ def _print_grant(args: Namespace, examination: Examination) -> None:
 def run(args: Namespace) -> int:
     picture, examination = asyncio.run(_examine(args))
     if not args.grant:
-        # On a terminal the manifests would scroll the steps out of sight.
-        print_lines(args, diagnosis(scene_for(args, picture), examination, with_manifests=not sys.stdout.isatty()))
+        # On a terminal the kinds and the manifests would scroll the answer out of sight.
+        print_lines(args, diagnosis(scene_for(args, picture), examination, in_full=not sys.stdout.isatty()))
     elif examination:
         _print_grant(args, examination)
     return exit_status.SUCCESS

@@ -23,6 +23,8 @@ class Wording:
     """Its last message about a job, for a system that has no object of its own to carry one."""
     preemptions: Mapping[str, str] = field(default_factory=dict)
     """From a piece of its preemption message to the reason in plain words. The first piece that is found wins."""
+    preempting: str = ""
+    """A piece of its message about a waiting job, which shows that it has already preempted others for that job."""
 
 
 def preemption_reason(wordings: Iterable[Wording], message: str) -> Phrase | None:

@@ -47,6 +47,7 @@ class Person:
     waiting: int = 0
     awaited: int = 0
     """The accelerators that its waiting jobs ask for."""
+    awaited_cpu: int = 0
     waiting_since: float | None = None
     failed: int = 0
 
@@ -87,6 +88,7 @@ def _count(person: Person, job: Job) -> None:
     if job.state == "waiting":
         person.waiting += 1
         person.awaited += total_accelerators(job.requests)
+        person.awaited_cpu += job.requests.get("cpu", 0)
         person.waiting_since = min(job.since, person.waiting_since or job.since)
     elif job.state != "finished":
         person.running += 1

@@ -94,7 +94,7 @@ class Session:
 
     @property
     def api(self) -> "Api":
-        raise KtopError("That needs a live cluster: a file holds only what ktop computes from.")
+        raise KtopError("That needs a live cluster, and ktop is reading a file.")
 
     @property
     def contexts(self) -> Sequence[str]:

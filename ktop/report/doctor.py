@@ -9,8 +9,8 @@ from ktop.report.text import Line, cell
 _STEP_WIDTH = 11
 
 
-def diagnosis(scene: Scene, examination: Examination | None, with_manifests: bool) -> list[Line]:
-    """The manifests come last, so that all from the first `---` on is YAML."""
+def diagnosis(scene: Scene, examination: Examination | None, in_full: bool) -> list[Line]:
+    """`in_full` adds every kind, and the manifests. Those come last, so that all from the first `---` on is YAML."""
     page = Page(scene.width)
     where = f" at {examination.server}, as {examination.username or 'an unnamed user'}" if examination else ""
     page.row([(scene.picture.origin.label, "strong"), (where, "")])
@@ -18,14 +18,15 @@ def diagnosis(scene: Scene, examination: Examination | None, with_manifests: boo
         for name in examination.broken:
             page.say(f"The aggregated API {name} does not answer; ktop skips it.", "warn")
     page.row([])
-    for line in access_page(scene, advise=False).lines():
+    for line in access_page(scene, advise=False, every_kind=in_full).lines():
         page.row(line)
-    if absent := [kind.resource for kind in scene.picture.kinds_in("absent") if not kind.home]:
+    absent = [kind.resource for kind in scene.picture.kinds_in("absent") if not kind.home]
+    if absent and in_full:
         page.heading("Not installed")
         page.say(", ".join(absent), "dim")
     if examination and examination.lacking:
         _add_steps(page, examination)
-        if with_manifests:
+        if in_full:
             for step in examination.lacking:
                 for text in grant_lines(examination, step):
                     page.row(cell(text))

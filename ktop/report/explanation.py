@@ -10,7 +10,7 @@ from ktop.model.reasons import NoNode
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.holders import held_by, whether_room_frees_up
-from ktop.report.mishaps import trouble_in_words
+from ktop.report.mishaps import trouble_in_brief, trouble_in_words
 from ktop.report.names import actor_of
 from ktop.report.outlook import pods_placed, pods_wanted
 from ktop.report.reasons.catalogue import words_for
@@ -55,7 +55,8 @@ def _ending(job: Job) -> str:
     sentences = [f"It failed: {trouble_in_words(job.trouble)}." if job.trouble else f"It {job.outcome}."]
     failure = job.failure
     if failure and job.outcome == "failed":
-        exit_code = f"{failure.exit_code}{units.aside(failure.reason)}"
+        is_said = failure.reason == trouble_in_brief(job.trouble)
+        exit_code = f"{failure.exit_code}{units.aside(None if is_said else failure.reason)}"
         sentences.append(f"Container {failure.container} of pod {failure.pod} ended with exit code {exit_code}.")
         if message := failure.message.strip():
             sentences.append(f"Its termination message: {message}")

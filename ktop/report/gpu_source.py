@@ -15,6 +15,8 @@ def gpu_source_in_words(picture: Picture, now: float) -> list[Span]:
     source = picture.gpu_source
     where = _where(source)
     match source.phase:
+        case "reading" if picture.origin.mode != "live":
+            return [(f"It was recorded with the rest, from {where}.", ""), *_gaps(source)]
         case "reading":
             return [(f"It comes from {where}.", ""), *_gaps(source)]
         case "searching":

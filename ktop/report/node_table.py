@@ -34,6 +34,7 @@ def node_count(rooms: Sequence[NodeRoom]) -> Line:
 class NodeTable:
     def __init__(self, rooms: Sequence[NodeRoom], widest_name: int, width: int) -> None:
         self._has_accelerators = node_room.has_accelerators(rooms)
+        self._has_several_models = node_room.has_several_models(rooms)
         self._name_width = min(max(10, widest_name), width * 3 // 10)
         self._free_width = min(max(4, width_of(node_room.free_accelerators(rooms))), width // 4)
         for_gauges = width - self._name_width - _GAP - (26 if width >= 100 else 11)
@@ -74,8 +75,7 @@ class NodeTable:
         job = node_room.largest_job(rooms)
         if not job:
             return cell("none", "dim")
-        # The FREE column names the model, if there is only one.
-        return cell(str(job if node_room.has_several_models(rooms) else job._replace(model="GPU")))
+        return cell(str(job if self._has_several_models else job._replace(model="GPU")))
 
     def _gauge(self, meters: Sequence[Meter], resource: str) -> Line:
         tightest = charts.tightest(meter for meter in meters if units.column_of(meter.resource) == resource)

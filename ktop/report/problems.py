@@ -72,7 +72,7 @@ def _add_problem(
     page: Page, scene: Scene, number: int, problem: Problem, fix: Remedy | None, cluster_flags: Sequence[str]
 ) -> None:
     words = _in_words(scene.picture, problem, fix, scene.now)
-    page.paragraph([(f"{number:>2} ", "dim"), (words.headline, "strong")], _link(problem), indent=3)
+    page.paragraph([(f"{number}. ", "dim"), (words.headline, "strong")], _link(problem), indent=3)
     page.paragraph([("   ", ""), (words.facts, "dim")], indent=3)
     page.paragraph([("   ", ""), (words.remedy, "accent")], link_to(fix, cluster_flags) if fix else None, indent=3)
     if fix and (command := command_for(fix.steps, cluster_flags)):

@@ -137,10 +137,14 @@ def at_most(seconds: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """For sentences. Under two hours it stays in minutes, which humanize would round by up to a half."""
+    """For sentences. It rounds down to the same unit as `age`, so that one span never has two lengths."""
+    seconds = min(max(1, seconds), _LONGEST_DURATION)
     if HOUR <= seconds < 2 * HOUR:
         return f"{int(seconds // MINUTE)} minutes"
-    return humanize.naturaldelta(min(max(1, seconds), _LONGEST_DURATION))
+    length, _ = _time_unit(seconds)
+    if length == HOUR:
+        return counted(int(seconds // HOUR), "hour")
+    return humanize.naturaldelta(seconds // length * length)
 
 
 def roughly(seconds: float, spread: float) -> str:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from ktop.model.placement import NODES_SYSTEM
 from ktop.monitor.picture import JobView, Picture
+from ktop.monitor.what_if.changes import Stop
 from ktop.monitor.what_if.outcome import Effect, WhatIf
 from ktop.report import units
 from ktop.report.changes import change_in_words, command_for
@@ -25,6 +26,7 @@ _HEADINGS: dict[_Group, tuple[str, Role]] = {
     "move": ("Would move in line or in time", ""),
 }
 _MOST_ROWS = 30
+_MOST_STOPS = 5
 
 
 def what_if_json(picture: Picture, result: WhatIf, cluster_flags: Sequence[str] = ()) -> Json:
@@ -65,7 +67,14 @@ def what_if_lines(result: WhatIf, width: int, cluster_flags: Sequence[str] = ())
 
 
 def add_what_if(page: Page, result: WhatIf, cluster_flags: Sequence[str]) -> None:
-    for step in result.steps:
+    steps = result.steps
+    stopped = [step.change.job for step in steps if isinstance(step.change, Stop)]
+    if len(stopped) > _MOST_STOPS:
+        steps = [step for step in steps if not isinstance(step.change, Stop)]
+        jobs = f"{units.counted(len(stopped), 'job')}: {units.first_few(map(str, stopped), most=2)}"
+        page.paragraph([("What if you ", "dim"), (f"stop {jobs}", "strong")])
+        page.row([("  -o json has the kubectl line for each.", "dim")])
+    for step in steps:
         page.paragraph([("What if you ", "dim"), (change_in_words(result.before, step.change), "strong")])
         if command := command_for([step], cluster_flags):
             page.row([("  " + command, "dim")])  # A wrapped line could not be pasted.
@@ -90,6 +99,11 @@ def _add_effects(page: Page, result: WhatIf) -> None:
     if caveat := _what_was_not_seen(result):
         page.row([])
         page.say(caveat, "warn")
+
+
+def only_moves(effect: Effect) -> bool:
+    """Whether the job waits for the same cause as before, and only its place or its estimate differs."""
+    return _group_of(effect) == "move"
 
 
 def _group_of(effect: Effect) -> _Group:

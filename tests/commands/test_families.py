@@ -87,6 +87,13 @@ def test_what_if_stops_the_members_that_have_not_ended(world, run):
     assert [effect["after"]["name"] for effect in effects if effect["starts_now"]] == ["large"]
 
 
+def test_what_if_counts_the_stops_of_a_large_family(world, run):
+    sweep(world, range(40), cpu="100m")
+    lines = run("what-if", "--stop", "sweep").out.splitlines()
+    assert lines[0] == "What if you stop 40 jobs: x/sweep-0, x/sweep-1 and 38 more" and len(lines) < 6
+    assert len(run("what-if", "--stop", "sweep", "-o", "json").json["changes"]) == 40
+
+
 @pytest.mark.parametrize(("end", "status"), [("Complete", 0), ("Failed", 7), ("deleted", 6)])
 def test_done_counts_members_that_come_later_and_those_cleaned_up(world, end, status):
     waiter = waiter_on(world, "--for=done", "sweep")

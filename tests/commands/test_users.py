@@ -45,7 +45,7 @@ def test_users_takes_the_usual_filters(measured, flags, held):
 
 def test_without_figures_idle_is_unknown_and_without_gpus_it_is_not_asked(tmp_path):
     header, row, *notes = ktop("users", "-f", scenes.small().dump(tmp_path / "f")).out.splitlines()
-    assert (header.split()[4], row.split()[:5]) == ("IDLE", ["wei", "1", "16", "12", "?"])
+    assert "IDLE" not in header and row.split()[:4] == ["wei", "1", "16", "12"]
     assert "Whether GPUs are idle is unknown" in notes[-1]
     assert "GPU" not in ktop("users", "-f", hostile_dump(tmp_path / "f")).out
 

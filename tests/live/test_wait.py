@@ -94,7 +94,7 @@ def test_done_gives_the_exit_code_reason_and_message_of_a_job_that_is_cleaned_up
         kill_for_memory(plane, pod)
         assert process.wait() == 7
         said = process.stdout.read()
-    assert "exit code 137 (OOMKilled)" in said and "batch 7 did not fit" in said
+    assert "exit code 137" in said and "(OOMKilled)" in said and "batch 7 did not fit" in said
 
 
 def test_done_tells_a_deletion_from_an_end_and_refuses_a_service(plane, ns, source):

@@ -157,7 +157,7 @@ async def test_an_end_that_nothing_watched_is_unknown_and_the_gap_is_stated(path
         "gone": ("unknown", 0, START + 100)
     }
     later.wait(10)
-    assert "Nothing watched from 20:28:20 to 21:28:20" in later.page("ended")
+    assert "was not watched from 20:28:20 to 21:28:20" in later.page("ended")
 
 
 @pytest.mark.parametrize("cause", ["stale", "asleep"])
@@ -208,7 +208,7 @@ async def test_charts_and_the_feed_are_full_at_start_with_a_store_and_without(pa
     later = await restarted(world, path, after=7200)
     assert shown(later) == ([(0.75, 1), (0, 1), (0.5, 0)], {"kept", "deleted"})
     assert "may be too low" in later.page("history", QUEUE)
-    assert "incomplete for 4h unwatched" in later.page("activity")
+    assert "may miss events: 4h not watched before" in later.page("activity")
 
 
 async def test_a_store_that_fails_is_explained_and_gets_what_it_missed_once_it_works(path):

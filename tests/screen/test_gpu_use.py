@@ -24,7 +24,7 @@ from tests.screen import scenes
 SENTENCE = "You wait for 8 GPUs. wei's notebook has held 8 at 0% for 14 hours."
 TOUR = [
     ("overview", "", "8 GPU idle 14h"),
-    ("users", "u", "LONGEST"),
+    ("users", "u", "MAX WAIT"),
     ("a user's jobs", "enter", "users › bo"),
     ("a job with a hung rank", "enter", "GPU 5 idle 40m"),
     ("its pod", "enter", "Pod vision/vit-large-1"),
@@ -43,7 +43,7 @@ async def test_from_a_user_to_the_gpu_that_does_nothing(measured, snapshot):
         for name, keys, word in TOUR:
             await ui.press(*keys.split())
             assert await ui.see(word, 5) == snapshot(name=name)
-        assert "LONGEST" in await ui.press("colon", *"users", "enter")
+        assert "MAX WAIT" in await ui.press("colon", *"users", "enter")
 
 
 def test_why_names_the_idle_holder_first(measured):
@@ -148,7 +148,7 @@ def test_every_state_of_the_source_is_put_into_words(phase):
         "forbidden": "the right to get services/proxy",
         "failing": "cannot be read (timed out)",
         "stale": "has not been read for 10 minutes (timed out)",
-        "reading": "It comes from the service monitoring/prometheus:9090.",
+        "reading": "It was recorded with the rest, from the service monitoring/prometheus:9090.",
     }[phase]
     assert expected in text
 

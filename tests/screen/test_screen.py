@@ -37,7 +37,7 @@ TOUR = [
     ("nodes", "escape o", "LARGEST JOB"),
     ("node", "enter", "Node spare"),
     ("activity", "escape escape a", "submitted"),
-    ("access", "escape i", "OBJECTS"),
+    ("access", "escape i", "Current: "),
     ("help", "escape question_mark", "only my jobs"),
     ("palette", "escape colon", "Go to"),
     ("attention", "escape exclamation_mark", "needs a person"),

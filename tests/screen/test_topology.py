@@ -40,16 +40,22 @@ async def test_each_domain_has_its_free_accelerators_by_model_and_its_largest_jo
         await ui.press("o")
         east, west = words(ui.line("▾ east")), words(ui.line("▾ west"))
         assert east.startswith("▾ east (6) 20 H100-80GB, 8 T4") and east.endswith("3 × 6 H100-80GB")
-        assert west.startswith("▾ west (3, 1 out) 9 H100-80GB") and west.endswith(" 8 GPU")
+        assert west.startswith("▾ west (3, 1 out) 9 H100-80GB") and west.endswith(" 8 H100-80GB")
         assert ui.text.count("▾ r1 (3") == 2
         assert "ZONE › RACK › NODE" in ui.text and "login" in ui.text
-        assert "The largest job in one rack: 3 × 6 H100-80GB (r1); in one zone: 3 × 6 H100-80GB (east)." in ui.text
+        assert "With one pod a node, the largest job in one rack: 3 × 6 H100-80GB (r1); in one zone: 3 × 6" in ui.text
+
+
+async def test_on_a_small_screen_the_nodes_come_before_the_summary(tmp_path):
+    async with screen("-f", racks(2).dump(tmp_path / "racks.json"), size=(40, 10)) as ui:
+        assert "largest pod" not in await ui.press("o") and ui.line("›▾ east")
+        assert "FLAVOR" in await ui.press("G")
 
 
 async def test_kueues_topology_gives_the_levels(tmp_path):
     async with screen("-f", scenes.racks().dump(tmp_path / "racks.json"), size=(120, 40)) as ui:
         assert "BLOCK › RACK › NODE" in await ui.press("o")
-        assert words(ui.line("▾ rack-2")).endswith("/8Ti 8 GPU") and words(ui.line("▾ rack-4")).endswith("2 × 8 GPU")
+        assert words(ui.line("▾ rack-2")).endswith("/8Ti 8 H100") and words(ui.line("▾ rack-4")).endswith("2 × 8 H100")
 
 
 async def test_a_long_list_opens_folded_and_a_search_looks_inside(tmp_path):

@@ -129,3 +129,12 @@ def test_a_confirmation_counts_the_jobs_that_a_stopped_queue_holds_up():
     world = World(m.node("big", {"cpu": 8}), m.volcano_queue("science", {"cpu": 8}))
     world.gang(m.volcano_job("bio", "align", "science", {"cpu": 2}, 2))
     assert consequences_of(world, "close", queue="science") == held_up + "1 job."
+
+
+async def test_a_job_that_the_change_frees_loses_the_schedulers_old_refusal():
+    async with screen("--demo", size=(120, 40)) as ui:
+        await ui.press("space")
+        assert "couldn't assign flavors" in await ui.see("A holder can stop vision/notebook")
+        await choose(ui, "notebook")
+        await ui.see("Nothing is in its way")
+        assert "couldn't assign flavors" not in ui.text

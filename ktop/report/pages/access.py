@@ -16,7 +16,7 @@ _COST_OF_FEW_NAMESPACES = "what other namespaces run, hold or wait for may be mi
 _MOST_MALFORMED = 50
 
 
-def access_page(scene: Scene, advise: bool = True) -> Sheet:
+def access_page(scene: Scene, advise: bool = True, every_kind: bool = False) -> Sheet:
     picture = scene.picture
     page = Page(scene.width)
     if gaps := health.unseen(picture):
@@ -37,7 +37,7 @@ def access_page(scene: Scene, advise: bool = True) -> Sheet:
         for fault in picture.malformed[:_MOST_MALFORMED]:
             page.paragraph([(fault, "")], indent=2)
     add_kept_history(page, scene)
-    _add_what_is_read(page, picture)
+    _add_what_is_read(page, picture, every_kind)
     return page.sheet("access")
 
 
@@ -62,14 +62,22 @@ def _gap_line(subject: str, detail: str, cost: str) -> Line:
     return [(subject, "warn"), (f" ({detail}): ", "dim"), (cost, "")]
 
 
-def _add_what_is_read(page: Page, picture: Picture) -> None:
-    rows = [
-        health.kind_row(picture, kind, _freshness(state))
-        for kind, state in picture.states.items()
-        if kind.access == "watch" and health.is_read(state)
-    ]
+def _add_what_is_read(page: Page, picture: Picture, every_kind: bool) -> None:
+    """Unless `every_kind` is set, those with nothing to remark are only counted."""
+    read = {kind: state for kind, state in picture.states.items() if kind.access == "watch" and health.is_read(state)}
+    usual = [] if every_kind else [kind for kind, state in read.items() if _is_usual(state)]
+    rows = [health.kind_row(picture, kind, _freshness(state)) for kind, state in read.items() if kind not in usual]
     page.heading("Read")
-    page.table(["KIND", ">OBJECTS", "STATE"], rows)
+    if rows or every_kind:
+        page.table(["KIND", ">OBJECTS", "STATE"], rows)
+    if usual:
+        kinds = units.counted(len(usual), "other kind" if rows else "kind")
+        objects = units.counted(sum(picture.counts.get(kind, 0) for kind in usual), "object")
+        page.say(f"Current: {objects} of {kinds}. `ktop doctor | less` lists each kind.", "dim")
+
+
+def _is_usual(state: KindState) -> bool:
+    return state.phase != "stale" and not state.polled and not state.namespaces
 
 
 def _freshness(state: KindState) -> Span:

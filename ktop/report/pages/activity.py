@@ -27,7 +27,7 @@ _WORDS: dict[Happening, Span] = {
     "never": ("never fits", "bad"),
     "deleted": ("deleted", "dim"),
 }
-_DRAWN_FROM_JOBS = "The chart there rests on the jobs that still existed afterwards, and may be too low."
+_DRAWN_FROM_JOBS = "For that time the chart counts only the jobs that still existed afterwards, so it may be too low."
 _MOST_NEWS = 3
 _CHART_HEIGHT = 6
 _AXIS_WIDTH = 6
@@ -96,7 +96,7 @@ def _unwatched_in_brief(scene: Scene, since: float) -> str:
     if not gaps:
         return ""
     unwatched = units.age(sum(end - start for start, end in gaps))
-    return f"incomplete for {unwatched} unwatched, until {units.clock(gaps[-1][1], scene.now)}"
+    return f"may miss events: {unwatched} not watched before {units.clock(gaps[-1][1], scene.now)}"
 
 
 def waits_in_words(picture: Picture, key: QueueKey) -> str:

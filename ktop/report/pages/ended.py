@@ -69,9 +69,8 @@ def _outcome(record: JobRecord) -> Line:
         details.append(f"exit {ending.exit_code}")
     if record.fate == "unknown":
         details.append("its end was not seen")
-    if record.evictions:
-        details.append(units.repeated("evicted", len(record.evictions)))
-    return [_FATES[record.fate], (units.aside(", ".join(details)), "dim")]
+    after = f" after {units.counted(len(record.evictions), 'eviction')}" if record.evictions else ""
+    return [_FATES[record.fate], (units.aside(", ".join(details)) + after, "dim")]
 
 
 def _cells(record: JobRecord, now: float, name_width: int) -> dict[str, Line]:
@@ -121,7 +120,7 @@ def gaps_in_words(gaps: Sequence[Period], now: float) -> str:
     latest = [f"from {units.clock(start, now)} to {units.clock(end, now)}" for start, end in gaps[-_MOST_GAPS:]]
     if len(gaps) > _MOST_GAPS:
         latest.append(f"in {units.counted(len(gaps) - _MOST_GAPS, 'earlier gap')}")
-    return f"Nothing watched {units.listed(latest)}." if gaps else ""
+    return f"The cluster was not watched {units.listed(latest)}." if gaps else ""
 
 
 def coverage_in_words(scene: Scene, gaps: Sequence[Period]) -> str:
@@ -133,10 +132,10 @@ def coverage_in_words(scene: Scene, gaps: Sequence[Period]) -> str:
         return "Nothing has been watched yet, so deleted jobs are missing. They are kept while ktop's screen is open."
     names = {name for span in picture.past.spans if span.start < span.end for name in span.namespaces or ()}
     return units.sentences(
-        f"Watching began at {units.clock(periods[0][0], scene.now)}.",
+        f"Watching began at {units.clock(periods[0][0], scene.now)}; earlier jobs are here if they still existed then.",
         gaps_in_words(gaps, scene.now),
         f"At times it covered only {units.first_few(sorted(names), most=5)}." if names and not namespace else "",
-        "A job that came and went unwatched is missing.",
+        "A job that came and went unwatched is missing." if gaps or (names and not namespace) else "",
     )
 
 
@@ -173,7 +172,7 @@ def add_record(page: Page, scene: Scene, record: JobRecord) -> None:
     page.say(_size_in_words(record))
     if gpu_use := gpu_use_of(record):
         busy, measured_hours = gpu_use
-        page.say(f"Its GPUs were {busy:.0%} busy, over the {measured_hours:,.1f} GPU-hours that were measured.")
+        page.say(f"Its GPUs were {busy:.0%} busy, measured over {_gpu_time(measured_hours)}.")
     if record.uid in scene.picture.jobs:
         page.row(cell("The cluster still has it: open it for its pods and logs.", "dim"), Link("job", record.uid))
     if waits := waits_of(record):
@@ -187,6 +186,15 @@ def add_record(page: Page, scene: Scene, record: JobRecord) -> None:
     for time, text in sorted(_timeline(scene, record), key=lambda moment: int(moment[0])):
         if time:
             page.paragraph([(f"{units.clock(time, scene.now)}  ", "dim"), (text, "")], indent=10)
+
+
+def _gpu_time(hours: float) -> str:
+    if hours >= 1:
+        return f"{hours:,.1f} GPU-hours"
+    seconds = round(hours * units.HOUR)
+    if seconds < units.MINUTE:
+        return units.counted(seconds, "GPU-second")
+    return units.counted(seconds // units.MINUTE, "GPU-minute")
 
 
 def _end_in_words(record: JobRecord, now: float) -> str:
@@ -210,8 +218,9 @@ def _end_in_words(record: JobRecord, now: float) -> str:
 def _size_in_words(record: JobRecord) -> str:
     if not (asked := _asked(record, most=5)):
         return ""
-    hardware = [*(f"flavor {name}" for name in record.flavors), *record.models]
-    ran_on = f", and ran on {units.listed(hardware)}" if hardware else ""
+    flavors = units.listed(f"flavor {name}" for name in record.flavors)
+    hardware = units.listed(record.models) + units.aside(flavors) if record.models else flavors
+    ran_on = f", and ran on {hardware}" if hardware else ""
     return f"It asked for {asked} in {units.counted(record.request.pods, 'pod')}{ran_on}."
 
 

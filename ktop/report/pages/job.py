@@ -114,7 +114,8 @@ def headline(scene: Scene, view: JobView) -> Line:
     facts = [job.user] if job.user else []
     if view.queue:
         facts.append(f"number {view.position} in {view.queue.title}" if view.position else view.queue.title)
-    facts.append(f"{job.state} for {units.age(scene.now - job.since)}")
+    age = units.age(scene.now - job.since)
+    facts.append(f"ended {age} ago" if job.state == "finished" else f"{job.state} for {age}")
     return joined([(job_title(job), "strong"), outlook(scene.picture, view, scene.now), *styled(facts)], " · ")
 
 

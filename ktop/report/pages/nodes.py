@@ -33,8 +33,22 @@ def nodes_page(scene: Scene) -> Sheet:
     def sheet_with(open_paths: AbstractSet[Hashable]) -> Sheet:
         return _sheet(scene, cluster, list(_rows_beneath(cluster, open_paths)))
 
-    folded = sheet_with(_open_at_first(cluster) ^ scene.lens.toggled)
-    return replace(folded, unfolded=lambda: sheet_with({domain.path for domain in cluster.descendants()}))
+    def unfolded() -> Sheet:
+        return sheet_with({domain.path for domain in cluster.descendants()})
+
+    folded = replace(sheet_with(_open_at_first(cluster) ^ scene.lens.toggled), unfolded=unfolded)
+    return replace(folded, fitted=partial(_with_a_node_in_sight, folded))
+
+
+def _with_a_node_in_sight(sheet: Sheet, height: int) -> Sheet:
+    """Where the summary would fill the screen, it goes beneath the nodes."""
+    first_link = next(index for index, link in enumerate(sheet.links) if link)
+    if first_link < height:
+        return sheet
+    header = first_link - 1
+    gap = header - 1
+    order = [*range(header, len(sheet.links)), gap, *range(gap)]
+    return replace(sheet, links=[sheet.links[index] for index in order], draw=lambda row: sheet.draw(order[row]))
 
 
 def _open_at_first(cluster: Domain) -> set[Hashable]:
@@ -114,4 +128,4 @@ def _largest_job_at_each_level(cluster: Domain) -> str:
         if job and (domain.level not in best or job > best[domain.level][0]):
             best[domain.level] = job, domain.name
     parts = [f"in one {level_noun(level)}: {job} ({name})" for level, (job, name) in best.items()]
-    return f"The largest job {'; '.join(parts)}." if parts else ""
+    return f"With one pod a node, the largest job {'; '.join(parts)}." if parts else ""

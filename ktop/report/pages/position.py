@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ktop.model.priority import priority_of
 from ktop.model.queues import OrderKey
+from ktop.model.reasons import Preempting, Starting
 from ktop.monitor.picture import JobView, Picture
 from ktop.report import units
 from ktop.report.fair_share import standing_among_rivals
@@ -59,7 +60,8 @@ def _summary(view: JobView, ahead: list[_Ahead]) -> str:
     parts = [f"{count} {rule}" for rule, count in Counter(each.rule for each in ahead).items()]
     if unseen := max(0, view.position - 1 - len(ahead)):
         parts.append(f"{unseen} that ktop cannot see")
-    return f"Ahead of it: {units.listed(parts)}."
+    starts_anyway = view.finding and isinstance(view.finding.reason, Starting | Preempting)
+    return f"Ahead of it: {units.listed(parts)}{'. That does not hold it up' if starts_anyway else ''}."
 
 
 def place_in_brief(picture: Picture, view: JobView) -> str:

@@ -29,7 +29,7 @@ def users_page(scene: Scene, on_screen: bool = True) -> Sheet:
     people = _people(scene.picture, scene.selection)
     if not people:
         return replace(health.nothing_here(scene), title="users")
-    titles = _titles(people, scene.width)
+    titles = _titles(people, scene)
     longest_name = max(12, scene.width // 4) if on_screen else None
     cells = [_cells(scene, person, longest_name) for person in people]
     header, *rows = aligned(titles, [[row[title.lstrip(">")] for title in titles] for row in cells], widest=1000)
@@ -47,11 +47,12 @@ def user_page(scene: Scene, who: Who) -> Sheet:
     return job_table(scene, who)
 
 
-def _titles(people: Sequence[Person], width: int) -> list[str]:
+def _titles(people: Sequence[Person], scene: Scene) -> list[str]:
     if not any(person.held or person.awaited or person.has_uncounted_claims for person in people):
-        return ["USER", ">RUN", ">CPU", ">WAIT", ">LONGEST", ">FAILED"]
-    cpu = [">CPU"] if width >= _ROOMY_WIDTH else []
-    return ["USER", ">RUN", *cpu, ">GPU", ">IDLE", ">WAIT", ">WANTS", ">LONGEST", ">FAILED", "HOLDS"]
+        return ["USER", ">RUN", ">CPU", ">WAIT", ">WANTS", ">MAX WAIT", ">FAILED"]
+    cpu = [">CPU"] if scene.width >= _ROOMY_WIDTH else []
+    idle = [">IDLE"] if scene.picture.gpu_use else []
+    return ["USER", ">RUN", *cpu, ">GPU", *idle, ">WAIT", ">WANTS", ">MAX WAIT", ">FAILED", "HOLDS"]
 
 
 def _cells(scene: Scene, person: Person, longest_name: int | None) -> dict[str, Line]:
@@ -64,13 +65,25 @@ def _cells(scene: Scene, person: Person, longest_name: int | None) -> dict[str, 
         "RUN": _count(person.running),
         "CPU": cell(units.number("cpu", person.cpu), "" if person.cpu else "dim"),
         "GPU": _at_least(person.accelerators, is_exact=not person.has_uncounted_claims),
-        "IDLE": _at_least(person.seen_idle * ONE, is_exact=person.is_wholly_judged, role="warn"),
+        "IDLE": _idle(person),
         "WAIT": _count(person.waiting),
-        "WANTS": cell(f"{units.number(units.ACCELERATOR, person.awaited)} GPU") if person.awaited else [],
-        "LONGEST": cell(units.age(scene.now - since)) if since is not None else [],
+        "WANTS": _wants(person),
+        "MAX WAIT": cell(units.age(scene.now - since)) if since is not None else [],
         "FAILED": _count(person.failed, "bad"),
         "HOLDS": joined((_holding(*each), "") for each in _most_first(person)),
     }
+
+
+def _idle(person: Person) -> Line:
+    if person.judged and not person.seen_idle and not person.is_wholly_judged:
+        return cell("0+", "dim")
+    return _at_least(person.seen_idle * ONE, is_exact=person.is_wholly_judged, role="warn")
+
+
+def _wants(person: Person) -> Line:
+    if person.awaited:
+        return cell(f"{units.number(units.ACCELERATOR, person.awaited)} GPU")
+    return cell(units.amount("cpu", person.awaited_cpu)) if person.awaited_cpu else []
 
 
 def _count(count: int, role: Role = "") -> Line:

@@ -22,6 +22,7 @@ from ktop.report.remedies import add_remedies_in_brief
 from ktop.report.sheet import Link, Page, Scene
 from ktop.report.text import cell
 from ktop.report.timing import timing
+from ktop.report.what_if import only_moves
 
 _LONGEST_MESSAGE = 2000
 _MOST_BLOCKERS = 3
@@ -56,12 +57,18 @@ def explain(
         add_remedies_in_brief(page, scene, remedies[urgent:])
     elif beneath_its_row and job.state == "running":
         page.say(who_waits_for_it(scene, job))
-    if not job.draft:
+    if not job.draft and not _is_changed_by_a_what_if(scene, job):
         for message in evidence_of(picture, view):
             author = f"{message.author}, {units.age(now - message.time)} ago: "
             page.paragraph([(author, "dim"), (message.text[:_LONGEST_MESSAGE], "dim")])
     if view.finding and view.unchecked:
         page.say(f"Not checked: {', '.join(view.unchecked)}.", "dim")
+
+
+def _is_changed_by_a_what_if(scene: Scene, job: Job) -> bool:
+    """What a scheduler said of such a job was about the real cluster, and no longer holds."""
+    effect = scene.answers.what_if.by_job.get(job.uid) if scene.answers.what_if else None
+    return effect is not None and not only_moves(effect)
 
 
 def _add_situation(page: Page, scene: Scene, view: JobView, beneath_its_row: bool) -> None:

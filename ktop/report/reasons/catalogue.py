@@ -98,18 +98,21 @@ def _out_of_bounds(reason: reasons.OutOfBounds, wait: Wait) -> Words:
     if violation.rule == "ratio":
         ratio = violation.allowed / ONE
         full = f"A {per}'s {label} limit may be at most {ratio:g} times its request here, and both must be set."
+        brief = f"{label} limit breaks a ratio"
     elif violation.rule == "limit":
         limit = units.number(resource, violation.allowed)
         full = f"A container {asks} {label}, above its limit of {limit}, so its pods are rejected."
+        brief = f"asks more {label} than its limit"
     else:
         bound = "at most" if violation.rule == "max" else "at least"
         full = f"This namespace allows {bound} {units.amount(resource, violation.allowed)} per {per}, and it {asks}."
-    return Words(f"{label} is out of bounds", full)
+        brief = f"{bound} {units.amount(resource, violation.allowed)} per {per}"
+    return Words(brief, full)
 
 
 @words_for.register
 def _rejected(reason: reasons.Rejected, wait: Wait) -> Words:
-    return Words("its request is rejected", f"Its pods are rejected: {reason.message}.")
+    return Words("its pods are rejected", f"Its pods are rejected: {reason.message}.")
 
 
 @words_for.register
@@ -123,10 +126,10 @@ def _missing_reference(reason: reasons.MissingReference, wait: Wait) -> Words:
 
 @words_for.register
 def _queue_missing(reason: reasons.QueueMissing, wait: Wait) -> Words:
-    brief = f"no queue {wait.queue}"
     full = f"Queue `{wait.queue}` does not exist"
     if reason.nearest:
-        return _did_you_mean(reason.nearest, brief, full)
+        return _did_you_mean(reason.nearest, f"no queue {wait.queue}", full)
+    brief = f"no queue named {wait.queue}"
     if reason.named_by:
         return Words(brief, f"{full}, though {reason.named_by} leads to it.")
     return Words(brief, f"{full}.")
@@ -190,9 +193,18 @@ def _starting(reason: reasons.Starting, wait: Wait) -> Words:
         full = "There is room now. Its controller will try again, usually within a minute."
     elif wait.job.draft:
         full = "Nothing is in its way."
+    elif _has_preempted_for(wait):
+        full = f"{wait.actor} has preempted other work for it, and should admit it once that has stopped."
     else:
         full = f"Nothing is in its way; {wait.actor} has yet to act."
     return Words("nothing in its way", full)
+
+
+def _has_preempted_for(wait: Wait) -> bool:
+    wording = wait.picture.wording.get(wait.finding.system)
+    if not wording or not wording.preempting:
+        return False
+    return any(each.message and wording.preempting in each.message.text for each in wait.job.admissions)
 
 
 @words_for.register

@@ -15,7 +15,8 @@ def quota_in_use(reason: QuotaInUse, wait: Wait) -> Words:
         return Words(f"short of {resources}", f"When last tried, {wait.queue} was short of {resources}.")
 
     leading = _leading(shortfall)
-    brief = f"{units.amount(leading.resource, leading.amount)} short{_in_flavor(leading)}"
+    lacking = units.amount(units.base_resource(leading.resource), leading.amount)
+    brief = f"{lacking} short{' (limits)' if leading.resource.startswith('limits.') else _in_flavor(leading)}"
     if wait.finding.evidence == "reported":
         brief = f"was {brief}"
 
@@ -54,7 +55,9 @@ def _by_resource(shortages: Sequence[Shortage]) -> list[list[Shortage]]:
 
 
 def _in_flavor(shortage: Shortage) -> str:
-    return units.aside(shortage.flavor)
+    """A flavor that is named after the resource, as in "4 GPU (gpu)", adds nothing."""
+    is_an_echo = (shortage.flavor or "").casefold() == units.label(shortage.resource).casefold()
+    return "" if is_an_echo else units.aside(shortage.flavor)
 
 
 def _available(shortage: Shortage) -> str:
@@ -68,7 +71,7 @@ def _need_and_available(flavors: Sequence[Shortage]) -> str:
         return f"Was {units.amount(closest.resource, closest.amount)} short{_in_flavor(closest)} when last tried."
     need = units.amount(closest.resource, closest.need)
     if len(flavors) > 1:
-        in_each = ", ".join(_available(shortage) + _in_flavor(shortage) for shortage in flavors)
+        in_each = ", ".join(_available(shortage) + units.aside(shortage.flavor) for shortage in flavors)
         return f"Needs {need}; available: {in_each}."
 
     available = "none" if closest.need == closest.amount else _available(closest)

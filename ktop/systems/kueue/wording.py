@@ -21,6 +21,7 @@ WORDING = Wording(
         "Fair sharing": _OVER_FAIR_SHARE,
         "fair sharing": _OVER_FAIR_SHARE,
     },
+    preempting="Pending the preemption of",
 )
 
 # What a verdict may depend on

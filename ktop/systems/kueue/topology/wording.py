@@ -40,7 +40,11 @@ class NoDomain(ReasonWithFigures):
         if _is_scattered(facts):
             return f"only {_fitting(facts)} fit{_in_one(facts.level)}"
         if not facts.level:
-            return f"needs {needed} at once"
+            room = terms.number(facts.resource, facts.best_free)
+            there_is = {"empty": f"nodes have {room}", "lasting": f"{room} will be free"}.get(
+                facts.when, f"{room} free"
+            )
+            return f"needs {needed}; {there_is}"
         free = "" if facts.when == "empty" else " free"
         return f"no {level_noun(facts.level)} has {needed}{free}"
 
