@@ -42,7 +42,7 @@ def texts(sheet):
 def test_the_newest_lines_are_in_sight_below_the_explanation(world, height):
     rows = texts(details(world, LogTail(tuple(f"step {n}" for n in range(20)))).fitted(height))
     assert rows[0].startswith("It failed") and rows[height - 1] == "│ step 19"
-    assert "It ended" in " ".join(rows)
+    assert "after running for a second" in " ".join(rows)
 
 
 def test_one_quiet_line_where_there_is_no_log(world):

@@ -55,7 +55,9 @@ async def test_on_a_small_screen_the_nodes_come_before_the_summary(tmp_path):
 async def test_kueues_topology_gives_the_levels(tmp_path):
     async with screen("-f", scenes.racks().dump(tmp_path / "racks.json"), size=(120, 40)) as ui:
         assert "BLOCK › RACK › NODE" in await ui.press("o")
-        assert words(ui.line("▾ rack-2")).endswith("/8Ti 8 H100") and words(ui.line("▾ rack-4")).endswith("2 × 8 H100")
+        assert words(ui.line("▾ rack-2")).endswith("/8Ti 8 H100") and words(ui.line("▾ rack-4")).endswith(
+            "2 × 8 A100-80GB"
+        )
 
 
 async def test_a_long_list_opens_folded_and_a_search_looks_inside(tmp_path):

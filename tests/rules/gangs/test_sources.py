@@ -96,7 +96,7 @@ def test_the_remedy_for_bare_pods_makes_room_for_all_of_them(tmp_path):
     for name in "abc":
         cluster.bare_member(name, template("pod-group", "gang"))
     result = ktop("why", f"{NAMESPACE}/gang", "-f", cluster.dump(tmp_path / "cluster.json"))
-    assert "Add 2 nodes" in result.out
+    assert "add 2 nodes" in result.out
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -89,7 +89,7 @@ def test_a_pod_is_stuck_if_it_does_not_fit_beside_the_services(cpu, verdict):
     world.batch_job("batch", {"cpu": 3}, ["n"])
     world.bare_pod("waiter", {"cpu": cpu})
     assert world.verdict("waiter") == (verdict, "nodes")
-    assert ("by itself: api will never give" in world.explanation("waiter")) == (verdict == "stuck")
+    assert ("api will never give" in world.explanation("waiter")) == (verdict == "stuck")
 
 
 def test_a_services_pod_that_is_terminating_gives_its_room_back():

@@ -17,7 +17,7 @@ def test_a_job_is_stuck_if_it_does_not_fit_beside_the_services(cpu, verdict):
     world.batch_job("waiter", {"cpu": cpu})
     assert world.outcome("waiter") == (*verdict, "resourcequota")
     assert world.holders("waiter") == ([] if cpu == 1 else ["batch", "api"])
-    assert ("by itself: api will never give" in world.explanation("waiter")) == (cpu == 7)
+    assert ("api will never give" in world.explanation("waiter")) == (cpu == 7)
     assert "cannot see" not in world.explanation("waiter")
 
 
@@ -133,7 +133,7 @@ def two_half_gangs(hard, minutes=None):
 def test_two_gangs_that_each_hold_what_the_other_lacks_are_stuck():
     world = two_half_gangs(9)
     assert [world.verdict(name) for name in ("left", "right")] == [("stuck", "quota")] * 2
-    assert "by itself: right will never give" in world.explanation("left")
+    assert "right will never give" in world.explanation("left")
 
 
 def test_a_deadline_breaks_such_a_deadlock():

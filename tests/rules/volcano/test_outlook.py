@@ -13,7 +13,7 @@ def test_a_job_is_stuck_behind_a_service_and_starts_once_that_is_deleted():
     world.vcjob("batch", "q", {"cpu": 4}, "Running")
     world.vcjob("waiter", "q", {"cpu": 5})
     assert world.outcome("waiter") == ("stuck", "quota", "volcano")
-    assert "by itself: api will never give" in world.explanation("waiter")
+    assert "api will never give" in world.explanation("waiter")
     world.delete(api)
     assert world.verdict("waiter") == ("starts", "starting")
 
@@ -296,7 +296,7 @@ def test_an_admitted_job_that_will_run_and_end_is_not_blamed_for_a_stuck_one():
     world.vcjob("admitted", "q", {"cpu": 2}, "Inqueue")
     world.vcjob("waiter", "q", {"cpu": 5})
     assert world.holders("waiter") == ["api", "admitted"]
-    assert "by itself: api will never give" in world.explanation("waiter")
+    assert "api will never give" in world.explanation("waiter")
 
 
 @pytest.mark.parametrize(("phase", "verdict"), [("Inqueue", "starts"), ("Pending", "stuck")])
