@@ -201,7 +201,7 @@ def _starting(reason: reasons.Starting, wait: Wait) -> Words:
 
 
 def _has_preempted_for(wait: Wait) -> bool:
-    wording = wait.picture.wording.get(wait.finding.system)
+    wording = wait.picture.wording.get(wait.finding.system or "")
     if not wording or not wording.preempting:
         return False
     return any(each.message and wording.preempting in each.message.text for each in wait.job.admissions)
