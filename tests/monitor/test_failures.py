@@ -23,7 +23,8 @@ def test_why_gives_the_exit_code_reason_and_message(tmp_path):
     run_out_of_memory(world, world.run(m.job("x", "j")))
     dump = world.dump(tmp_path / "f")
     text = " ".join(ktop("why", "j", "-f", dump).out.split())
-    assert "exit code 137 (OOMKilled). Its termination message: CUDA out of memory \\x1b[31m" in text
+    assert "exit code 137. Its termination message: CUDA out of memory \\x1b[31m" in text
+    assert text.count("(OOMKilled)") == 1
     assert ktop("why", "j", "-f", dump, "-o", "json").json["jobs"][0]["failure"] == {
         "pod": "j-0",
         "container": "main",
