@@ -24,7 +24,7 @@ from ktop.ui.view import View
 _HEADER_AND_FOOTER = 2
 _PANES: tuple[PaneName, ...] = ("queues", "jobs", "details")
 SECONDS_TO_REST = 0.3
-"""The panes keep their heights until the cursor has been still for this long."""
+"""The panes keep their heights until no key has come for this long."""
 
 
 class Overview(View):
@@ -73,7 +73,8 @@ class Overview(View):
         self._is_wide = False
         self._is_zoomed = False
         self._heights: Heights | None = None
-        self._moved_at = 0.0
+        self._last_key_at = 0.0
+        self._queues_need = 0
         self._rest_timer: Timer | None = None
         self.watch(self.queues, "link", self._follow_queues_pane, init=False)
         self.watch(self.jobs, "link", self._follow_jobs_pane, init=False)
@@ -122,13 +123,11 @@ class Overview(View):
         self.state.report_focus(self.queue, self.jobs.link)
 
     def watch_queue(self) -> None:
-        self._moved_at = time.monotonic()
         if self.queue:  # a user who picks a queue while the jobs still load keeps it
             self._is_placed = True
         self.jobs.start_over()
 
     def watch_detailed(self) -> None:
-        self._moved_at = time.monotonic()
         self.details.start_over()
         self._ask_about_the_details()
 
@@ -155,17 +154,22 @@ class Overview(View):
             return "details"
         return "queues" if self._leading is self.queues else "jobs"
 
+    def on_key(self) -> None:
+        self._last_key_at = time.monotonic()
+
     def _arrange_at_rest(self) -> None:
         """Panes that changed size under a moving cursor would flicker, and slow every key down."""
         if self._rest_timer:
             self._rest_timer.stop()
-        wait = self._moved_at + SECONDS_TO_REST - time.monotonic()
-        if wait > 0:
+        wait = self._last_key_at + SECONDS_TO_REST - time.monotonic()
+        # Queues that have just arrived or been unfolded are what the user is about to move through.
+        if wait > 0 and self.queues.height_needed == self._queues_need:
             self._rest_timer = self.set_timer(wait, self._arrange)
         else:
             self._arrange()
 
     def _arrange(self) -> None:
+        self._queues_need = self.queues.height_needed
         room = self.app.size.height - _HEADER_AND_FOOTER - self.banner.rows
         if self.warnings.is_needed:
             room -= 1

@@ -81,6 +81,14 @@ async def test_the_panes_keep_their_heights_until_the_cursor_rests(monkeypatch):
         await eventually(lambda: len(pane(ui, 2)) > before, explain=lambda: ui.text)
 
 
+async def test_unfolded_queues_get_their_rows_at_once(monkeypatch):
+    async with screen("--demo", size=(120, 35)) as ui:
+        await ui.press("1", "j", "h")
+        monkeypatch.setattr("ktop.ui.overview.SECONDS_TO_REST", 3600)
+        await ui.press("l")
+        assert "staging/compute" in pane(ui, 1)[-1]
+
+
 @given(
     room=st.integers(6, 80),
     needed=st.builds(Heights, st.integers(3, 300), st.integers(2, 300), st.integers(1, 60)),
