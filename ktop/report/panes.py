@@ -1,5 +1,6 @@
 """What the overview's panes show, and what follows from the row that the cursor is on."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ktop.model.job import Family, Job
@@ -23,12 +24,14 @@ def jobs_pane(scene: Scene, queue: QueueKey | None, wide: bool) -> Sheet:
     return job_table(scene, queue, wide)
 
 
-def prepare(scene: Scene, queue: QueueKey | None, wide: bool, detailed: Link | None) -> None:
+def prepare(scene: Scene, queues: Iterable[QueueKey | None], wide: bool, rows: Iterable[Link | None]) -> None:
     """Does the sorting and counting that the panes will need. The scene's selection keeps the results."""
     health.totals(scene, roomy=True)
     queue_table(scene)
-    jobs_pane(scene, queue, wide)
-    summary(scene, detailed)
+    for queue in queues:
+        jobs_pane(scene, queue, wide)
+    for row in rows:
+        summary(scene, row)
 
 
 class Opening(NamedTuple):

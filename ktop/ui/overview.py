@@ -13,7 +13,7 @@ from ktop.model.queues import QueueKey
 from ktop.report import panes
 from ktop.report.lens import Selection
 from ktop.report.pages.index import summary
-from ktop.report.queue_table import queue_table
+from ktop.report.queue_table import ALL_JOBS, queue_table
 from ktop.report.sheet import Link, Sheet
 from ktop.ui.messages import OpenLink, OpenLogs
 from ktop.ui.pane_heights import Heights, PaneName, only, pane_heights
@@ -108,7 +108,11 @@ class Overview(View):
             return lambda: None
         width = self.app.size.width - MARGINS
         scene = self.state.scene(width)._replace(picture=selection.picture, selection=selection)
-        return partial(panes.prepare, scene, self.queue, self._is_wide, self.detailed)
+        queues, rows = {self.queue}, {self.detailed}
+        if self._leading is self.queues:  # "All jobs" is the slowest row, and only a key away.
+            queues.add(None)
+            rows.add(ALL_JOBS)
+        return partial(panes.prepare, scene, queues, self._is_wide, rows)
 
     # Each pane follows the one above it.
 
