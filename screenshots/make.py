@@ -34,7 +34,7 @@ class Shot(NamedTuple):
 
 SHOTS = {
     **{
-        f"overview-{width}x{height}-{shade}": Shot((width, height), "in one rack", keys, theme)
+        f"overview-{width}x{height}-{shade}": Shot((width, height), "A holder can", keys, theme)
         for width, height, keys in ((80, 24, ()), (120, 35, LATER), (200, 50, LATER))
         for shade, theme in THEMES.items()
     },
