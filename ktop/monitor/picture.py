@@ -101,7 +101,8 @@ class Origin(NamedTuple):
     me: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+# `asyncio.run` takes the repr of what it returns, which would spell out a whole cluster.
+@dataclass(frozen=True, repr=False)
 class Picture:
     origin: Origin
     time: float = 0

@@ -107,3 +107,7 @@ def test_a_week_of_changes_leaves_memory_flat(monkeypatch):
         tracemalloc.stop()
     assert late - early < 60_000
     assert len(next(iter(world.picture().history.values())).samples) < 400
+
+
+def test_the_repr_of_a_picture_does_not_spell_out_the_cluster():
+    assert "train" not in repr(World(m.job("ml", "train")).picture())
