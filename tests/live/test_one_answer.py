@@ -51,6 +51,7 @@ def test_why_and_wait_agree_with_status(plane, ns):
         for name in expected:
             why = ktop("why", name, "-n", jobs[name]["namespace"], *source, "-o", "json").json
             del why["jobs"][0]["remedies"], why["jobs"][0]["not_tried"]
+            assert why["jobs"][0].pop("log") is None, "none of them has failed"
             assert [timeless(job) for job in why["jobs"]] == [timeless(jobs[name])]
             assert why["unreadable"] == report["unreadable"]
 
