@@ -103,6 +103,7 @@ async def screen(*arguments, size=(120, 40)):
         ) as pilot:
             await eventually(lambda: pilot.app.picture.has_jobs)
             opened = Screen(pilot)
+            await opened._until_keys_took_effect()  # the first row's remedies, too
             await opened.press()
             yield opened
     finally:

@@ -114,6 +114,8 @@ def test_idle_gpus_show_only_in_the_bar_of_their_flavor(tmp_path):
 async def test_new_figures_are_drawn_and_unchanged_ones_send_nothing(measured, monkeypatch):
     world = scenes.measured()
     async with screen(*measured) as ui:
+        # Remedies that arrive late would bring the backend's own picture back.
+        monkeypatch.setattr(ui.app.state, "show_the_latest", lambda prepared=None: None)
         first = world.picture()
         ui.app.state.show(first)
         assert "9 idle" in await ui.press()
