@@ -109,7 +109,9 @@ def _of_nodes(picture: Picture, columns: Sequence[str]) -> Capacity:
                 used[resource, flavor] += requested
                 whole[resource, flavor] += requested + left
             if is_accelerator and is_known and requested + left:
-                free[_name_of(alike, resource, telling)] += left
+                # A node at its limit of pods still has its accelerators, but nobody can get them.
+                _, within_reach = _requested_and_left(filter(node_room.takes_another_pod, rooms), resource)
+                free[_name_of(alike, resource, telling)] += within_reach
     meters = [Meter(*key, used=used[key] if is_known else None, quota=whole[key]) for key in whole if whole[key]]
     return Capacity("nodes", meters, free)
 

@@ -44,12 +44,15 @@ def meters_of(rooms: Sequence[NodeRoom]) -> list[Meter]:
     ]
 
 
-def _free(room: NodeRoom) -> Amounts:
-    """Nothing, on a node that takes no further pod."""
+def takes_another_pod(room: NodeRoom) -> bool:
     if room.requested is None or room.node.outage:
-        return {}
-    free = beyond(room.node.allocatable, room.requested)
-    return free if "pods" in free or "pods" not in room.node.allocatable else {}
+        return False
+    most_pods = room.node.allocatable.get("pods")
+    return most_pods is None or room.requested.get("pods", 0) < most_pods
+
+
+def _free(room: NodeRoom) -> Amounts:
+    return beyond(room.node.allocatable, room.requested or {}) if takes_another_pod(room) else {}
 
 
 def model_name(resource: str, model: str) -> str:

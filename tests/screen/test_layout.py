@@ -153,6 +153,14 @@ def test_a_node_that_is_out_of_service_has_nothing_free():
     assert facts == ["GPUs free on nodes: 6 a100"] and total == ["2/8"]
 
 
+def test_a_node_at_its_limit_of_pods_keeps_its_gpus_and_has_none_free():
+    world = with_flavors(["a100"])
+    world.add(m.node("crowded", {"gpu": 8, "pods": 1}, {"gpu": "a100"}))
+    world.run(m.job("ml", "last-pod", {"gpu": 1}), "crowded")
+    facts, _, (total, _) = queues(world)
+    assert facts == ["GPUs free on nodes: 6 a100"] and total == ["3/16"]
+
+
 def test_models_are_told_apart_without_any_flavor():
     world = World()
     for name, product in (("one", "NVIDIA-H100"), ("two", "NVIDIA-L4")):
