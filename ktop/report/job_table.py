@@ -1,7 +1,5 @@
 """The jobs of a queue, with families folded."""
 
-from weakref import WeakKeyDictionary
-
 from ktop.model.job import Family
 from ktop.model.queues import QueueKey
 from ktop.monitor.people import Who, who_of
@@ -22,6 +20,7 @@ from ktop.report.job_columns import (
 from ktop.report.lens import Fold, Lens, Selection
 from ktop.report.outlook import outlook, why
 from ktop.report.real_use import pods_of, real_use
+from ktop.report.remembered import for_each_selection
 from ktop.report.sheet import Link, Scene, Sheet, notice
 from ktop.report.text import Column, Line, Role, Span, cell, joined, shortened, table_header, table_row, width_of
 from ktop.report.what_if_screen import effect_note
@@ -51,17 +50,8 @@ class _Table:
         return self._columns[form]
 
 
-_tables: WeakKeyDictionary[Selection, dict[QueueKey | Who | None, _Table]] = WeakKeyDictionary()
-
-
+@for_each_selection
 def _table(selection: Selection, key: QueueKey | Who | None) -> _Table:
-    tables = _tables.setdefault(selection, {})
-    if key not in tables:
-        tables[key] = _new_table(selection, key)
-    return tables[key]
-
-
-def _new_table(selection: Selection, key: QueueKey | Who | None) -> _Table:
     if isinstance(key, Who):
         # A page cannot unfold a family, so each job has a row.
         return _Table([*selection.ordered(view for view in selection.in_scope if who_of(view.job) == key)])

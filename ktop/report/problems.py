@@ -1,7 +1,6 @@
 """The list of problems, as a page and as JSON."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from ktop.model.reasons import QueueMissing
 from ktop.monitor.picture import Picture
@@ -17,6 +16,7 @@ from ktop.report.json_report import Json, envelope, hidden, identity, numbers
 from ktop.report.lens import Selection
 from ktop.report.problem_words import ProblemWords, problem_in_words, reason_of
 from ktop.report.remedies import link_to, remedy_in_words, remedy_json
+from ktop.report.remembered import for_each_selection
 from ktop.report.sheet import Link, Page, Scene, Sheet
 
 HEALTHY = "No problems: nothing needs a person."
@@ -24,7 +24,7 @@ _MOST_SHOWN = 200
 _NO_FIXES: Fixes = {}
 
 
-@lru_cache(maxsize=1)
+@for_each_selection
 def problems_of(selection: Selection) -> list[Problem]:
     """With a filter, problems that concern none of its jobs are left out."""
     problems = find_problems(selection.picture, selection.in_scope)

@@ -1,7 +1,6 @@
 """The tree of queues, with a bar for each resource."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from ktop.model.queues import Queue, QueueKey
@@ -13,6 +12,7 @@ from ktop.report.gauges import Gauge, gauge_cell, meters_under
 from ktop.report.gpu_use import flavors_with_idle_gpus, measured_under
 from ktop.report.lens import Selection
 from ktop.report.queue_tree import QueueRow
+from ktop.report.remembered import for_each_selection
 from ktop.report.sheet import Link, Scene, Sheet
 from ktop.report.text import Column, Line, cell, fit, shortened, table_header, table_row, width_of
 
@@ -54,7 +54,7 @@ class _Contents(NamedTuple):
     gauges: gauges.Choices
 
 
-@lru_cache(maxsize=2)  # for the selection on show, and the one that is being prepared
+@for_each_selection
 def _contents(selection: Selection, most_bars: int, idle_in: frozenset[str | None]) -> _Contents:
     queues = [selection.queues[row.key] for row in selection.queue_rows]
     capacity = capacity_of(selection.picture, selection.lens.resources)

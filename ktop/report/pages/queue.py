@@ -14,7 +14,7 @@ from ktop.report.names import queue_title
 from ktop.report.pages.activity import waits_in_words
 from ktop.report.pages.shares import add_biggest_holders, add_share_tables, shares_in_brief
 from ktop.report.real_use import pods_of, reserved_and_used
-from ktop.report.remembered import until_figures_change
+from ktop.report.remembered import for_each_selection, until_figures_change
 from ktop.report.sheet import Page, Scene, Sheet
 from ktop.report.text import Line, Span, cell, joined, styled
 
@@ -30,6 +30,11 @@ def _about_all_jobs(picture: Picture, selection: Selection) -> list[Line]:
     return [*paragraphs, *shares_in_brief(picture, views)]
 
 
+@for_each_selection
+def _basis_of_the_bars(selection: Selection) -> str:
+    return basis_in_words(selection.picture)
+
+
 def overview(scene: Scene) -> Sheet:
     """It stands in for a queue's summary under "All jobs"."""
     page = Page(scene.width)
@@ -41,7 +46,7 @@ def overview(scene: Scene) -> Sheet:
             page.say("No job needs a person.", "good")
     for paragraph in _about_all_jobs(scene.picture, scene.selection):
         page.paragraph(paragraph, indent=2)
-    page.say(basis_in_words(scene.picture), "dim")
+    page.say(_basis_of_the_bars(scene.selection), "dim")
     return page.sheet("Overview")
 
 
