@@ -13,8 +13,9 @@ KARPENTER = "Karpenter"
 CLUSTER_AUTOSCALER = "The cluster autoscaler"
 
 FARGATE_SCHEDULER = "fargate-scheduler"
+GKE_PACKING_PROFILE = "gke.io/optimize-utilization-scheduler"
 # GKE sends pods to the second on Autopilot, and under one of its autoscaling profiles.
-SCHEDULERS_THAT_ADD_NODES = frozenset({FARGATE_SCHEDULER, "gke.io/optimize-utilization-scheduler"})
+SCHEDULERS_THAT_ADD_NODES = frozenset({FARGATE_SCHEDULER, GKE_PACKING_PROFILE})
 
 NODE_ANNOTATIONS = frozenset(
     {
@@ -27,7 +28,9 @@ NODE_ANNOTATIONS = frozenset(
 # That a node belongs to a managed node group, or to a Cluster API machine, does not mean that the group grows.
 _AUTOSCALERS_KEY = re.compile(
     r"karpenter\.sh/|cluster-autoscaler\.kubernetes\.io/|k8s\.io/cluster-autoscaler/|autoscaling\.gke\.io/"
-    r"|ClusterAutoscaler$|cloud\.google\.com/gke-queued$|provisioner\.cast\.ai/"
+    r"|ClusterAutoscaler$|cloud\.google\.com/gke-queued$|provisioner\.cast\.ai/|spotinst\.io/"
+    # A virtual cluster is shown a node of its host only once it has a pod there.
+    r"|vcluster\.loft\.sh/fake-node$"
 )
 _AUTOPILOT_NODE_PREFIX = "gk3-"
 _REMOVAL_TAINTS = (

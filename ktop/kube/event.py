@@ -76,6 +76,10 @@ class EventObject(Object):
     event_time: Timestamp = None
     note: str = ""
     regarding: OwnerReference = field(default_factory=OwnerReference)
+    reporting_controller: str = ""
+    deprecated_source: Source | None = None
+    deprecated_count: int = 0
+    deprecated_last_timestamp: Timestamp = None
 
 
 class Event(Record):
@@ -94,7 +98,8 @@ class Event(Record):
 
 def last_seen(wire: EventObject) -> float:
     observed = wire.series and wire.series.last_observed_time
-    return seconds(observed or wire.last_timestamp or wire.event_time or wire.metadata.creation_timestamp)
+    last = wire.last_timestamp or wire.deprecated_last_timestamp
+    return seconds(observed or last or wire.event_time or wire.metadata.creation_timestamp)
 
 
 def _read(wire: EventObject, meta: Meta) -> Event | None:
@@ -103,7 +108,8 @@ def _read(wire: EventObject, meta: Meta) -> Event | None:
         return None
     text = (wire.message or wire.note).removeprefix("(combined from similar events): ")
     subject = reference(about.uid, about.api_version, about.kind, about.name)
-    source = wire.reporting_component or (wire.source or Source()).component
+    source = wire.reporting_component or wire.reporting_controller
+    source = source or (wire.source or wire.deprecated_source or Source()).component
     is_warning = wire.type == "Warning"
     # The kubelet creates no pods, and its events quote the output of probes and hooks.
     refusal = "" if source == "kubelet" else refusal_in(text)
@@ -117,7 +123,7 @@ def _read(wire: EventObject, meta: Meta) -> Event | None:
         reason=shared(wire.reason),
         text=text,
         time=last_seen(wire),
-        count=series.count or wire.count or 1,
+        count=series.count or wire.count or wire.deprecated_count or 1,
         is_refusal=bool(refusal),
         source=shared(source),
     )

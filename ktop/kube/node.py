@@ -11,6 +11,17 @@ from ktop.kube.meta import Meta, Named, Object, Record, Timestamp, Wire, seconds
 from ktop.kube.quantity import Amounts, Written, is_extended, parse_amounts
 from ktop.kube.selectors import Taint
 
+# Controllers put these on a node while it is unwell, stopped, cordoned or serviced, and take them off again.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "cloud.google.com/impending-node-termination",
+    "aws-node-termination-handler/",
+    "medik8s.io/",
+    "remediation.medik8s.io/",
+    "kubevirt.io/drain",
+    "weave.works/kured-node-reboot",
+)
 _CORDONED = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
 _UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoSchedule")
@@ -60,8 +71,7 @@ class Node(Record):
 
 
 def _is_passing(taint: Taint) -> bool:
-    """Kubernetes puts these on a node while it is unwell or cordoned, and takes them off again."""
-    return taint.key.startswith("node.kubernetes.io/")
+    return taint.key.startswith(_PASSING_TAINTS)
 
 
 def _outage(wire: NodeObject) -> str:
@@ -131,6 +141,9 @@ AUTOSCALER_STATUS = Kind(
     home="kube-system",
     field_selector="metadata.name=cluster-autoscaler-status",
 )
+DEFAULT_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
+"""A namespace's annotation. The PodTolerationRestriction plugin, where it is on, adds these to each pod."""
+
 NAMESPACES = Kind(
     group="",
     name="Namespace",

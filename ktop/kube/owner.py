@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Labels, Message, Meta, Record, shared, true_condition
 from ktop.kube.pod_spec import Template
 from ktop.kube.references import Reference, references_in
+from ktop.kube.selectors import Toleration
 from ktop.kube.shape import Shape, shape_of
 from ktop.kube.volumes import ClaimTemplate
 
@@ -81,6 +84,12 @@ class Owner(Record):
     is_pending: bool = False
     """Its status says that it has not begun, whatever its start time."""
     locks: Locks = Locks()
+    given_up: int = 0
+    """How many of its runs will not be tried, or not again."""
+    needs_every_pod: bool = False
+    """No work begins until all the pods beneath it run, whatever their own owners would accept."""
+    keeps_pods: bool | None = None
+    """Whether its pods go on running for good once it has ended. None if it does not say."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +127,10 @@ def owner_kind(
 
 def pod_set(name: str, template: Template, count: int, minimum: int = 1, runs: int | None = None) -> PodSet:
     labels = template.metadata.labels
-    shape = shape_of(template.spec, labels)
+    spec = template.spec
+    if spec.node_name:  # No scheduler sees such a pod, and the kubelet minds only NoExecute.
+        spec = replace(spec, tolerations=(*spec.tolerations, Toleration(operator="Exists", effect="NoSchedule")))
+    shape = shape_of(spec, labels)
     return PodSet(
         name=name,
         shape=shape,

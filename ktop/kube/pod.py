@@ -16,8 +16,11 @@ from ktop.kube.shape import Container, Shape, shape_of
 _STARTING_UP = ("", "ContainerCreating", "PodInitializing")
 # The kubelet retries these for ever, and they count against no backoff limit.
 ENDLESS_TROUBLE = frozenset(
-    {"ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"}
-)
+    {
+        "ImagePullBackOff", "ErrImagePull", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError",
+        "CreateContainerError", "FailedMount",
+    }
+)  # fmt: skip
 # Pods on one node share one string. Node names recur in no order, so they need a larger cache than `shared` has.
 _node_name = lru_cache(maxsize=8192)(str)
 

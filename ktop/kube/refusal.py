@@ -24,18 +24,23 @@ _DENIED = re.compile(
     # A user who may not read or patch a pod is told so in the same words, and that refuses no new pod.
     r"|(?:pods|Pod) \\?\"[^\"]{0,300}\" is (?:forbidden|invalid)(?!: User \S{1,300} cannot (?!create))"
     r"|no PriorityClass with name |error looking up service account |pod rejected: RuntimeClass "
-    r"|translating TaskSpec to Pod: serviceaccounts )"
+    r"|translating TaskSpec to Pod: serviceaccounts |failed calling webhook )"
     rf"(?:{_NOT_AN_AFTERWORD}[^\n]){{0,300}}"
 )
+_INSECURE = re.compile(
+    r'violates PodSecurity "[\w:.]{1,40}"|unable to validate against any security context constraint'
+)
+# JobSet's webhook holds a Job's other pods back until the first has a node, and says so.
+_IS_EXPECTED = "not creating follower pod"
 _REFUSED_OBJECT = re.compile(r"\b([\w.]{1,100}) \\?\"[\w.-]{0,300}\\?\" is forbidden: \[?")
 # Argo and Tekton write this before the last words of a container, which may be anything.
 _CONTAINER_EXIT = re.compile(r"\(exit code \d+\)|exited with code \d+")
 
 
 class Refusal(Record):
-    """`denied` is any other admission check, such as a webhook or Pod Security."""
+    """`denied` is any other admission check, such as a webhook."""
 
-    kind: Literal["exceeded", "unsized", "uncounted", "rejected", "denied"]
+    kind: Literal["exceeded", "unsized", "uncounted", "rejected", "insecure", "denied"]
     quota: str = ""
     requested: Amounts = {}
     used: Amounts = {}
@@ -68,13 +73,15 @@ def parse_refusal(text: str) -> Refusal | None:
         return Refusal("uncounted", found[1])
     if found := _REJECTED.search(text):
         return Refusal("rejected", detail=found[0].rstrip("]\\"))
+    if found := _INSECURE.search(text):
+        return Refusal("insecure", detail=found[0])
     return Refusal("denied") if _DENIED.search(text) else None
 
 
 @lru_cache(maxsize=RECENT)
 def refusal_in(text: str) -> str:
     """The API server's own words, without whatever a controller wrote around them. Empty if there are none."""
-    if _CONTAINER_EXIT.search(text):
+    if _CONTAINER_EXIT.search(text) or _IS_EXPECTED in text:
         return ""
     for pattern in (_EXCEEDED, _UNSIZED, _UNCOUNTED, _REJECTED, _DENIED):
         if found := pattern.search(text):

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from ktop.kube.autoscaling import GKE_PACKING_PROFILE
 from ktop.kube.dra.claims import PodClaim
 from ktop.kube.meta import RECENT, Labels, Record
 from ktop.kube.pod_rules import PodRules, Port, TermNamespaces, read_port, read_spread, read_term
@@ -81,6 +82,11 @@ class Shape:
     @property
     def device_claims(self) -> tuple[PodClaim, ...]:
         return self.constraints.device_claims
+
+    @property
+    def has_other_scheduler(self) -> bool:
+        """Not for a profile of kube-scheduler that only scores the nodes differently."""
+        return self.scheduler not in ("", GKE_PACKING_PROFILE)
 
     @property
     def uses_dra(self) -> bool:

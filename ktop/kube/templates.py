@@ -48,6 +48,8 @@ def add_pods(document: Document, total: int, more: int) -> None:
     role["replicas"] = max(0, before + more // max(1, _pods_per_replica(role)))
     _follow(role, "minAvailable", before, role["replicas"])
     _follow(role, "minReplicas", before, role["replicas"])
+    if role.get("maxReplicas", role["replicas"]) < role["replicas"]:
+        role["maxReplicas"] = role["replicas"]
     _follow(spec.get("elasticPolicy", {}), "minReplicas", before, role["replicas"])
     _follow(spec, "minAvailable", total, total + more)
 

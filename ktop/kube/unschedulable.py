@@ -13,6 +13,7 @@ _RULES = {
 }
 _OUT_OF_REACH = re.compile(r"volume node affinity|PersistentVolume's node affinity|volume zone|volumes to bind")
 _VOLUME_LIMITS = re.compile(r"max volume count|enough free storage|no available disk")
+_INSUFFICIENT = re.compile(r"Insufficient ([\w./-]+)")
 _COUNT_OF_NODES = re.compile(r"nodes are (?:un)?available")
 
 
@@ -31,6 +32,11 @@ def is_about_claim_in_use(message: str) -> bool:
 
 def waits_for_own_claim(message: str) -> bool:
     return "waiting for ephemeral volume controller" in message
+
+
+def resources_lacking_in(message: str) -> set[str]:
+    """For each node that it finds too full, kube-scheduler names every resource that it counts and finds short."""
+    return {name.rstrip(".") for name in _INSUFFICIENT.findall(message)}
 
 
 def is_about_nodes(message: str) -> bool:

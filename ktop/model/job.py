@@ -265,9 +265,15 @@ class Job(Record):
 
     def stays(self, cannot_run: bool = False) -> bool:
         """Whether room that it takes is never given back."""
+        owner = self.members.owner
         if self.state == "finished":
-            return any(pod.live and not pod.meta.deleting for pod in self.members.pods)
-        return self.ends is False or (not self.time_limit and (cannot_run or self.trouble in ENDLESS_TROUBLE))
+            is_cleaned_up = owner is not None and (owner.cleans_up or owner.keeps_pods is False)
+            return not is_cleaned_up and any(pod.live and not pod.meta.deleting for pod in self.members.pods)
+        if self.ends is False or (owner and owner.keeps_pods and not self.admissions):
+            return True
+        # The kubelet fails a pod at its own deadline even if it never ran, and that counts against a backoff limit.
+        is_retried_for_ever = self.trouble in ENDLESS_TROUBLE and not all(batch.shape.deadline for batch in self.live)
+        return not self.time_limit and (cannot_run or is_retried_for_ever)
 
     def next_pods(self, stage: Stage) -> tuple[NextPods, ...]:
         """Its gangs are placed whole, with the pods of other jobs in them, but each job creates only its own."""

@@ -17,7 +17,7 @@ from ktop.model import lifecycle
 from ktop.model.devices.job_devices import with_devices
 from ktop.model.gang_builder import GangBuilder, JobGangs, SizedJob
 from ktop.model.job import DRAFT, AdmissionStatus, Family, Job, Members
-from ktop.model.job_sizer import JobSizer, runs_together
+from ktop.model.job_sizer import JobSizer
 from ktop.model.lifecycle import Gathered
 from ktop.model.node_changes import scale_up
 from ktop.model.owners import OwnerGraph
@@ -138,7 +138,7 @@ class JobBuilder:
             pod_sets=pod_sets,
             requests=_requests(pod_sets, admissions),
             replicas=shared(tuple(replicas)),
-            together=gangs.together or runs_together(found, replicas),
+            together=gangs.together or self._sizer.runs_together(found, replicas),
             live=shared(tuple(PodBatch(shape, count) for shape, count in live.items())),
             gates=tuple(sorted({gate for pod in unplaced for gate in pod.gates})),
             refusal=refusal.message if refusal and (lacks_pods or lacks_a_claim) else None,

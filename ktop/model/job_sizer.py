@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES
 from ktop.kube.meta import RECENT, shared
-from ktop.kube.owner import Owner, PodSet
+from ktop.kube.owner import Owner, OwnerKind, PodSet
 from ktop.kube.owners import JOBS, REPLICA_SETS
 from ktop.kube.pod import PODS
 from ktop.kube.refusal import parse_refusal
@@ -67,9 +67,29 @@ class JobSizer:
         if gang := next((admission for admission in found.admissions if admission.gang > 1), None):
             succeeded = sum(1 for pod in found.pods if pod.phase == "Succeeded")
             return with_gang(replicas, max(1, gang.gang - succeeded), dict(gang.gang_roles))
-        if is_launch(found.ref):
+        if _needs_every_pod(found):
             return [replace(each, minimum=each.count) for each in replicas]
+        if inner := self._only_inner_gang(found):
+            roles = {pods.name for pods in inner.pod_sets}
+            return [each if each.name in roles else replace(each, minimum=0) for each in replicas]
         return replicas
+
+    def _only_inner_gang(self, found: Gathered) -> Owner | None:
+        """One that a Workflow or a Katib Trial runs, say. Several need not run at the same time."""
+        if found.kind and found.kind.together:
+            return None
+        kinds = ((owner, self._graph.kinds.get(owner.meta.uid)) for owner in found.owners if not owner.ending)
+        gangs = [owner for owner, kind in kinds if isinstance(kind, OwnerKind) and kind.together]
+        uids = {owner.meta.uid for owner in gangs}
+        outermost = [owner for owner in gangs if not (owner.meta.owner and owner.meta.owner.uid in uids)]
+        return outermost[0] if len(outermost) == 1 else None
+
+    def runs_together(self, found: Gathered, replicas: Sequence[ReplicaStatus]) -> bool:
+        if (found.kind and found.kind.together) or any(admission.gang > 1 for admission in found.admissions):
+            return True
+        if _needs_every_pod(found) or self._only_inner_gang(found):
+            return True
+        return any(each.name == WORKERS for each in replicas)
 
     def _counted_replicas(
         self, found: Gathered, refusal: StandingRefusal | None, sees_pods: bool
@@ -122,10 +142,8 @@ def _unstated_replicas(
     return []
 
 
-def runs_together(found: Gathered, replicas: Sequence[ReplicaStatus]) -> bool:
-    if (found.kind and found.kind.together) or any(admission.gang > 1 for admission in found.admissions):
-        return True
-    return is_launch(found.ref) or any(each.name == WORKERS for each in replicas)
+def _needs_every_pod(found: Gathered) -> bool:
+    return is_launch(found.ref) or (found.top is not None and found.top.needs_every_pod)
 
 
 def _first_pod_sets(sources: Sequence[AdmissionStatus | Owner]) -> tuple[PodSet, ...]:

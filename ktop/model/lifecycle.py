@@ -1,5 +1,6 @@
 """How far a job has come, as its objects tell it: waiting, running or finished, and since when."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,12 +8,16 @@ from typing import NamedTuple
 from ktop.kube.event import Event
 from ktop.kube.meta import Message, Meta, Ref, Stored, latest
 from ktop.kube.owner import Ending, Outcome, Owner, OwnerKind, PodSet
+from ktop.kube.owners import SERVICES
 from ktop.kube.pod import Pod
 from ktop.kube.refusal import refusal_in
 from ktop.model.job import AdmissionStatus, Eviction, ReplicaStatus, State
 
 # What an eviction's reason or message calls it when another job takes the room.
 _PREEMPTION_WORDS = ("preempt", "reclaim")
+_MISSING_VOLUME_SOURCE = re.compile(r'(?:configmap|secret)s? "[^"]+" not found|references non-existent')
+# Spark, for one, creates a pod's ConfigMap just after the pod.
+_MOUNT_PATIENCE = 2 * 60
 REFUSED = "Refused"
 """The trouble of a job that failed after a refusal, where its controller gives no reason."""
 
@@ -126,7 +131,7 @@ def _ending(found: Gathered, replicas: Sequence[ReplicaStatus]) -> Ending | None
 
 def _has_all_its_completions(found: Gathered, owner: Owner) -> bool:
     """For an owner that wants no more pods, in the moment before its controller says that it is complete."""
-    if not found.kind or found.kind.delegates or owner.suspended:
+    if not found.kind or found.kind.delegates or owner.suspended or owner.given_up:
         return False
     return any(pods.runs for pods in owner.pod_sets) and bool(owner.succeeded or found.pods)
 
@@ -150,11 +155,16 @@ def ends(found: Gathered) -> bool | None:
     """False for a service, and None when nothing says."""
     if found.kind:
         return found.kind.ends
-    if not found.pods:
+    if (found.ref.group, found.ref.kind) in SERVICES:
+        return False
+    # An operator often runs a Job to set its service up.
+    done = {owner.meta.uid for owner in found.owners if owner.ending}
+    pods = [pod for pod in found.pods if not (pod.meta.owner and pod.meta.owner.uid in done)] or found.pods
+    if not pods:
         return None
-    if all(pod.shape.deadline for pod in found.pods):
+    if all(pod.shape.deadline for pod in pods):
         return True
-    return False if all(pod.shape.restarts_always for pod in found.pods) else None
+    return False if all(pod.shape.restarts_always for pod in pods) else None
 
 
 def _started(found: Gathered, state: State, eviction: Eviction | None) -> float:
@@ -173,6 +183,8 @@ def _time_limits(found: Gathered, started: float) -> list[_TimeLimit]:
     limits = [_TimeLimit(each.admitted, each.deadline) for each in found.admissions if each.deadline]
     if found.top and found.top.deadline:
         limits.append(_TimeLimit(0 if found.top.suspended else found.top.started, found.top.deadline))
+    elif not found.top and len(found.owners) == 1 and (only := found.owners[0]).deadline:
+        limits.append(_TimeLimit(0 if only.suspended else only.started, only.deadline))
     elif not found.top and (found.bare_pod or len(found.pods) == 1) and found.pods[0].shape.deadline:
         limits.append(_TimeLimit(started, found.pods[0].shape.deadline))
     return limits
@@ -181,7 +193,8 @@ def _time_limits(found: Gathered, started: float) -> list[_TimeLimit]:
 def _trouble(found: Gathered, ending: Ending | None, refusal: Message | None) -> str:
     pods = found.pods
     if not ending:
-        return next((pod.trouble for pod in pods if pod.trouble and pod.live and not pod.meta.deleting), "")
+        of_a_pod = next((pod.trouble for pod in pods if pod.trouble and pod.live and not pod.meta.deleting), "")
+        return of_a_pod or _failed_mount(found)
     if ending.outcome == "succeeded":
         return ""
     # Pods that were killed for a deadline have reasons of their own, which say nothing.
@@ -190,6 +203,17 @@ def _trouble(found: Gathered, ending: Ending | None, refusal: Message | None) ->
     if fatal := _fatal_refusal(found, ending, refusal):
         return f"{ending.reason or REFUSED}: {fatal}"
     return ending.reason
+
+
+def _failed_mount(found: Gathered) -> str:
+    """Only an event tells of it, while the pod's status goes on saying ContainerCreating."""
+    for event in found.events:
+        if event.reason == "FailedMount" and event.meta.owner and _MISSING_VOLUME_SOURCE.search(event.text):
+            for pod in found.pods:
+                is_held_up = pod.meta.uid == event.meta.owner.uid and pod.phase == "Pending" and not pod.started
+                if is_held_up and not pod.meta.deleting and event.time >= pod.placed + _MOUNT_PATIENCE:
+                    return event.reason
+    return ""
 
 
 def _fatal_refusal(found: Gathered, ending: Ending, standing: Message | None) -> str:

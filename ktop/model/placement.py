@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from ktop.kube.accelerators import is_accelerator, total_accelerators
 from ktop.kube.dra.names import class_named_by
 from ktop.kube.meta import Labels, Record
 from ktop.kube.node import NODES, Node
@@ -160,11 +161,19 @@ class Placement:
         """With the devices that are installed but reported unhealthy, or not reported at all."""
         return {name: self._with_unreported_devices(node) for name, node in self.nodes.items()}
 
+    @cached_property
+    def _reports_accelerators(self) -> bool:
+        return any(total_accelerators(node.when_healthy) for node in self.nodes.values())
+
     def _with_unreported_devices(self, node: Node) -> Amounts:
         """While a device plugin is down, nothing says how many devices there are, so any number may come back."""
         unreported = [resource for resource in node.unreported_devices if not node.when_healthy.get(resource)]
         for resource, amount in node.when_healthy.items():
-            if not amount and is_extended(resource) and requested_on(self._store, node.meta.name).get(resource):
+            if amount or not is_extended(resource):
+                continue
+            # A node lists a device only once a plugin has registered it. Beside other accelerators, it may be renamed.
+            is_plugin_gone = is_accelerator(resource) and not self._reports_accelerators
+            if is_plugin_gone or requested_on(self._store, node.meta.name).get(resource):
                 unreported.append(resource)
         return {**node.when_healthy, **dict.fromkeys(unreported, UNLIMITED)} if unreported else node.when_healthy
 

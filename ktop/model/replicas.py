@@ -151,7 +151,7 @@ class ReplicaCounter:
         for pod_set in owner.pod_sets:
             pods = by_role.pop(pod_set.name, [])
             succeeded = max(owner.succeeded, sum(1 for pod in pods if pod.phase == "Succeeded"))
-            wanted = _still_wanted(pod_set, succeeded)
+            wanted = _still_wanted(pod_set, succeeded + owner.given_up)
             counted = _counted(wanted, _active(pods)) if self._sees_pods or pods else self._from_status(owner, wanted)
             if counted.count:
                 replicas.append(counted)

@@ -26,7 +26,7 @@ Scope = Hashable
 EVERY_SCOPE: Scope = object()
 UNSEEN = ""
 """Takes the place of a job's uid, for all the holders that ktop cannot read."""
-PodOutlook = Literal["delayed", "cannot-run"]
+PodOutlook = Literal["delayed", "in-doubt", "cannot-run"]
 """What the systems further in have found about a waiting job's pods, if anything is in their way."""
 KindAndRecord = tuple[Kind[Any], Stored]
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ktop.kube.node import Node
 from ktop.kube.volumes import STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, Reach, Storage, StorageClass, is_in_zones
+from ktop.model.reasons import MissingReference
+from ktop.model.spelling import nearest_name
 from ktop.model.store import Store
 from ktop.model.waiting_pods import NeededClaim, WaitingPod
 
@@ -26,6 +28,10 @@ class PodVolumes(NamedTuple):
     """Some claim, volume or class is out of sight, and may tie it further."""
     may_move: bool = False
     """Its nodes rest on a claim that is not bound yet, and that may get a volume elsewhere."""
+    deleted: str = ""
+    """A claim that is being deleted, and that no controller makes again."""
+    missing_class: MissingReference | None = None
+    """The storage class of a claim that has no volume."""
 
 
 def storage_class_of(store: Store, storage: Storage) -> str | None:
@@ -63,6 +69,8 @@ class Volumes:
             exclusive=tuple(name for one in each for name in one.exclusive),
             is_unread=any(one.is_unread for one in each),
             may_move=any(one.may_move for one in each),
+            deleted=next((one.deleted for one in each if one.deleted), ""),
+            missing_class=next((one.missing_class for one in each if one.missing_class), None),
         )
 
     def _of_claim(self, namespace: str, needed: NeededClaim, pod_exists: bool) -> PodVolumes:
@@ -71,6 +79,8 @@ class Volumes:
         may_exist_unseen = not claim and needed.name and not self._store.has_seen(VOLUME_CLAIMS, namespace)
         if not storage or may_exist_unseen:
             return PodVolumes(is_unread=True)
+        if claim and claim.meta.deleting and not needed.storage and not claim.meta.owner:
+            return PodVolumes(deleted=needed.name)
         is_exclusive = claim is not None and "ReadWriteOncePod" in storage.access_modes
         found = PodVolumes(tied_by=needed.name, exclusive=(needed.name,) if is_exclusive else ())
         if claim and claim.volume:
@@ -82,11 +92,18 @@ class Volumes:
         if class_name != "" and not self._store.has_seen(STORAGE_CLASSES):
             return found._replace(is_unread=True)
         storage_class = self._store.get(STORAGE_CLASSES, class_name or "")
+        # A class need not exist for volumes that are made by hand.
+        if claim and class_name and not storage_class and not self._may_have_volumes(class_name):
+            nearest = nearest_name(class_name, (each.meta.name for each in self._store.all(STORAGE_CLASSES)))
+            return found._replace(missing_class=MissingReference("storage class", "", class_name, nearest))
         if storage_class and storage_class.waits_for_pod:
             return self._bound_with_its_pod(found, namespace, storage, storage_class)
         # The volume of a claim that is yet to be submitted is taken to be made in time.
         is_made_in_time = storage_class is not None and storage_class.makes_volumes and not pod_exists
         return found._replace(unbound=needed.name) if claim and not is_made_in_time else found
+
+    def _may_have_volumes(self, class_name: str) -> bool:
+        return not self._store.knows(VOLUMES) or self._store.has(VOLUMES, "class", class_name)
 
     def _bound_with_its_pod(
         self, found: PodVolumes, namespace: str, storage: Storage, storage_class: StorageClass

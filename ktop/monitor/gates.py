@@ -106,7 +106,8 @@ class _Gate:
             if any(map(_cannot_run, findings)):
                 self.pod_outlooks[uid] = "cannot-run"
             elif any(map(_is_delayed, findings)) and not job.queued:
-                self.pod_outlooks[uid] = "delayed"
+                is_sure = all(finding.verdict == "starts" for finding in findings)
+                self.pod_outlooks[uid] = "delayed" if is_sure else "in-doubt"
         return old != self.pod_outlooks.get(uid)
 
 
@@ -207,7 +208,11 @@ def _pass_outwards(gate: _Gate, outer_gates: Sequence[_Gate], uids: set[str], jo
 
 
 def _worse_of(first: dict[str, PodOutlook], second: Mapping[str, PodOutlook]) -> dict[str, PodOutlook]:
-    return first | {uid: outlook for uid, outlook in second.items() if first.get(uid) != "cannot-run"}
+    return first | {
+        uid: outlook
+        for uid, outlook in second.items()
+        if outlook == "cannot-run" or first.get(uid, "delayed") == "delayed"
+    }
 
 
 def _jobs_affected(rejudged: _Rejudged) -> Iterator[str]:

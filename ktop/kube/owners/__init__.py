@@ -58,6 +58,9 @@ OWNER_KINDS: tuple[OwnerKind, ...] = (
 )
 # fmt: on
 
+# By group and kind. These run until someone stops them, although their pods are not restarted.
+SERVICES = frozenset({("kubevirt.io", "VirtualMachineInstance")})
+
 # By group and kind. Each child of these is a job of its own, unless it is a service.
 LAUNCHERS = frozenset(
     {

@@ -92,7 +92,7 @@ def read_workflow(wire: Workflow, meta: Meta) -> Owner:
         started=seconds(status.started_at),
         deadline=spec.active_deadline_seconds,
         cleans_up=spec.ttl_strategy != TtlStrategy(),
-        refusal=None if ending else _refusal_of_a_step(status, "Pending"),
+        refusal=None if ending else _refusal_of_a_step(status, "Pending") or _refusal_of_a_claim(status),
         is_pending=status.phase == "Pending",
         locks=Locks() if ending else _locks(status),
     )
@@ -114,6 +114,12 @@ def _refusal_of_a_step(status: WorkflowStatus, phase: str) -> Message | None:
         if step.phase == phase and step.message and refusal_in(step.message):
             return Message("Argo", step.message, seconds(step.started_at))
     return None
+
+
+def _refusal_of_a_claim(status: WorkflowStatus) -> Message | None:
+    """Argo makes a Workflow's volume claims before its first step."""
+    is_refused = status.phase == "Pending" and refusal_in(status.message)
+    return Message("Argo", status.message, seconds(status.started_at)) if is_refused else None
 
 
 def _locks(status: WorkflowStatus) -> Locks:

@@ -1,5 +1,7 @@
 """The owners that come with Kubernetes."""
 
+import re
+
 from msgspec import field
 from msgspec.structs import replace
 
@@ -29,11 +31,21 @@ class JobStatus(Wire):
     active: int = 0
     ready: int | None = None
     succeeded: int = 0
+    failed_indexes: str = ""
 
 
 class Job(Object):
     spec: JobSpec = field(default_factory=JobSpec)
     status: JobStatus = field(default_factory=JobStatus)
+
+
+def _runs_given_up(spec: JobSpec, status: JobStatus) -> int:
+    is_ending = true_condition(status.conditions, "FailureTarget", "SuccessCriteriaMet")
+    # Without a number of completions, the first pod to succeed shows that the work has run out.
+    if is_ending or (spec.completions is None and status.succeeded):
+        return max(0, (spec.completions or spec.parallelism) - status.succeeded)
+    ranges = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", status.failed_indexes)
+    return sum(int(last or first) - int(first) + 1 for first, last in ranges)
 
 
 def read_job(wire: Job, meta: Meta) -> Owner:
@@ -49,6 +61,7 @@ def read_job(wire: Job, meta: Meta) -> Owner:
         active=status.active,
         ready=status.ready,
         succeeded=status.succeeded,
+        given_up=_runs_given_up(spec, status),
         managed_by=spec.managed_by,
         cleans_up=spec.ttl_seconds_after_finished is not None,
     )

@@ -3,10 +3,11 @@
 from msgspec import field
 from msgspec.structs import replace
 
-from ktop.kube.meta import Condition, Meta, Object, Timestamp, Wire, seconds
+from ktop.kube.meta import Condition, Message, Meta, Object, Timestamp, Wire, seconds, true_condition
 from ktop.kube.owner import Ending, Owner, PodSet, ending_of, pod_set, tags_of
 from ktop.kube.owners.builtin import JobTemplate
 from ktop.kube.pod_spec import Template
+from ktop.kube.refusal import refusal_in
 
 
 class Status(Wire):
@@ -83,7 +84,12 @@ def read_kubeflow(wire: KubeflowJob, meta: Meta) -> Owner:
     roles |= spec.xgb_replica_specs | spec.jax_replica_specs | spec.paddle_replica_specs
     pod_sets = []
     for name, role in roles.items():
-        minimum = spec.elastic_policy.min_replicas or role.replicas
+        minimum = role.replicas
+        if name.lower() == "evaluator":  # Training does not wait for it.
+            minimum = 0
+        elif name.lower() == "worker" and spec.elastic_policy.min_replicas:
+            masters = sum(other.replicas for other in roles.values() if other is not role)
+            minimum = max(0, spec.elastic_policy.min_replicas - masters)
         pod_sets.append(pod_set(name.lower(), role.template, role.replicas, minimum=minimum, runs=role.replicas))
     return Owner(
         meta,
@@ -112,6 +118,7 @@ def read_train_job(wire: TrainJob, meta: Meta) -> Owner:
         suspended=wire.spec.suspend,
         ending=ending,
         deadline=wire.spec.active_deadline_seconds,
+        needs_every_pod=True,
     )
 
 
@@ -119,18 +126,21 @@ class RayGroup(Wire):
     group_name: str = ""
     replicas: int = 0
     min_replicas: int = 0
+    max_replicas: int | None = None
     num_of_hosts: int = 1
     suspend: bool = False
     template: Template = field(default_factory=Template)
 
     def workers(self) -> PodSet:
-        count = max(self.replicas, self.min_replicas) * self.num_of_hosts
+        replicas = self.replicas if self.max_replicas is None else min(self.replicas, self.max_replicas)
+        count = max(replicas, self.min_replicas) * self.num_of_hosts
         return pod_set(self.group_name, self.template, count, minimum=self.min_replicas * self.num_of_hosts)
 
 
 class RayClusterSpec(Wire):
     head_group_spec: RayGroup = field(default_factory=RayGroup)
     worker_group_specs: tuple[RayGroup, ...] = ()
+    enable_in_tree_autoscaling: bool = False
     managed_by: str = ""
     suspend: bool = False
 
@@ -139,17 +149,47 @@ class RayClusterSpec(Wire):
         return (pod_set("headgroup", self.head_group_spec.template, 1), *workers)
 
 
+class RayClusterStatus(Wire):
+    conditions: tuple[Condition, ...] = ()
+    reason: str = ""
+    """Before it had conditions, KubeRay put its last error here."""
+    last_update_time: Timestamp = None
+
+    def __post_init__(self) -> None:
+        # A message may quote a container's last words, which must not reach a recording.
+        self.reason = refusal_in(self.reason)
+        for condition in self.conditions:
+            condition.message = refusal_in(condition.message)
+
+    def refusal(self) -> Message | None:
+        failure = true_condition(self.conditions, "ReplicaFailure")
+        if failure and failure.message:
+            return Message("KubeRay", failure.message, failure.time)
+        return Message("KubeRay", self.reason, seconds(self.last_update_time)) if self.reason else None
+
+
 class RayCluster(Object):
     spec: RayClusterSpec = field(default_factory=RayClusterSpec)
+    status: RayClusterStatus = field(default_factory=RayClusterStatus)
 
 
 def read_ray_cluster(wire: RayCluster, meta: Meta) -> Owner:
-    tags = tags_of([wire.spec.head_group_spec.template])
-    return Owner(meta, wire.spec.pod_sets(), tags, suspended=wire.spec.suspend, managed_by=wire.spec.managed_by)
+    return Owner(
+        meta,
+        wire.spec.pod_sets(),
+        tags_of([wire.spec.head_group_spec.template]),
+        suspended=wire.spec.suspend,
+        managed_by=wire.spec.managed_by,
+        refusal=wire.status.refusal(),
+    )
 
 
 class RayJobSpec(RunPolicy):
     ray_cluster_spec: RayClusterSpec | None = None
+    submission_mode: str = ""
+    shutdown_after_job_finishes: bool = False
+    deletion_strategy: Wire | None = None
+    deletion_policy: Wire | str | None = None
 
 
 class RayJobStatus(Wire):
@@ -171,6 +211,14 @@ def read_ray_job(wire: RayJob, meta: Meta) -> Owner:
         worked = status.job_deployment_status == "Complete" and status.job_status != "FAILED"
         ending = Ending("succeeded" if worked else "failed", seconds(status.end_time), status.reason)
     cluster = spec.ray_cluster_spec
+    # The API server fills in the mode. Earlier recordings lack it, and with it all that says how the cluster is run.
+    is_described = bool(spec.submission_mode or not status.job_deployment_status)
+    has_fixed_size = is_described and cluster is not None and not cluster.enable_in_tree_autoscaling
+    keeps_pods = None
+    if spec.shutdown_after_job_finishes:
+        keeps_pods = False
+    elif has_fixed_size and spec.deletion_strategy is None and spec.deletion_policy is None:
+        keeps_pods = True
     return Owner(
         meta,
         cluster.pod_sets() if cluster else (),
@@ -180,6 +228,9 @@ def read_ray_job(wire: RayJob, meta: Meta) -> Owner:
         ending=ending,
         started=seconds(status.start_time),
         deadline=spec.active_deadline_seconds,
+        # KubeRay submits the job only once every worker that it wants is ready.
+        needs_every_pod=has_fixed_size and status.job_deployment_status != "Running",
+        keeps_pods=keeps_pods,
     )
 
 

@@ -19,6 +19,7 @@ from ktop.kube.selectors import TOLERATE_ALL, Toleration
 _SETTING_IN_USE = re.compile(
     r"spark\.(?:driver|executor)\.(?:instances|cores|memory|memoryOverhead|memoryOverheadFactor)"
     r"|spark\.kubernetes\.(?:driver|executor)\.(?:request\.cores|limit\.cores|podTemplateFile)"
+    r"|spark\.executor\.pyspark\.memory|spark\.memory\.offHeap\.(?:enabled|size)"
     r"|spark\.kubernetes\.memoryOverheadFactor|spark\.dynamicAllocation\.(?:enabled|minExecutors)"
 )
 _JVM_SIZE = re.compile(r"(\d{1,15})([kmgt]?)b?")
@@ -205,7 +206,14 @@ def _memory_mebibytes(spec: SparkSpec, name: str, role: Role) -> int:
         )
         default = _OTHER_OVERHEAD_FACTOR if spec.type in ("Python", "R") else _JVM_OVERHEAD_FACTOR
         overhead = max(int(heap * _number(factor, default)), _LEAST_OVERHEAD_MEBIBYTES)
-    return heap + overhead
+    return heap + overhead + (_executors_extra_mebibytes(spec) if name == "executor" else 0)
+
+
+def _executors_extra_mebibytes(spec: SparkSpec) -> int:
+    python = _mebibytes(spec.setting("executor.pyspark.memory")) if spec.type == "Python" else 0
+    off_heap = spec.setting("memory.offHeap.size") if spec.setting("memory.offHeap.enabled").lower() == "true" else ""
+    # Unlike the other sizes, this one is in bytes if it has no unit.
+    return (python or 0) + (int(off_heap) // 2**20 if off_heap.isdecimal() else _mebibytes(off_heap) or 0)
 
 
 def _mebibytes(size: str) -> int | None:

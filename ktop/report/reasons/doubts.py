@@ -73,5 +73,5 @@ def caveat(finding: Finding) -> str:
     is_unread = finding.evidence == "reported" or isinstance(finding.reason, Unreadable)
     is_all_that_is_known = isinstance(finding.reason, Unreadable | Unmodelled)
     subject = "It" if is_all_that_is_known else "Whether it starts"
-    verb = "read" if is_unread else "judge"
+    verb = "read" if is_unread and not isinstance(finding.doubt, NotModelled) else "judge"
     return f"{subject} depends on {doubt_in_words(finding.doubt)}, which ktop cannot {verb}."

@@ -88,6 +88,8 @@ class Growth:
             return _starts(job, PoolCanGrow(pool))
         if node or may_help:
             return finding.doubted(NodesStarting())
+        if finding.verdict == "stuck" and all(_names_its_node(each.shape) for each in job.replicas):
+            return finding
         if stuck := self._despite_the_autoscaler(job, finding):
             return stuck
         growth = self._may_add_nodes(job)
@@ -179,6 +181,12 @@ class Growth:
                 for node in self._nodes_by_pool.get(pool, ())
             )
         return self._may_shrink[pools]
+
+
+def _names_its_node(shape: Shape) -> bool:
+    """As a DaemonSet's pod does, so that no other node is of use to it."""
+    terms = shape.constraints.terms or ()
+    return bool(terms) and all(any(each.operator == "In" for each in term.match_fields) for term in terms)
 
 
 def _only_needs_room(job: Job) -> bool:

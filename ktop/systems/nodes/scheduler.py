@@ -49,7 +49,7 @@ def priority_of(shape: Shape) -> int:
 def preempts(shape: Shape) -> bool:
     """Only kube-scheduler is known to preempt by priority."""
     is_priority_known = shape.priority is not None or not shape.priority_class
-    return shape.may_preempt and is_priority_known and shape.scheduler in ("", COSCHEDULER)
+    return shape.may_preempt and is_priority_known and (not shape.has_other_scheduler or shape.scheduler == COSCHEDULER)
 
 
 class NodeScheduler(Scheduler[PendingPods]):

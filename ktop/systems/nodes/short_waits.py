@@ -98,7 +98,7 @@ def is_coscheduled(job: Job) -> bool:
 
 
 def has_unmodelled_scheduler(job: Job, shape: Shape) -> bool:
-    return bool(shape.scheduler) and not (
+    return shape.has_other_scheduler and not (
         job.admission(shape.scheduler) or _has_own_scheduler(job) or is_coscheduled(job)
     )
 

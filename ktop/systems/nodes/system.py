@@ -11,7 +11,7 @@ from ktop.kube.dra.claims import CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.dra.names import EXTENDED_RESOURCE_CLAIM
 from ktop.kube.dra.slices import RESOURCE_SLICES
-from ktop.kube.node import AUTOSCALER_STATUS, NAMESPACES, NODES
+from ktop.kube.node import AUTOSCALER_STATUS, DEFAULT_TOLERATIONS, NAMESPACES, NODES
 from ktop.kube.pod import PODS
 from ktop.kube.volumes import STORAGE_CLASSES, VOLUME_ANNOTATIONS, VOLUME_CLAIMS, VOLUMES
 from ktop.model.devices.reservations import reserved_or_released
@@ -39,7 +39,7 @@ class Nodes(System):
     name = NODES_SYSTEM
     wording = WORDING
     kinds = (NODES, AUTOSCALER_STATUS, VOLUMES, STORAGE_CLASSES, *_DEVICE_KINDS)
-    annotations = VOLUME_ANNOTATIONS | {EXTENDED_RESOURCE_CLAIM}
+    annotations = VOLUME_ANNOTATIONS | {EXTENDED_RESOURCE_CLAIM, DEFAULT_TOLERATIONS}
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
         return _ALL_NODES if (job.waits or job.stays()) and not job.runs_elsewhere else ()

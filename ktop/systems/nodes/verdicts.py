@@ -8,9 +8,12 @@ from msgspec.structs import replace
 
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.dra.classes import DEVICE_CLASSES
+from ktop.kube.dra.names import class_named_by
+from ktop.kube.node import DEFAULT_TOLERATIONS, NAMESPACES
 from ktop.kube.quantity import is_extended
-from ktop.kube.selectors import Taint, Toleration
+from ktop.kube.selectors import TOLERATE_ALL, Taint, Toleration
 from ktop.kube.shape import PodBatch
+from ktop.kube.unschedulable import resources_lacking_in
 from ktop.model.as_created import tolerating
 from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import Finding, worst
@@ -76,6 +79,8 @@ class NodeJudge:
             obstacle = with_its_own_volumes(obstacle, self._volumes[job.uid])
         if obstacle and any(gang.minimum > 1 for gang in job.gangs):
             obstacle = replace(obstacle, fewer_pods=None)  # With fewer, its group would lack its minimum.
+        if obstacle and obstacle.verdict == "never" and (doubt := _may_not_be_counted(job, obstacle)):
+            obstacle = obstacle.doubted(doubt)
         unread_devices = self._devices.unreadable(job) if self._needs_devices(job) else None
         if obstacle and obstacle.verdict != "starts":
             lasting = self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
@@ -97,7 +102,7 @@ class NodeJudge:
     def _obstacle(self, job: Job) -> Finding | None:
         is_stranded = job.together and job.state == "partial" and job.uid in self._lasting.stranded_gangs
         systems = tuple(map(_part_of_its_system, job.admissions))
-        key = job.demand, is_stranded, job.stays(), systems, is_coscheduled(job)
+        key = job.demand, is_stranded, job.stays(), systems, is_coscheduled(job), self._gets_default_tolerations(job)
         if key not in self._obstacles:
             finding = worst(self._obstacle_for(job, pods, is_stranded) for pods in job.next_pods("placed"))
             if self._needs_devices(job):
@@ -237,19 +242,17 @@ class NodeJudge:
             added |= on_pods - in_templates
         return tuple(added)
 
+    def _gets_default_tolerations(self, job: Job) -> bool:
+        namespace = self._context.store.get(NAMESPACES, job.namespace)
+        return namespace is not None and DEFAULT_TOLERATIONS in namespace.meta.annotations
+
     def _fits_with_added_tolerations(self, job: Job) -> bool:
         if not any(node.taints for node in self._placement.nodes.values()):
             return False
-        gangs = tuple(replace(gang, replicas=self._with_added_tolerations(gang.replicas)) for gang in job.gangs)
-        admitted = replace(job, replicas=self._with_added_tolerations(job.replicas), gangs=gangs)
+        added = TOLERATE_ALL if self._gets_default_tolerations(job) else self._added_tolerations
+        gangs = tuple(replace(gang, replicas=_once_admitted(gang.replicas, added)) for gang in job.gangs)
+        admitted = replace(job, replicas=_once_admitted(job.replicas, added), gangs=gangs)
         return not any(never_fits(self._placement, pods) for pods in admitted.next_pods("placed"))
-
-    def _with_added_tolerations(self, replicas: Sequence[ReplicaStatus]) -> tuple[ReplicaStatus, ...]:
-        """Pods that exist have been through admission already."""
-        return tuple(
-            each if each.created else replace(each, shape=tolerating(each.shape, self._added_tolerations))
-            for each in replicas
-        )
 
     def _behind_earlier_drafts(self, findings: Mapping[str, Finding]) -> dict[str, Finding]:
         """Drafts are submitted together, so those that would fit alone take their room in turn."""
@@ -262,6 +265,26 @@ class NodeJudge:
         return {
             waiter.job: Finding("starts", Behind(), NODES_SYSTEM) for waiter in waiters if waiter.key not in admitted
         }
+
+
+def _once_admitted(replicas: Sequence[ReplicaStatus], added: tuple[Toleration, ...]) -> tuple[ReplicaStatus, ...]:
+    """Pods that exist have been through admission already."""
+    return tuple(each if each.created else replace(each, shape=tolerating(each.shape, added)) for each in replicas)
+
+
+def _may_not_be_counted(job: Job, finding: Finding) -> Doubt | None:
+    """A scheduler can be told to leave a resource to an extender, and then no node need list it."""
+    facts = finding.node_facts
+    if not facts or facts.is_offered or not is_extended(facts.resource) or class_named_by(facts.resource):
+        return None
+    shapes = [each.shape for each in job.replicas if each.placed < each.count]
+    lacking = resources_lacking_in(job.unschedulable.text) if job.unschedulable else set()
+    if facts.resource in lacking:
+        return None
+    is_left_out = bool(lacking) and all(facts.resource in each.requests and not each.scheduler for each in shapes)
+    if is_left_out or any(has_unmodelled_scheduler(job, shape) for shape in shapes):
+        return NotModelled(wording.whether_counted(facts.resource))
+    return None
 
 
 def _as_waiting_draft(job: Job) -> PendingPods:

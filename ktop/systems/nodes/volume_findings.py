@@ -42,6 +42,11 @@ def with_its_own_volumes(finding: Finding, volumes: Sequence[PodVolumes]) -> Fin
 
 
 def waits_for_a_volume(volumes: Sequence[PodVolumes]) -> Finding | None:
+    for each in volumes:
+        if each.deleted:
+            return Finding("blocked", wording.ClaimIsBeingDeleted(each.deleted), NODES_SYSTEM)
+        if each.missing_class:
+            return Finding("blocked", each.missing_class, NODES_SYSTEM)
     if not (claim := next((each.unbound for each in volumes if each.unbound), "")):
         return None
     return Finding("unknown", wording.ClaimHasNoVolume(claim), NODES_SYSTEM, doubt=NotModelled(wording.VOLUME_BINDING))

@@ -72,7 +72,7 @@ class WaitingServices:
     def race(self, needed: tuple[PodBatch, ...], job: Job) -> Race | None:
         """None if the job gets its room wherever the services go. It may be one of them."""
         # Other schedulers keep an order of their own.
-        if not self._waiting or any(batch.shape.scheduler for batch in needed):
+        if not self._waiting or any(batch.shape.has_other_scheduler for batch in needed):
             return None
         own = self._own.get(job.uid, frozenset())
         if own not in self._others:
@@ -160,7 +160,7 @@ class WaitingServices:
 
     def _is_known(self, service: Shape) -> bool:
         """Whether room is all that it waits for."""
-        if service.scheduler or service.unmodelled or (service.ties and service.ties.all):
+        if service.has_other_scheduler or service.unmodelled or (service.ties and service.ties.all):
             return False
         return not any(job.unschedulable and rules_named_in(job.unschedulable.text) for job in self._services[service])
 

@@ -9,7 +9,7 @@ from ktop.model.wording import Phrase, Wording
 WORDING = Wording(
     title="Nodes", actor="the scheduler", passed="started", message=lambda job: job.scale_up or job.unschedulable
 )
-ADDED_TOLERATIONS = Phrase("whether admission gives its pods the tolerations that it gave others")
+ADDED_TOLERATIONS = Phrase("whether admission gives its pods the tolerations that it gives others")
 SHARED_DEVICES = Phrase("shared devices")
 OTHER_NAMESPACES = Phrase("other namespaces' pods")
 OTHER_PODS_MOVING = Phrase("when and where the pods that its rules count come and go")
@@ -25,6 +25,10 @@ _REFUSALS = {
 
 def other_scheduler(name: str) -> Phrase:
     return Phrase(f"the scheduler {name}")
+
+
+def whether_counted(resource: str) -> Phrase:
+    return Phrase(f"whether its scheduler counts {resource}")
 
 
 def who_goes_first(service: str) -> Phrase:
@@ -68,6 +72,19 @@ class ClaimHasNoVolume(SystemReason):
 
     def explanation(self, queue: str) -> str:
         return f"Its volume claim {self.claim} has no volume yet, and no node takes its pod until it has one."
+
+
+class ClaimIsBeingDeleted(SystemReason):
+    cause: ClassVar[Cause] = "invalid-request"
+    cause_detail: ClassVar[str | None] = "missing-reference"
+    stops_its_pods: ClassVar[bool] = True
+    claim: str
+
+    def brief(self, queue: str) -> str:
+        return f"claim {self.claim} is being deleted"
+
+    def explanation(self, queue: str) -> str:
+        return f"Its volume claim {self.claim} is being deleted, and no node takes its pod until that is made again."
 
 
 class NodeIsStarting(SystemReason):

@@ -16,11 +16,14 @@ from ktop.model.store import Store
 from ktop.systems.resourcequota import wording
 from ktop.systems.resourcequota.objects import NAME, POD_OBJECTS, Quota, is_storage_key
 
+_OTHER_OBJECTS = ("services", "configmaps", "secrets")
 _LIMIT_RANGE_BOUNDS = ("per Container", "usage per Pod")
 
 
 def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Mapping[str, Quota]) -> Finding | None:
     """None if ktop has all that it takes to do the arithmetic itself."""
+    if refusal.kind == "insecure":
+        return Finding("blocked", wording.BreaksPodSecurity(refusal.detail), NAME, evidence="reported")
     if refusal.kind == "denied":
         if job.refusal and any(reported_missing(job.refusal.text)):
             return None  # Whether that object is still missing is judged with the job's other references.
@@ -62,7 +65,7 @@ def _sees_the_holders_of(key: str, store: Store, namespace: str) -> bool:
     if key.startswith("count/") and key != POD_OBJECTS:
         counted = (kind for kind in store.kinds if kind.role == "part" and key == f"count/{kind.resource}")
         return any(store.has_seen(kind, namespace) for kind in counted)
-    return not is_storage_key(key)
+    return not is_storage_key(key) and key.partition(".")[0] not in _OTHER_OBJECTS
 
 
 def _can_check_requests(store: Store, job: Job, refusal: Refusal) -> bool:

@@ -236,7 +236,7 @@ class NamespaceJudge:
         if refusal and refusal.requested:
             return False
         if any(replicas.guessed for replicas in gang.replicas):
-            return refusal is not None and refusal.kind in ("unsized", "rejected")
+            return refusal is not None and refusal.kind in ("unsized", "rejected", "insecure")
         rejection = self._rejection(gang.next_pods("created")[0])
         return rejection is not None and rejection.verdict == "never"
 

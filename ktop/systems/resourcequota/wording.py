@@ -44,6 +44,19 @@ class MustSpecify(SystemReason):
         return f"Quota {queue} rejects its pods: every container must state {self.keys}."
 
 
+class BreaksPodSecurity(SystemReason):
+    cause: ClassVar[Cause] = "invalid-request"
+    cause_detail: ClassVar[str | None] = "pod-security"
+    stops_its_pods: ClassVar[bool] = True
+    said: str
+
+    def brief(self, queue: str) -> str:
+        return "breaks the pod security rules"
+
+    def explanation(self, queue: str) -> str:
+        return f"Its pods are refused until their security settings, or the rules for them, change: {self.said}."
+
+
 class StorageIsKept(SystemReason):
     """A volume claim outlives the pods that use it."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ktop.kube.owners import PIPELINE_RUNS
 from ktop.kube.refusal import refusal_in
-from ktop.model.findings import Finding
+from ktop.model.findings import Finding, Verdict
 from ktop.model.job import Job
 from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, Scope, System
@@ -42,13 +42,15 @@ class Workflows(System):
 
 
 def _behind_its_tasks(pipeline: Job, context: Context) -> Finding:
-    """Of a task's verdict, all that is known here is whether the task cannot run."""
+    """Of a task's verdict, all that is known here is the outlook of its pod."""
     tasks = [context.all_jobs[uid] for uid in pipeline.awaited_tasks if uid in context.all_jobs]
     hopeless = [task for task in tasks if context.cannot_run(task)]
     named = hopeless or tasks
     refusal = next((refusal_in(task.refusal.text) for task in named if task.refusal), "")
+    all_start = bool(tasks) and all(context.pod_outlooks.get(task.uid) == "delayed" for task in tasks)
+    verdict: Verdict = "starts" if all_start else "unknown"
     return Finding(
-        verdict="stuck" if hopeless else "unknown",
+        verdict="stuck" if hopeless else verdict,
         reason=WaitsForTasks(tuple(task.name for task in named), refusal),
         system=NAME,
         blockers=tuple(task.uid for task in named),

@@ -284,7 +284,7 @@ def test_a_young_node_may_have_devices_that_are_not_registered_yet():
 def test_a_count_of_zero_devices_is_a_sign_of_starting_only_on_a_node_that_has_just_joined():
     world = Cluster(m.node("first", {"gpu": 0}))
     world.bare_pod("waiter", {"gpu": 1})
-    assert world.verdict("waiter") == NEVER
+    assert world.verdict("waiter") == STUCK  # Its plugin was there once.
     world.now += 60 * MINUTE
     world.add(m.node("new", {"gpu": 0}))
     assert world.verdict("waiter") == UNKNOWN

@@ -88,7 +88,7 @@ def test_a_bound_on_a_volume_claim_stands_whatever_the_bounds_on_containers():
 @pytest.mark.parametrize(
     ("reason", "words"),
     [
-        ('violates PodSecurity "restricted:latest": privileged', "depends on the admission check that refuses it,"),
+        ("ValidatingAdmissionPolicy 'tags' denied request", "depends on the admission check that refuses it,"),
         ("status unknown for quota: compute, resources: cpu", "depends on what the quota's use is,"),
     ],
 )
