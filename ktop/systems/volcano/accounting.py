@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from ktop.kube.meta import Record
-from ktop.kube.quantity import MILLI, ONE, Amounts, add_to, beyond
+from ktop.kube.quantity import MILLI, ONE, UNLIMITED, Amounts, add_to, beyond
 from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.reasons import Shortage
 from ktop.systems.volcano.gang import Gang, Pods
@@ -175,16 +175,19 @@ class Accounting:
         rooms = [
             Room(limits.real_capability(level, resource) - self._queues[level].used_at_enqueue(resource), level)
             for level in limits.levels(name)
+            if limits.policy.limits_enqueue
         ]
         if limits.policy.overcommit:
             # Thousandths keep this in integers, since a float cannot hold large amounts exactly.
             allowed = limits.in_cluster(resource) * round(limits.policy.overcommit * 1000) // 1000
             used = self._used_by_gangs.get(resource, 0) + self.used_by_others.get(resource, 0)
             rooms.append(Room(allowed - used, _WHOLE_CLUSTER))
-        return min(rooms, key=_amount)
+        return min(rooms, key=_amount, default=Room(UNLIMITED, name))
 
     def room_to_allocate(self, name: str, resource: str, extra_request: int = 0) -> Room:
         limits = self.limits
+        if not limits.policy.limits_allocate:
+            return Room(UNLIMITED, name)
         rooms = [
             Room(limits.real_capability(level, resource) - self._queues[level].allocated.get(resource, 0), level)
             for level in limits.levels(name)

@@ -2,34 +2,40 @@
 
 from ktop.kube.meta import Message
 from ktop.kube.owner import Ending, PodSet
+from ktop.kube.pod import PODS
 from ktop.kube.shape import shape_asking
 from ktop.model.job import AdmissionStatus, Eviction
 from ktop.model.store import Store
 from ktop.model.system import JobObjects
+from ktop.systems.volcano.config import gang_size
 from ktop.systems.volcano.messages import is_preemption, parse_message
 from ktop.systems.volcano.names import NAME
-from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among, priority_of
+from ktop.systems.volcano.pod_group import PodGroup, pod_groups_of, priority_of
 from ktop.systems.volcano.wording import WORDING
 
 
 def admission_status(store: Store, objects: JobObjects) -> AdmissionStatus | None:
-    groups = pod_groups_among(objects.system_objects)
+    groups = pod_groups_of(store, objects.system_objects, objects.pods)
     if not groups:
         return _status_without_pod_group(store, objects)
     group = groups[-1]
     message = _message(objects, group)
     has_ended = group.phase == "Completed" and not objects.pods
+    # A PodGroup that was made by hand runs with the pods of the jobs that name it, and wants none of its own.
+    is_bare = not (group.meta.owner or objects.pods) and store.has_seen(PODS, group.meta.namespace)
+    runs_others = is_bare and group.phase == "Running"
     return AdmissionStatus(
         system=NAME,
         queue=group.queue,
         queued=group.phase == "Pending",
+        admitted=group.meta.created if runs_others else 0,
         running=group.phase == "Running",
         message=message,
         is_refused=message is not None and parse_message(message.text).cause is not None,
         eviction=_eviction(objects),
         ending=Ending("succeeded", 0) if has_ended else None,
-        pod_sets=_guessed_pod_sets(objects, group),
-        gang=group.min_member if len(groups) == 1 else 0,
+        pod_sets=() if runs_others else _guessed_pod_sets(objects, group),
+        gang=gang_size(store, group.min_member) if len(groups) == 1 else 0,
         gang_roles=group.min_task_member,
         conditions=group.conditions,
         priority=priority_of(store, group.priority_class),
@@ -47,7 +53,7 @@ def _status_without_pod_group(store: Store, objects: JobObjects) -> AdmissionSta
         system=NAME,
         queue=owner.queue,
         queued=is_queued,
-        gang=owner.gang,
+        gang=gang_size(store, owner.gang),
         priority=priority_of(store, owner.priority_class),
         priority_class=owner.priority_class,
     )

@@ -24,6 +24,7 @@ from ktop.systems.volcano.queue import QUEUES, VolcanoQueue
 _MAX_OVERCOMMIT = 1e6
 _VOTE_ON_PREEMPT = ("priority", "gang", "conformance", "drf")
 _VOTE_ON_RECLAIM = ("gang", "conformance", "proportion", "capacity")
+_VOTE_ON_ENQUEUE = ("overcommit", "proportion", "capacity", "resourcequota")
 _PLAYED_ACTIONS: tuple[SchedulerAction, ...] = ("enqueue", "allocate", "preempt", "reclaim")
 
 
@@ -41,6 +42,8 @@ class Plugin(Wire):
     name: str = ""
     enable_hierarchy: bool = False
     enable_job_enqueued: bool = True
+    enabled_allocatable: bool = True
+    enable_job_ready: bool = True
     enable_job_order: bool = True
     enable_queue_order: bool = True
     enable_job_starving: bool = True
@@ -81,9 +84,7 @@ def _queue_plugin(plugins: Mapping[str, Plugin]) -> QueuePlugin:
     return "proportion" if "proportion" in plugins else ""
 
 
-def _overcommit_factor(plugin: Plugin | None) -> float | None:
-    if not plugin or not plugin.enable_job_enqueued:
-        return None
+def _overcommit_factor(plugin: Plugin) -> float:
     if plugin.arguments and 1 <= plugin.arguments.overcommit_factor < _MAX_OVERCOMMIT:
         return plugin.arguments.overcommit_factor
     return DEFAULT_OVERCOMMIT
@@ -142,11 +143,16 @@ def _policy_of(config: Configuration, lacks_options: bool) -> Policy:
     actions = [action.strip() for action in config.actions.split(",")]
     queue_plugin = plugins.get("capacity") or plugins.get("proportion")
     job_order = _tiers_with(config, ("priority", "gang", "drf"), lambda plugin: plugin.enable_job_order)
+    # Each of these either permits or rejects, so the first tier that has one decides.
+    voters = next(iter(_tiers_with(config, _VOTE_ON_ENQUEUE, lambda plugin: plugin.enable_job_enqueued)), ())
     return Policy(
         queue_plugin=_queue_plugin(plugins),
         hierarchical="capacity" in plugins and plugins["capacity"].enable_hierarchy,
         enqueues="enqueue" in actions,
-        overcommit=_overcommit_factor(plugins.get("overcommit")),
+        limits_enqueue=queue_plugin is not None and queue_plugin.name in voters,
+        limits_allocate=queue_plugin is not None and queue_plugin.enabled_allocatable,
+        keeps_gangs_whole="gang" in plugins and plugins["gang"].enable_job_ready,
+        overcommit=_overcommit_factor(plugins["overcommit"]) if "overcommit" in voters else None,
         actions=_played_actions(actions),
         evicts_whole_gangs="gangpreempt" in actions or "gangreclaim" in actions,
         job_order=tuple(name for tier in job_order for name in tier),
@@ -191,6 +197,12 @@ def possible_policies(store: Store) -> list[Policy]:
     if any(_hierarchy_would_matter(queue) for queue in store.all(QUEUES)):
         possible.append(Policy("capacity", hierarchical=True))
     return possible
+
+
+def gang_size(store: Store, min_member: int) -> int:
+    """How many of a PodGroup's pods must be placed together."""
+    configs = store.all(CONFIGS)
+    return min_member if not configs or any(each.policy.keeps_gangs_whole for each in configs) else min(1, min_member)
 
 
 def _hierarchy_would_matter(queue: VolcanoQueue) -> bool:

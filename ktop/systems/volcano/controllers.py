@@ -56,7 +56,7 @@ def recharged_queues(store: Store, job: Job, sign: Literal[1, -1]) -> Iterator[V
     """The scheduler's updateQueueStatus counts a bound pod in its queue and all above it, whatever the plugins."""
     queues = {queue.meta.name: queue for queue in store.all(QUEUES)}
     changes: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for members in members_by_group(job):
+    for members in members_by_group(store, job):
         bound = members.bound_pods()
         if not bound or members.group.queue not in queues:
             continue

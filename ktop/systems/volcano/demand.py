@@ -24,8 +24,10 @@ class Demand:
         self.gangs = gangs
         self.placement = placement
         self.jobs = context.all_jobs
+        self.witnesses = context.witnesses
         self.staying = {job.uid for job in jobs if context.stays(job)}
         """The jobs that never give their room back."""
+        self.staying.update(gang.job for gang in gangs if gang.has_too_few_pods)
         self._fits_beside_services: dict[Pods, bool] = {}
 
     @cached_property
@@ -84,7 +86,7 @@ class Demand:
         """The gangs and the jobs that stay, with what the nodes found about each put in the scheduler's terms."""
         gangs, staying = [], set(self.staying)
         for gang in self.gangs:
-            if not ((gang.cannot_run or on_nodes) and self.is_crowded_out(gang)):
+            if gang.has_too_few_pods or not ((gang.cannot_run or on_nodes) and self.is_crowded_out(gang)):
                 gangs.append(gang)
             elif not gang.cannot_run:
                 # The nodes know of a way that the play does not, such as an autoscaler.

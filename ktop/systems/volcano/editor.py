@@ -25,7 +25,7 @@ from ktop.model.store import Store
 from ktop.model.system import KindAndRecord
 from ktop.systems.volcano.controllers import pod_group_for
 from ktop.systems.volcano.names import NAME, QUEUE_NAME_ANNOTATION, ROOT
-from ktop.systems.volcano.pod_group import POD_GROUPS, PodGroup, pod_groups_among
+from ktop.systems.volcano.pod_group import POD_GROUPS, PodGroup, pod_groups_of
 from ktop.systems.volcano.queue import QUEUES, VolcanoQueue, ancestry_of
 from ktop.systems.volcano.vcjob import JOBS
 
@@ -72,7 +72,7 @@ class VolcanoEditor(Editor):
     # Playing the part of its controllers
 
     def resubmitted(self, store: Store, before: Job, job: Job) -> Iterator[KindAndRecord]:
-        old = next(reversed(pod_groups_among(before.system_objects)), None)
+        old = next(reversed(pod_groups_of(store, before.system_objects, before.members.pods)), None)
         if old and job.members.kind is not JOBS:
             yield POD_GROUPS, _made_like(old, before, job)
         elif group := pod_group_for(job, queue="", scheduler_names=frozenset({NAME})):
@@ -110,8 +110,9 @@ class VolcanoEditor(Editor):
 
     def amount_held(self, store: Store, job: Job, holder: Job, shortage: Shortage) -> int:
         """A PodGroup that is enqueued has room reserved, even before it has pods."""
-        groups = [group for group in pod_groups_among(holder.system_objects) if group.phase in ("Inqueue", "Running")]
-        reserved = sum((group.min_resources or {}).get(shortage.resource, 0) for group in groups)
+        groups = pod_groups_of(store, holder.system_objects, holder.members.pods)
+        enqueued = [group for group in groups if group.phase in ("Inqueue", "Running")]
+        reserved = sum((group.min_resources or {}).get(shortage.resource, 0) for group in enqueued)
         placed = requests_of(PodBatch(each.shape, each.placed) for each in holder.replicas)
         return max(reserved, placed.get(shortage.resource, 0)) if holder.state != "finished" else 0
 

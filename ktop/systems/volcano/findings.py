@@ -27,6 +27,8 @@ from ktop.systems.volcano.verdicts import PolicyJudge, nothing_in_the_way
 def finding_for(store: Store, waiter: JobGang, judges: Sequence[PolicyJudge]) -> Finding | None:
     """None when Volcano's queues are not what it waits for."""
     job, gang = waiter.job, waiter.gang
+    if waiter.too_few_pods:
+        return Finding("blocked", waiter.too_few_pods, NAME, gang.queue)
     if not store.get(QUEUES, gang.queue):
         if store.knows(QUEUES):
             return _queue_missing(store, gang.queue)
@@ -100,6 +102,8 @@ def _hidden_competition(store: Store) -> CannotRead | None:
 
 
 def _unmodelled_feature(store: Store, waiter: JobGang, judges: Sequence[PolicyJudge]) -> Doubt | None:
+    if waiter.shares_its_group:
+        return NotModelled(wording.SHARED_POD_GROUP)
     if waiter.group.needs_topology:
         return NotModelled(wording.NETWORK_TOPOLOGY)
     limits = judges[0].limits

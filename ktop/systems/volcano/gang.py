@@ -96,6 +96,8 @@ class Gang(Struct, kw_only=True, eq=False):
     is_preemptable: bool = True
     """Of the pods that it has yet to place."""
     cannot_run: bool = False
+    has_too_few_pods: bool = False
+    """It can be enqueued, and then keeps its reservation without ever being placed."""
     skips_nodes: bool = False
     """A play takes it that there are nodes for it."""
 

@@ -10,12 +10,15 @@ from ktop.kube.pod import Pod
 from ktop.kube.quantity import add_to, beyond
 from ktop.kube.shape import PodBatch, Shape, requests_of
 from ktop.model.job import Job, ReplicaStatus
+from ktop.model.reasons import Reason
 from ktop.model.replicas import replicas_of_pods, with_gang
+from ktop.model.store import Store
 from ktop.model.system import UNSEEN, Context
+from ktop.systems.volcano.config import gang_size
 from ktop.systems.volcano.gang import Gang, PendingPods, Pods, is_preemptable, needing, without
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.names import GROUP_NAME_ANNOTATION
-from ktop.systems.volcano.pod_group import PodGroup, pod_groups_among, priority_of
+from ktop.systems.volcano.pod_group import PodGroup, pod_groups_of, priority_of
 
 
 class GroupMembers(NamedTuple):
@@ -35,25 +38,28 @@ class JobGang(NamedTuple):
     job: Job
     group: PodGroup
     gang: Gang
+    shares_its_group: bool = False
+    too_few_pods: Reason | None = None
 
 
-def members_by_group(job: Job) -> Iterator[GroupMembers]:
+def members_by_group(store: Store, job: Job) -> Iterator[GroupMembers]:
     """Most jobs have one PodGroup, but a Deployment in the middle of a rollout has one for each ReplicaSet."""
-    groups = pod_groups_among(job.system_objects)
+    groups = pod_groups_of(store, job.system_objects, job.members.pods)
     if len(groups) == 1:
         yield GroupMembers(groups[0], job.members.pods, job.replicas)
         return
     for group in groups:
         pods = [pod for pod in job.members.pods if pod.meta.tag(GROUP_NAME_ANNOTATION) == group.meta.name]
-        yield GroupMembers(group, pods, with_gang(replicas_of_pods(pods), group.min_member, {}))
+        yield GroupMembers(group, pods, with_gang(replicas_of_pods(pods), gang_size(store, group.min_member), {}))
 
 
 def gangs_of(job: Job, context: Context) -> Iterator[JobGang]:
-    for members in members_by_group(job):
+    for members in members_by_group(context.store, job):
         group, replicas = members.group, members.replicas
         bound = members.bound_pods()
         if not (bound or replicas):
             continue
+        min_member = gang_size(context.store, group.min_member)
         gang = Gang(
             job=job.uid,
             queue=group.queue,
@@ -62,10 +68,10 @@ def gangs_of(job: Job, context: Context) -> Iterator[JobGang]:
             priority=priority_of(context.store, group.priority_class) or 0,
             created=group.meta.created,
             # Pods that have succeeded count towards the minimum, and are no longer among the replicas.
-            min_member=min(group.min_member, sum(each.minimum for each in replicas)),
+            min_member=min(min_member, sum(each.minimum for each in replicas)),
             min_resources=group.min_resources or {},
-            pending=_pending_pods(group.min_member, tuple(replicas), from_scratch=False),
-            full_size=_pending_pods(group.min_member, tuple(replicas), from_scratch=True),
+            pending=_pending_pods(min_member, tuple(replicas), from_scratch=False),
+            full_size=_pending_pods(min_member, tuple(replicas), from_scratch=True),
             allocated=requests_of(bound),
             is_enqueued=group.phase != "Pending",
             placed=sum(batch.pods for batch in bound),

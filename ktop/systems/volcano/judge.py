@@ -18,8 +18,9 @@ from ktop.systems.volcano.findings import finding_for, finding_without_pod_group
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.gang_builder import JobGang, gangs_of, unseen_gangs
 from ktop.systems.volcano.limits import Limits
+from ktop.systems.volcano.members import Members
 from ktop.systems.volcano.names import NAME
-from ktop.systems.volcano.pod_group import POD_GROUPS, pod_groups_among
+from ktop.systems.volcano.pod_group import POD_GROUPS, pod_groups_of
 from ktop.systems.volcano.positions import numbered_positions
 from ktop.systems.volcano.queue import QUEUES
 from ktop.systems.volcano.queue_rows import queue_key, queue_rows
@@ -29,18 +30,21 @@ from ktop.systems.volcano.verdicts import PolicyJudge
 def judge_volcano(jobs: Sequence[Job], context: Context) -> Judgement:
     store = context.store
     placement = Placement(store)
-    job_gangs = [job_gang for job in jobs for job_gang in gangs_of(job, context)]
+    members = Members((job_gang for job in jobs for job_gang in gangs_of(job, context)), context)
+    job_gangs = members.job_gangs
     gangs = [each.gang for each in job_gangs if store.get(QUEUES, each.gang.queue)]
     judges = _judge_for_each_policy(jobs, gangs, placement, context)
 
     findings, in_line = _judge_waiters(store, job_gangs, judges, clear_since=_last_change(store, jobs))
     findings |= _judge_jobs_without_pod_group(store, jobs)
+    findings |= {group: findings[job] for group, job in members.stand_ins.items() if job in findings}
     return Judgement(
         queues=queue_rows(judges, jobs, gangs, findings, context),
         findings=findings,
         positions=_positions(store, jobs, in_line, judges[0].limits),
         unchecked=() if judges[0].limits.total_resource else (NODES_SYSTEM,),
         new_scheduler=(lambda random: judges[-1].outlook.new_scheduler()) if findings else None,
+        expires=members.expires,
     )
 
 
@@ -86,7 +90,9 @@ def _judge_jobs_without_pod_group(store: Store, jobs: Iterable[Job]) -> dict[str
     findings = {}
     for job in jobs:
         admission = job.admission(NAME)
-        if admission and admission.queued and job.waits and not pod_groups_among(job.system_objects):
+        if not (admission and admission.queued and job.waits):
+            continue
+        if not pod_groups_of(store, job.system_objects, job.members.pods):
             findings[job.uid] = finding_without_pod_group(store, job, admission.queue)
     return findings
 

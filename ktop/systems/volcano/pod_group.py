@@ -1,22 +1,28 @@
 """Volcano's PodGroup, as the API server sends it and as ktop keeps it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import field
 
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Condition, Meta, Object, Record, Wire
+from ktop.kube.pod import Pod
 from ktop.kube.quantity import Amounts, Written, parse_amounts
 from ktop.model.store import Store
-from ktop.systems.volcano.names import DEFAULT_QUEUE, GROUP
+from ktop.systems.volcano.names import DEFAULT_QUEUE, GROUP, GROUP_NAME_ANNOTATION
 from ktop.systems.volcano.queue import QUEUES
 
 _RESOURCE_QUOTA_PREFIXES = ("requests.", "limits.", "count/")
+_NAMES_WITHOUT_A_DOMAIN = ("cpu", "memory", "ephemeral-storage", "hugepages-", "attachable-volumes-")
 
 
 class Topology(Wire):
     mode: str = "hard"
+
+
+class SubGroupPolicy(Wire):
+    network_topology: Topology | None = None
 
 
 class PodGroupSpec(Wire):
@@ -26,6 +32,7 @@ class PodGroupSpec(Wire):
     min_resources: dict[str, Written] | None = None
     priority_class_name: str = ""
     network_topology: Topology | None = None
+    sub_group_policy: tuple[SubGroupPolicy, ...] = ()
 
 
 class PodGroupStatus(Wire):
@@ -55,6 +62,15 @@ def pod_groups_among(system_objects: Iterable[object]) -> list[PodGroup]:
     return [record for record in system_objects if isinstance(record, PodGroup)]
 
 
+def pod_groups_of(store: Store, system_objects: Iterable[object], pods: Sequence[Pod]) -> list[PodGroup]:
+    """A job owns its PodGroups, unless its pods name one that was made by hand."""
+    owned = pod_groups_among(system_objects)
+    if owned or not pods or not (name := pods[-1].meta.annotations.get(GROUP_NAME_ANNOTATION)):
+        return owned
+    named = store.get(POD_GROUPS, name, pods[-1].meta.namespace)
+    return [named] if named and not named.meta.owner else []
+
+
 def priority_of(store: Store, priority_class: str) -> int | None:
     """A PodGroup whose class does not exist gets the default priority. None if the classes cannot be read."""
     if named := store.get(PRIORITY_CLASSES, priority_class):
@@ -71,12 +87,19 @@ def _min_resources(spec: PodGroupSpec) -> Amounts | None:
     return {
         resource: amount
         for resource, amount in parse_amounts(spec.min_resources).items()
-        if amount and resource != "pods" and not resource.startswith(_RESOURCE_QUOTA_PREFIXES)
+        if amount and _is_counted(resource)
     }
+
+
+def _is_counted(resource: str) -> bool:
+    """The scheduler drops a name that no resource can have, such as a bare `gpu`."""
+    is_a_resource = "/" in resource or resource.startswith(_NAMES_WITHOUT_A_DOMAIN)
+    return is_a_resource and not resource.startswith(_RESOURCE_QUOTA_PREFIXES)
 
 
 def _read_pod_group(wire: PodGroupObject, meta: Meta) -> PodGroup:
     spec = wire.spec
+    topologies = [spec.network_topology, *(each.network_topology for each in spec.sub_group_policy)]
     return PodGroup(
         meta=meta,
         queue=spec.queue or DEFAULT_QUEUE,
@@ -85,7 +108,7 @@ def _read_pod_group(wire: PodGroupObject, meta: Meta) -> PodGroup:
         priority_class=spec.priority_class_name,
         min_task_member=spec.min_task_member,
         phase=wire.status.phase or "Pending",
-        needs_topology=spec.network_topology is not None and spec.network_topology.mode == "hard",
+        needs_topology=any(topology and topology.mode == "hard" for topology in topologies),
         conditions=wire.status.conditions,
     )
 

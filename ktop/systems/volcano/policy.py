@@ -57,6 +57,11 @@ class Policy(Record):
     hierarchical: bool = False
     enqueues: bool = True
     """Whether the enqueue action runs. Without it, no PodGroup's minResources is tested."""
+    limits_enqueue: bool = True
+    """Whether the queue plugin has a say in enqueue."""
+    limits_allocate: bool = True
+    keeps_gangs_whole: bool = True
+    """If not, minMember means nothing, and each pod is placed by itself."""
     overcommit: float | None = DEFAULT_OVERCOMMIT
     """How many times the cluster's size may be enqueued, or None if there is no such limit."""
     actions: tuple[SchedulerAction, ...] = ("enqueue", "allocate")

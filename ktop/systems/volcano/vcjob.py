@@ -17,10 +17,15 @@ _OUTCOME_BY_PHASE: dict[str, Outcome] = {
 }
 
 
+class DependsOn(Wire):
+    name: tuple[str, ...] = ()
+
+
 class Task(Wire):
     name: str = ""
     replicas: int = 0
     min_available: int | None = None
+    depends_on: DependsOn | None = None
     template: Template = field(default_factory=Template)
 
 
@@ -50,6 +55,11 @@ class JobObject(Object):
     status: JobStatus = field(default_factory=JobStatus)
 
 
+class VolcanoJob(Owner):
+    dependent_tasks: tuple[str, ...] = ()
+    """Those whose pods are created only once the pods of another task run."""
+
+
 def _pod_set(job: JobSpec, task: Task, index: int) -> PodSet:
     # Volcano's webhook gives the same name to a task that has none.
     name = task.name or f"default{index}"
@@ -73,7 +83,7 @@ def _ending(state: JobState) -> Ending | None:
 
 def _read_job(wire: JobObject, meta: Meta) -> Owner:
     spec, status = wire.spec, wire.status
-    return Owner(
+    return VolcanoJob(
         meta=meta,
         pod_sets=tuple(_pod_set(spec, task, index) for index, task in enumerate(spec.tasks)),
         tags=tags_of(task.template for task in spec.tasks),
@@ -85,6 +95,7 @@ def _read_job(wire: JobObject, meta: Meta) -> Owner:
         priority_class=spec.priority_class_name,
         queue=spec.queue or DEFAULT_QUEUE,
         gang=_min_available(spec),
+        dependent_tasks=tuple(task.name for task in spec.tasks if task.depends_on and task.depends_on.name),
     )
 
 

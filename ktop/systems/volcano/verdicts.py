@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ktop.kube.quantity import larger_of
+from ktop.kube.quantity import Amounts, larger_of, total
 from ktop.kube.shape import Shape, requests_of
 from ktop.model.doubts import NotModelled
 from ktop.model.findings import Finding, Verdict
@@ -36,6 +36,29 @@ def nothing_in_the_way(gang: Gang) -> Finding:
     return Finding("starts", Starting(), NAME, gang.queue)
 
 
+def _excess(limits: Limits, gang: Gang) -> tuple[Shortage, ...]:
+    """What it would lack even if its queue were empty. A gang that has been placed evidently fits."""
+    if gang.is_placed:
+        return ()
+    needs = _tested_at_allocate(limits, gang)
+    if limits.policy.enqueues and limits.policy.limits_enqueue and not gang.is_enqueued:
+        needs = larger_of(gang.min_resources, needs)
+    return _beyond_ceilings(limits, gang.queue, needs)
+
+
+def _tested_at_allocate(limits: Limits, gang: Gang) -> Amounts:
+    return requests_of(gang.full_size.first) if limits.policy.limits_allocate else {}
+
+
+def _beyond_ceilings(limits: Limits, queue: str, needs: Amounts) -> tuple[Shortage, ...]:
+    excess = []
+    for resource, need in needs.items():
+        ceiling, where = min((limits.real_capability(name, resource), name) for name in limits.levels(queue))
+        if need > ceiling:
+            excess.append(Shortage(resource=resource, flavor=None, amount=need - ceiling, need=need, where=where))
+    return tuple(excess)
+
+
 class PolicyJudge:
     def __init__(self, limits: Limits, demand: Demand, now: float) -> None:
         self.limits = limits
@@ -59,32 +82,34 @@ class PolicyJudge:
     # What no amount of waiting changes
 
     def _too_big(self, gang: Gang) -> Finding | None:
-        excess = self._excess(gang)
+        excess = _excess(self.limits, gang)
         if not excess:
             return None
         note = None if self.limits.exceeds_a_capability(excess) else wording.SET_BY_NODES
-        return Finding(
+        if note and not _excess(self._limits_when_healthy, gang):
+            finding = Finding("stuck", wording.DevicesOutOfService(excess[0].resource), NAME, gang.queue)
+            return finding if gang.cannot_run else finding.doubted(NotModelled(wording.RETURN_OF_DEVICES))
+        finding = Finding(
             verdict="never",
             reason=ExceedsQuota(excess, note),
             system=NAME,
             queue=excess[0].where,
             shortfall=self._shortfall(gang),
         )
+        if note and all(self._demand.witnesses.using_unlisted(each.resource) for each in excess):
+            # Pods run with it on nodes that do not list it, so Volcano may be set to ignore it.
+            return finding.doubted(NotModelled(wording.SHARED_DEVICES))
+        plugins = self.limits.policy.unknown_plugins
+        if plugins and not _beyond_ceilings(self.limits, gang.queue, _tested_at_allocate(self.limits, gang)):
+            # One such as sla may enqueue it without the queue's test.
+            return finding.doubted(NotModelled(wording.plugins(plugins)))
+        return finding
 
-    def _excess(self, gang: Gang) -> tuple[Shortage, ...]:
-        """What it would lack even if its queue were empty. A gang that has been placed evidently fits."""
-        if gang.is_placed:
-            return ()
+    @cached_property
+    def _limits_when_healthy(self) -> Limits:
+        installed = total((amounts, 1) for amounts in self._demand.placement.when_healthy.values())
         limits = self.limits
-        needs = requests_of(gang.full_size.first)
-        if limits.policy.enqueues and not gang.is_enqueued:
-            needs = larger_of(gang.min_resources, needs)
-        excess = []
-        for resource, need in needs.items():
-            ceiling, where = min((limits.real_capability(name, resource), name) for name in limits.levels(gang.queue))
-            if need > ceiling:
-                excess.append(Shortage(resource=resource, flavor=None, amount=need - ceiling, need=need, where=where))
-        return tuple(excess)
+        return Limits(limits.queues.values(), larger_of(installed, limits.total_resource or {}), limits.policy)
 
     def _outside_node_groups(self, gang: Gang) -> Finding | None:
         nodes = self.outlook.nodes

@@ -70,6 +70,43 @@ class BehindReservation(SystemReason):
         return f"{self.job} is let into {queue} first and cannot run, but Volcano keeps room reserved for it."
 
 
+class DevicesOutOfService(SystemReason):
+    cause: ClassVar[Cause] = "nodes"
+    resource: str
+
+    def brief(self, queue: str) -> str:
+        return "devices are out of service"
+
+    def explanation(self, queue: str) -> str:
+        return (
+            f"Volcano shares out only the {self.resource} that the nodes report as healthy, and that leaves too "
+            f"little for it in {queue}. It would fit if the devices that are out of service came back."
+        )
+
+
+class TooFewPods(SystemReason):
+    cause: ClassVar[Cause] = "invalid-request"
+    cause_detail: ClassVar[str | None] = "too-few-pods"
+    stops_its_pods: ClassVar[bool] = True
+    needed: int
+    pods: int
+    dependent_tasks: tuple[str, ...] = ()
+
+    def brief(self, queue: str) -> str:
+        return f"gang needs {self.needed} pods, has {self.pods}" if self.pods else "its PodGroup has no pods"
+
+    def explanation(self, queue: str) -> str:
+        rule = f"Volcano places none of its pods until {self.needed} exist, and it has {self.pods}."
+        if self.dependent_tasks:
+            return (
+                f"{rule} With dependsOn, those of {' and '.join(self.dependent_tasks)} are created only once others "
+                "run. Leave them out of minAvailable."
+            )
+        if not self.pods:
+            return "No live pod names this PodGroup. Create its pods, or delete it."
+        return f"{rule} Add pods, or lower its PodGroup's minMember."
+
+
 class UsableNodes(NamedTuple):
     groups: tuple[str, ...]
     ungrouped: bool
@@ -124,6 +161,8 @@ SO_MANY_EVICTIONS = Phrase("evictions among this many pods")
 POD_RULES_AFTER_EVICTION = Phrase("whether its pods' rules allow the nodes that evictions free")
 QUEUE_WITHOUT_NODE_GROUPS = Phrase("how this Volcano treats a queue that allows no node group")
 NETWORK_TOPOLOGY = Phrase("network topology")
+RETURN_OF_DEVICES = Phrase("when those devices come into service")
+SHARED_POD_GROUP = Phrase("the other jobs in its PodGroup")
 SHARED_DEVICES = Phrase("shared devices")
 
 
