@@ -34,6 +34,7 @@ def admission_status(store: Store, objects: JobObjects) -> AdmissionStatus | Non
         is_refused=message is not None,
         eviction=_eviction(store, objects),
         gang=group.min_member if len(groups) == 1 else 1,
+        gang_roles=group.min_by_role,
         node_requirements=(in_pool(group.pool),),
         unstated_requests=_fractions(store, objects),
         priority=None if priority.is_guessed else priority.value,

@@ -21,6 +21,7 @@ class Fraction(NamedTuple):
     """The part of each of those devices."""
     is_by_memory: bool = False
     """The part depends on the card that the pod gets. Until then it is the least that it could be."""
+    exceeds_its_card: bool = False
 
     @property
     def gpus(self) -> int:
@@ -50,7 +51,9 @@ def fraction_in(store: Store, annotations: Labels, node: str = "") -> Fraction:
     own_node = store.get(NODES, node)
     card = _card_memory([own_node] if own_node else store.all(NODES))
     hundredths = math.ceil(min(memory / card, 1) * 100) if card else 0
-    return Fraction(devices, hundredths * _HUNDREDTH, is_by_memory=True)
+    return Fraction(
+        devices, hundredths * _HUNDREDTH, is_by_memory=True, exceeds_its_card=not node and 0 < card < memory
+    )
 
 
 def is_reservation(pod: Pod) -> bool:

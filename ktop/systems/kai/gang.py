@@ -58,6 +58,10 @@ class Gang:
         return self.job, self.name
 
     @property
+    def size(self) -> int:
+        return len(self.tasks) + len(self.pending)
+
+    @property
     def next_pods(self) -> tuple[PodSize, ...]:
         """Its minimum is placed together, and each further pod by itself."""
         return self.pending[: max(1, self.min_member - len(self.tasks))]

@@ -32,6 +32,9 @@ class JobGang(NamedTuple):
     shares_gpus: bool
     is_sized_by_card: bool
     """What its next pods count as depends on the devices that they get."""
+    exceeds_every_card: bool = False
+    shares_its_group: bool = False
+    """Its PodGroup was made by hand, and the pods of other jobs name it too."""
 
 
 def gangs_of(store: Store, job: Job) -> Iterator[JobGang]:
@@ -76,7 +79,7 @@ def _job_gang(
     minimum: list[PodSize] = []
     rest: list[PodSize] = []
     is_sized_by_card = False
-    for each in with_gang(replicas, gang.min_member, {}) if job.waits else ():
+    for each in with_gang(replicas, gang.min_member, dict(group.min_by_role)) if job.waits else ():
         if each.placed < each.count:
             fractions.append(fraction := fraction_in(store, _annotations_of(job, each, pods)))
             is_sized_by_card = is_sized_by_card or fraction.is_by_memory or each.shape.uses_dra
@@ -84,7 +87,22 @@ def _job_gang(
             minimum += [size] * (each.minimum - each.placed)
             rest += [size] * (each.count - max(each.minimum, each.placed))
     gang.pending = (*minimum, *rest)
-    return JobGang(job, group, gang, any(each.devices for each in fractions), is_sized_by_card)
+    shares_gpus = any(each.devices for each in fractions)
+    return JobGang(job, group, gang, shares_gpus, is_sized_by_card, any(each.exceeds_its_card for each in fractions))
+
+
+def with_shared_groups(job_gangs: Sequence[JobGang]) -> list[JobGang]:
+    """Each job in such a group is played as a gang of its own, which needs what the others cannot supply."""
+    by_group = defaultdict[str, list[Gang]](list)
+    for each in job_gangs:
+        if not each.group.meta.owner and each.gang.size:
+            by_group[each.group.meta.uid].append(each.gang)
+    shared = {uid: gangs for uid, gangs in by_group.items() if len(gangs) > 1}
+    for gangs in shared.values():
+        in_all = sum(gang.size for gang in gangs)
+        for gang in gangs:
+            gang.min_member = max(1, gang.min_member - (in_all - gang.size))
+    return [each._replace(shares_its_group=True) if each.group.meta.uid in shared else each for each in job_gangs]
 
 
 def _annotations_of(job: Job, replicas: ReplicaStatus, pods: Iterable[Pod]) -> Labels:

@@ -9,12 +9,17 @@ from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.placement import NODES_SYSTEM
 from ktop.model.queues import OrderKey, QueuePosition
-from ktop.model.reasons import Behind
+from ktop.model.reasons import Behind, QueueInactive, Starting
 from ktop.model.system import Context, Judgement
 from ktop.systems.kai import wording
 from ktop.systems.kai.gang import Gang
-from ktop.systems.kai.gang_builder import JobGang, gangs_of, unseen_gangs
-from ktop.systems.kai.lasting import too_big_for_its_queue, with_too_few_pods, without_a_usable_queue
+from ktop.systems.kai.gang_builder import JobGang, gangs_of, unseen_gangs, with_shared_groups
+from ktop.systems.kai.lasting import (
+    too_big_for_any_card,
+    too_big_for_its_queue,
+    with_too_few_pods,
+    without_a_usable_queue,
+)
 from ktop.systems.kai.ledger import Ledger
 from ktop.systems.kai.names import NAME
 from ktop.systems.kai.outlook import Outlook
@@ -24,18 +29,19 @@ from ktop.systems.kai.queue import QUEUES
 from ktop.systems.kai.queue_rows import queue_key, queue_rows
 from ktop.systems.kai.reported import Reported
 from ktop.systems.kai.scheduler import KaiScheduler
-from ktop.systems.kai.shard import policy_of
+from ktop.systems.kai.shard import lacks_a_shard, policy_of
 from ktop.systems.kai.tree import Tree
 from ktop.systems.kai.verdicts import RoomJudge
 
 
 def judge_pool(name: str, jobs: Sequence[Job], context: Context) -> Judgement:
     store = context.store
-    job_gangs = [each for job in jobs for each in gangs_of(store, job) if each.group.pool == name]
+    job_gangs = with_shared_groups([each for job in jobs for each in gangs_of(store, job) if each.group.pool == name])
     if not store.knows(QUEUES):
         return _from_refusals(jobs, job_gangs)
     tree, policy = Tree(store, name), policy_of(store, name)
-    found = [(each.job, _lasting_obstacle(tree, each, context)) for each in _first_waiting(job_gangs)]
+    is_unserved = lacks_a_shard(store, name) and not any(each.gang.tasks or each.group.refusal for each in job_gangs)
+    found = [(each.job, _lasting_obstacle(tree, each, context, is_unserved)) for each in _first_waiting(job_gangs)]
     for each in job_gangs:
         if not (tree.takes_jobs(each.gang.queue) and _is_with_the_scheduler(each, context)):
             each.gang.leave_the_line(has_pods=each.job.has_unplaced_pods)
@@ -50,7 +56,9 @@ def judge_pool(name: str, jobs: Sequence[Job], context: Context) -> Judgement:
     present = Ledger(tree, pool.total, gangs)
     if waiters:
         judge = RoomJudge(present, Outlook(tree, pool, policy, in_queues, gangs, context.now), gangs, context)
-        found += [(each.job, judge.finding(each)) for each in waiters]
+        found += [(each.job, _allowing_for_its_group(each, judge.finding(each))) for each in waiters]
+    if policy.ignores_parents:
+        found = [(job, _allowing_for_flat_queues(tree, finding)) for job, finding in found]
     findings = _by_job([*found, *((each.job, _without_pods(each)) for each in job_gangs)])
 
     sees_all = pool.placement.sees_use and store.knows(POD_GROUPS)
@@ -86,15 +94,32 @@ def _is_with_the_scheduler(waiter: JobGang, context: Context) -> bool:
     job, gang = waiter.job, waiter.gang
     is_refused_for_good = job.refusal is not None and job.lacks_its_minimum and context.cannot_run(job)
     is_held_back = not job.draft and (job.queued or job.suspended or bool(job.gates) or is_refused_for_good)
-    return not is_held_back and len(gang.tasks) + len(gang.pending) >= gang.min_member
+    return not is_held_back and gang.size >= gang.min_member
 
 
-def _lasting_obstacle(tree: Tree, waiter: JobGang, context: Context) -> Finding | None:
+def _lasting_obstacle(tree: Tree, waiter: JobGang, context: Context, is_unserved: bool) -> Finding | None:
     return (
         without_a_usable_queue(context.store, tree, waiter)
+        or (Finding("blocked", QueueInactive(wording.NO_SCHEDULER), NAME, waiter.gang.queue) if is_unserved else None)
         or with_too_few_pods(waiter)
         or too_big_for_its_queue(tree, waiter)
+        or too_big_for_any_card(context.store, waiter)
     )
+
+
+def _allowing_for_its_group(waiter: JobGang, finding: Finding | None) -> Finding | None:
+    if not waiter.shares_its_group:
+        return finding
+    finding = finding or Finding("starts", Starting(), NAME, waiter.gang.queue)
+    return finding.doubted(NotModelled(wording.SHARED_POD_GROUP))
+
+
+def _allowing_for_flat_queues(tree: Tree, finding: Finding | None) -> Finding | None:
+    if not finding:
+        return None
+    limiting = (finding.queue, *(shortage.where for shortage in finding.shortfall))
+    rests_on_a_parent = finding.verdict in ("never", "stuck") and any(map(tree.children.get, filter(None, limiting)))
+    return finding.doubted(NotModelled(wording.FLAT_FAIRNESS)) if rests_on_a_parent else finding
 
 
 def _without_pods(waiter: JobGang) -> Finding | None:

@@ -4,6 +4,7 @@ from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.owners import JOBS
 from ktop.model.doubts import CannotRead, NotModelled
 from ktop.model.findings import Finding
+from ktop.model.node_changes import may_add_nodes
 from ktop.model.reasons import QueueInactive, QueueMissing, queue_missing
 from ktop.model.store import Store
 from ktop.systems.kai import wording
@@ -41,6 +42,17 @@ def with_too_few_pods(waiter: JobGang) -> Finding | None:
     if job.members.kind is JOBS and not gang.tasks and len(gang.pending) < gang.min_member:
         return Finding("never", wording.TooFewPods(gang.min_member, len(gang.pending)), NAME, gang.queue)
     return None
+
+
+def too_big_for_any_card(store: Store, waiter: JobGang) -> Finding | None:
+    """KAI takes an exact multiple of a card, by its own rounding, so it must have refused the pod too."""
+    if not waiter.exceeds_every_card:
+        return None
+    finding = Finding("never", wording.MoreThanAnyCard(), NAME, waiter.gang.queue)
+    if not standing_refusal(waiter):
+        return finding.doubted(NotModelled(wording.SIZE_OF_THE_CARD))
+    doubt = may_add_nodes(store, waiter.job)
+    return finding.doubted(doubt) if doubt else finding
 
 
 def too_big_for_its_queue(tree: Tree, waiter: JobGang) -> Finding | None:

@@ -1,6 +1,6 @@
 """KAI's PodGroup, as the API server sends it and as ktop keeps it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import field
 
@@ -111,6 +111,8 @@ class PodGroup(Record, kw_only=True):
     preemption_delay: float
     needs_topology: bool
     refusal: Refusal | None = None
+    min_by_role: Mapping[str, int] = {}
+    """KAI names a subgroup after the role of its pods."""
 
 
 def pod_groups_of(store: Store, system_objects: Iterable[object], pods: Sequence[Pod]) -> list[PodGroup]:
@@ -128,6 +130,13 @@ def _fewest_pods(sub_groups: Sequence[SubGroup], parent: str, needed: int | None
     others = [each for each in sub_groups if each.parent != parent]
     sizes = sorted(_fewest_pods(others, each.name, each.min_sub_group) or each.min_member for each in children)
     return sum(sizes[:needed])
+
+
+def _min_by_role(spec: PodGroupSpec) -> dict[str, int]:
+    """Of the subgroups that cannot be left out."""
+    if spec.min_sub_group is not None and spec.min_sub_group < sum(not each.parent for each in spec.sub_groups):
+        return {}
+    return {each.name: each.min_member for each in spec.sub_groups if not each.parent}
 
 
 def _quantities(written: dict[str, Written]) -> Quantities:
@@ -173,6 +182,7 @@ def _read_pod_group(wire: PodGroupObject, meta: Meta) -> PodGroup:
         preemption_delay=seconds_in(spec.preemption_delay) or 0,
         needs_topology=any(each.required_topology_level for each in constraints),
         refusal=_refusal(wire.status.scheduling_conditions),
+        min_by_role=_min_by_role(spec),
     )
 
 

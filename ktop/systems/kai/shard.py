@@ -52,6 +52,8 @@ class Policy(Record, kw_only=True):
     preempt_min_runtime: float = 0
     reclaim_min_runtime: float = 0
     counts_past_use: bool = False
+    ignores_parents: bool = False
+    """Without full hierarchy fairness, KAI puts one queue of its own in the place of all the parents."""
     is_modelled: bool = True
     is_read: bool = True
 
@@ -76,6 +78,7 @@ def _read_shard(wire: ShardObject, meta: Meta) -> Shard:
         preempt_min_runtime=seconds_in(spec.min_runtime.preempt_min_runtime) or 0,
         reclaim_min_runtime=seconds_in(spec.min_runtime.reclaim_min_runtime) or 0,
         counts_past_use=spec.usage_database is not None,
+        ignores_parents=spec.args.get("full-hierarchy-fairness", "").lower() == "false",
         is_modelled=not (spec.args or lacks_a_plugin),
     )
     return Shard(meta, spec.partition_label_value, policy)
@@ -85,6 +88,12 @@ def policy_of(store: Store, pool: str) -> Policy:
     """A scheduler that has no shard is taken to run with the defaults."""
     stated = (shard.policy for shard in store.all(SHARDS) if shard.pool == pool)
     return next(stated, Policy(is_read=store.knows(SHARDS)))
+
+
+def lacks_a_shard(store: Store, pool: str) -> bool:
+    """Where other pools have one, the operator is in use, and it starts a scheduler only for a shard."""
+    shards = store.all(SHARDS)
+    return bool(shards) and store.knows(SHARDS) and not any(shard.pool == pool for shard in shards)
 
 
 SHARDS = Kind(

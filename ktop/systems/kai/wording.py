@@ -28,6 +28,7 @@ WORDING = Wording(
 
 HAS_CHILD_QUEUES = Phrase("it has child queues, and KAI passes over a job in such a queue without a word")
 CIRCULAR_PARENTS = Phrase("its parents form a circle")
+NO_SCHEDULER = Phrase("its node pool has no SchedulingShard, and so no scheduler")
 A_SHARED_GPU = Phrase("a GPU with room for its fraction")
 ITS_TIME_TO_EVICT = Phrase("a preemption delay or another job's minimum runtime to pass")
 ITS_TURN_TO_EVICT = Phrase("other jobs to end, after which KAI evicts a service for it")
@@ -101,6 +102,16 @@ class QueueUnknownToKai(SystemReason, QueueMissing, kw_only=True):
         return f"KAI finds no queue `{queue}`: it does not exist, is in another node pool, or has lost its parent."
 
 
+class MoreThanAnyCard(SystemReason):
+    cause: ClassVar[Cause] = "nodes"
+
+    def brief(self, queue: str) -> str:
+        return "gpu-memory exceeds every card"
+
+    def explanation(self, queue: str) -> str:
+        return "Its gpu-memory, which is in MiB, is more than any node's card has. Ask for less, or for whole GPUs."
+
+
 class TooFewPods(SystemReason):
     cause: ClassVar[Cause] = "invalid-request"
     cause_detail: ClassVar[str | None] = "too-few-pods"
@@ -122,6 +133,8 @@ CONFIGURATION = Phrase("KAI's configuration")
 PAST_USE = Phrase("how past use changes KAI's fair shares")
 PACKING_OF_FRACTIONS = Phrase("how fractions are packed onto GPUs")
 SIZE_OF_THE_CARD = Phrase("which GPUs it gets, and so what KAI counts it as")
+SHARED_POD_GROUP = Phrase("the other jobs in its PodGroup")
+FLAT_FAIRNESS = Phrase("which queues count without full-hierarchy-fairness")
 MORE_PODS = Phrase("whether its owner creates enough pods for its gang")
 TOPOLOGY = Phrase("the topology that it requires")
 SO_MANY_EVICTIONS = Phrase("evictions among this many pods")
