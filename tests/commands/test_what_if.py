@@ -354,3 +354,16 @@ def test_bare_pods_are_stopped_resubmitted_or_lost(what_if):
     assert (those(result, "starts_now"), commands(result)) == ({"waiter"}, ["kubectl delete pods/holder -n x", None])
     drained = what_if(world, "--drain", "one")
     assert (effects(drained)["holder"]["after"], commands(drained)[0].split()[-1]) == (None, "--force")
+
+
+@pytest.mark.parametrize("own", [None, {"a": {"memory": "1Gi"}}, {"b": {"cpu": 1}}, {"b": {"memory": "1Gi"}}])
+def test_a_cohort_can_be_given_a_quota_that_it_does_not_have(what_if, own):
+    world = kueue(cohort="all")
+    world.add(m.cohort("all", own))
+    assert "This lets 1 job start now" in what_if(world, "--quota", "all/a:cpu=2", text=True).out
+
+
+def test_a_cohort_without_an_object_points_to_its_queues(what_if):
+    said = what_if(kueue(cohort="all"), "--quota", "all:cpu=2", text=True).err
+    assert "Cohort all has no object" in said
+    assert "such as q." in said

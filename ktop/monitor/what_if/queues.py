@@ -1,6 +1,6 @@
 """Finds the queues and quotas that a user names, and applies the changes to them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ktop.kube.errors import KtopError
 from ktop.kube.kubectl import Kubectl, kubectl_for
@@ -29,6 +29,7 @@ def _spellings(line: QuotaLine) -> list[str]:
 def quota_named(monitor: Monitor, queue: str, resource: str) -> QuotaLine:
     lines = quota_lines(monitor)
     if not (of_queue := [line for line in lines if queue in _spellings(line)]):
+        _refuse_a_pool(monitor.queues, lines, queue)
         raise no_such(f"quota {queue}", queue, (name for line in lines for name in _spellings(line)[:2]))
     if not (found := [line for line in of_queue if line.resource == resource]):
         resources = {line.resource for line in of_queue}
@@ -39,6 +40,18 @@ def quota_named(monitor: Monitor, queue: str, resource: str) -> QuotaLine:
         choices = [_spellings(line)[0 if has_one_kind else 2] for line in found]
         raise KtopError(f"{queue} has several quotas of {resource}. Say which: {' or '.join(choices)}.")
     return found[0]
+
+
+def _refuse_a_pool(queues: Mapping[QueueKey, Queue], lines: Iterable[QuotaLine], name: str) -> None:
+    """A cohort exists as soon as a queue names it, but only an object can be given a quota."""
+    with_quota = {line.name for line in lines}
+    for pool in queues_named(queues, name, "") or queues_named(queues, name.rpartition("/")[0], ""):
+        members = sorted(key.name for key, queue in queues.items() if queue.parent == pool.key)
+        if pool.key.name not in with_quota and (members := [each for each in members if each in with_quota]):
+            raise KtopError(
+                f"{pool.key.kind} {pool.key.name} has no object that ktop can read, and so no quota of its own to "
+                f"change. Change that of a queue in it, such as {' or '.join(members[:3])}."
+            )
 
 
 def quota_change(monitor: Monitor, line: QuotaLine, amount: int) -> SetQuota:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from copy import deepcopy
 from typing import Any
 
 from msgspec.structs import replace
@@ -29,12 +30,12 @@ from ktop.systems.kueue.objects import (
     LOCAL_QUEUES,
     WORKLOAD_PRIORITY_CLASSES,
     ClusterQueue,
-    Cohort,
     FlavorResource,
     LocalQueue,
 )
 from ktop.systems.kueue.proposals import flavors_for, proposals_for
 from ktop.systems.kueue.topology.wording import NoDomain
+from ktop.systems.kueue.tree import Root, find_tree
 from ktop.systems.kueue.workload import WORKLOADS, Workload, current_workloads
 
 _LABELS = {("metadata", "labels", QUEUE_NAME), ("metadata", "labels", PRIORITY_CLASS)}
@@ -115,15 +116,22 @@ class KueueEditor(Editor):
     # Changing a quota
 
     def quota_lines(self, store: Store) -> Iterator[QuotaLine]:
-        for kind in (CLUSTER_QUEUES, COHORTS):
-            queues: Iterable[ClusterQueue | Cohort] = store.all(kind)
-            for queue in queues:
-                for key, quota in queue.quotas.items():
-                    yield QuotaLine(kind, "", queue.meta.name, key.flavor, key.resource, quota.nominal)
+        """A Cohort can also be given a quota that it does not have yet, of whatever its queues can borrow."""
+        for queue in store.all(CLUSTER_QUEUES):
+            for key, quota in queue.quotas.items():
+                yield QuotaLine(CLUSTER_QUEUES, "", queue.meta.name, key.flavor, key.resource, quota.nominal)
+        for cohort in store.all(COHORTS):
+            beneath = find_tree(store, Root("cohort", cohort.meta.name)).queues.values()
+            amounts = {key: 0 for queue in beneath for key in queue.quotas}
+            amounts |= {key: quota.nominal for key, quota in cohort.quotas.items()}
+            for key, amount in amounts.items():
+                yield QuotaLine(COHORTS, "", cohort.meta.name, key.flavor, key.resource, amount)
 
-    def quota_patch(self, store: Store, line: QuotaLine, document: Document) -> list[Document]:
+    def quota_patch(self, store: Store, line: QuotaLine, document: Document) -> list[Document] | Document:
         """The tests make the patch fail, and not hit another quota, if the lists have been reordered since."""
-        path, flavor_path, quota = next(_entries_of(document, line))
+        if not (entry := next(_entries_of(document, line), None)):
+            return {"spec": {"resourceGroups": _with_new_quota(_resource_groups(document), line)}}
+        path, flavor_path, quota = entry
         amount = line.amount or 0
         if parse_quantity(quota.get("lendingLimit", 0)) > amount:
             raise KtopError(
@@ -161,9 +169,37 @@ class KueueEditor(Editor):
         return proposals_for(store, job, finding)
 
 
+def _resource_groups(document: Document) -> list[Document]:
+    return list(document.get("spec", {}).get("resourceGroups") or ())
+
+
+def _with_new_quota(groups: list[Document], line: QuotaLine) -> list[Document]:
+    """A flavor or resource may be in only one group, and each flavor of a group must list all of its resources."""
+    groups = deepcopy(groups)
+    related = [
+        group
+        for group in groups
+        if line.resource in group["coveredResources"] or any(each["name"] == line.flavor for each in group["flavors"])
+    ]
+    if len(related) > 1:
+        raise KtopError(f"{line.name} has {line.resource} and flavor {line.flavor} in different resource groups.")
+    if not related:
+        groups.append({"coveredResources": [], "flavors": []})
+    group = related[0] if related else groups[-1]
+    if line.resource not in group["coveredResources"]:
+        group["coveredResources"].append(line.resource)
+    if not any(flavor["name"] == line.flavor for flavor in group["flavors"]):
+        group["flavors"].append({"name": line.flavor, "resources": []})
+    for flavor in group["flavors"]:
+        for resource in group["coveredResources"][len(flavor["resources"]) :]:
+            amount = line.amount if (flavor["name"], resource) == (line.flavor, line.resource) else 0
+            flavor["resources"].append({"name": resource, "nominalQuota": written_quantity(resource, amount or 0)})
+    return groups
+
+
 def _entries_of(document: Document, line: QuotaLine) -> Iterator[tuple[str, str, Document]]:
     """The line's entry in the queue's JSON, after its own path and that of its flavor."""
-    for group_index, group in enumerate(document["spec"]["resourceGroups"]):
+    for group_index, group in enumerate(_resource_groups(document)):
         for flavor_index, flavor in enumerate(group["flavors"]):
             flavor_path = f"/spec/resourceGroups/{group_index}/flavors/{flavor_index}"
             for index, quota in enumerate(flavor["resources"]):
