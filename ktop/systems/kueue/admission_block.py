@@ -26,6 +26,9 @@ def admission_block(context: Context) -> Finding | None:
     owners = [workload.meta.owner.uid for workload in unready if workload.meta.owner]
     blockers = tuple(uid for uid in owners if uid in context.all_jobs)
     finding = Finding("starts", Behind(waits_for=wording.OTHER_PODS_READY), NAME, blockers=blockers[:1])
+    # The timeout runs only from admission, so nothing ends the wait for a Workload that is still in a check.
+    if any(workload.stage == "checking" for workload in unready):
+        return finding.doubted(NotModelled(wording.ANOTHER_JOBS_CHECK))
     if config_in(store).pods_ready.recovery_timeout == 0 and any(map(is_recovering, unready)):
         return finding.doubted(NotModelled(wording.RECOVERY))
     return finding
@@ -41,5 +44,7 @@ def _is_told_to_wait(workload: Workload | None) -> bool:
     return workload is not None and workload.is_told_to_await_ready_pods
 
 
-def _readiness(workload: Workload | None) -> tuple[bool, bool]:
-    return (workload.lacks_ready_pods, is_recovering(workload)) if workload else (False, False)
+def _readiness(workload: Workload | None) -> tuple[bool, bool, bool]:
+    if not workload:
+        return False, False, False
+    return workload.lacks_ready_pods, is_recovering(workload), workload.stage == "checking"

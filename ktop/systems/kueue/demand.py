@@ -1,6 +1,7 @@
 """What a Workload asks of one ClusterQueue, and which flavors could give it."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -103,6 +104,14 @@ class Demand(Struct, eq=False):
     def optional_pods(self) -> int:
         """The most pods that any one of its pod sets can do without."""
         return max((request.count - request.min_count for request in self.requests), default=0)
+
+    @property
+    def competes_with_itself(self) -> bool:
+        """Whether a pod set has a choice of flavors, and may take one that a later pod set needs."""
+        return any(
+            len(request.per_pod) > 1 and not request.per_pod.keys().isdisjoint(later.per_pod)
+            for request, later in combinations(self.requests, 2)
+        )
 
     def options_after(self, chosen: Flavors, shrink: float, earlier: FlavorAmounts) -> Mapping[str, FlavorAmounts]:
         """The options of the first request that has no flavor yet."""

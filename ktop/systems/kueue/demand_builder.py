@@ -88,7 +88,24 @@ class DemandBuilder:
                 return _tightened(self.demand(queue, namespace, loosened), stated)
         demand = Demand(namespace_matches=_namespace_matches(self._store, queue, namespace))
         self._add_pod_sets(demand, queue, namespace, [pod_set for pod_set in pod_sets if pod_set.count])
+        for pod_set in pod_sets:
+            if not pod_set.count:
+                self._check_empty_pod_set(demand, queue, namespace, pod_set)
         return demand
+
+    def _check_empty_pod_set(
+        self, demand: Demand, queue: ClusterQueue, namespace: str, pod_set: WorkloadPodSet
+    ) -> None:
+        """A Ray worker group of no replicas takes no quota, but must still be valid and get its flavors."""
+        shape = self._adjusted(namespace, pod_set.shape)
+        limit_ranges = self._store.find(LIMIT_RANGES, "namespace", namespace)
+        demand.violation = demand.violation or next(rejections(shape, limit_ranges), None)
+        topology = self._topologies[queue.meta.name]
+        asked = charged(shape, self._config)
+        for group in queue.resource_groups:
+            if not asked.keys().isdisjoint(group.resources):
+                flavors = eligible_flavors(self._store, topology, group, shape, topology.request_of(pod_set.topology))
+                demand.no_flavor = demand.no_flavor or flavors.why_none
 
     def _add_pod_sets(
         self, demand: Demand, queue: ClusterQueue, namespace: str, pod_sets: Sequence[WorkloadPodSet]

@@ -12,6 +12,7 @@ from ktop.systems.kueue.workload import Workload
 
 _DEFAULT_TIMEOUT = 30 * 60
 _TIME_TO_EVICT = 60
+_NEVER_READY = ENDLESS_TROUBLE | {"CrashLoopBackOff"}
 
 
 class Departure(NamedTuple):
@@ -27,7 +28,7 @@ def departure_of(
     """None if the Workload keeps its quota for as long as its job lasts."""
     if workload.holds_quota and _is_drained(workload, queue, context):
         return Departure()
-    if job.trouble in ENDLESS_TROUBLE or context.cannot_run(job):
+    if job.trouble in _NEVER_READY or context.cannot_run(job):
         departure = _pods_ready_timeout(workload, config.pods_ready)
         if departure and not 0 < departure.assumed_until <= context.now:
             return departure

@@ -9,7 +9,7 @@ from ktop.model.findings import Finding, Witness, worst
 from ktop.model.reasons import Behind, QueueInactive, QuotaInUse
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.check_findings import with_check_facts
-from ktop.systems.kueue.flavor_nodes import FlavorNodes
+from ktop.systems.kueue.flavor_nodes import FlavorNodes, admitted_before_evictions
 from ktop.systems.kueue.never_fits import NeverFits
 from ktop.systems.kueue.outlook import Outlook
 from ktop.systems.kueue.precedents import Precedent
@@ -47,6 +47,7 @@ class Findings:
         for unadmitted in sorted(snapshot.unadmitted, key=_rank):
             if unadmitted.job.waits and unadmitted.job.uid not in self.by_job:
                 self._add(unadmitted)
+        self.by_job.update(admitted_before_evictions(snapshot))
         for workload, info in snapshot.expected:
             if never := self._never(info, workload):
                 self.by_job[info.job] = never

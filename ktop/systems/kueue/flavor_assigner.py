@@ -97,6 +97,9 @@ class FlavorAssigner:
             return self._assign_with_nodes(waiter, shrink)
         requests = waiter.demand.requests
         preferred = self._preferred(waiter, shrink)
+        may_retry = len(requests) > 1 and not (preferred and preferred.fits)
+        if may_retry and (retried := self._on_a_retry(waiter.demand, shrink)):
+            return retried
         if not preferred or preferred.fits or not self._preemptor.is_enabled:
             return preferred
         if preempting := self._with_victims(waiter, preferred):
@@ -159,6 +162,29 @@ class FlavorAssigner:
                 best = self._choice_with_preemption(waiter, options) or min(options, key=self._preference)
             assignment = best if assignment is _NOTHING_ASSIGNED else assignment.extended(best)
         return assignment
+
+    def _on_a_retry(self, demand: Demand, shrink: float) -> Assignment | None:
+        """After a refusal, each request goes on from the flavor after the one that it got, until all have run out."""
+        if not demand.competes_with_itself:
+            return None
+        starts = [0] * len(demand.requests)
+        for _ in range(_MAX_RETRIES):
+            so_far, next_starts = _NOTHING_ASSIGNED, [0] * len(starts)
+            for index, request in enumerate(demand.requests):
+                flavors = list(request.per_pod)
+                options = self._options(demand, shrink, so_far)
+                fitting = [each for each in options if each.fits and each.flavors[0] in flavors[starts[index] :]]
+                if not fitting:
+                    break
+                best = min(fitting, key=self._preference)
+                next_starts[index] = (flavors.index(best.flavors[0]) + 1) % len(flavors)
+                so_far = so_far.extended(best)
+            else:
+                return so_far
+            if not any(next_starts):
+                break
+            starts = next_starts
+        return None
 
     def _choice_with_preemption(self, waiter: WorkloadInfo, options: Sequence[Assignment]) -> Assignment | None:
         """For a queue that may preempt in one flavor although another has room. None for any other queue."""

@@ -4,7 +4,7 @@ Without a topology, Kueue gives quota without looking at nodes, and admission th
 flavors.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 
@@ -21,11 +21,12 @@ from ktop.model.doubts import NotModelled
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.node_changes import may_add_nodes
-from ktop.model.packing import Room, count_fitting, pack_gang
+from ktop.model.packing import Room, count_fitting
+from ktop.model.reasons import Behind
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.demand import Demand, GroupRequest
 from ktop.systems.kueue.names import NAME
-from ktop.systems.kueue.node_room import NodeRoom, node_room
+from ktop.systems.kueue.node_room import NodeRoom, node_room, pods_of
 from ktop.systems.kueue.objects import FLAVORS
 from ktop.systems.kueue.outlook import Outlook
 from ktop.systems.kueue.pod_sets import WorkloadPodSet
@@ -127,28 +128,22 @@ class FlavorNodes:
 
     def _room_without(self, victims: tuple[str, ...]) -> Room:
         if victims not in self._rooms:
-            pods: set[str] = set()
+            pods = set(self._nodes.departing_pods(self._context))
             for each in (*self._snapshot.departing, *(self._reservations[uid] for uid in victims)):
-                job, workload = each.job, each.workload
-                pods.update([workload.pod] if workload.pod else [pod.meta.uid for pod in job.members.pods])
+                pods.update(pods_of(each.job, each.workload))
             self._rooms[victims] = self._nodes.lasting_room(pods)
         return self._rooms[victims]
 
     def _evictions_suffice(self, waiter: _Waiter) -> bool:
         """Whether the job's pods find no room beside the pods that stay, and do once Kueue has evicted some."""
         victims = self._victims(waiter)
-        if not victims and not self._snapshot.departing:
+        if not (victims or self._snapshot.departing or self._nodes.departing_pods(self._context)):
             return False
         job = waiter.job
         key = victims, job.replicas, job.together
         if key not in self._fits_after_evictions:
-            fits_anyway = self._can_place(job, self._nodes.lasting_room())
-            self._fits_after_evictions[key] = not fits_anyway and self._can_place(job, self._room_without(victims))
+            self._fits_after_evictions[key] = self._nodes.fits_only_in(job, self._room_without(victims))
         return self._fits_after_evictions[key]
-
-    def _can_place(self, job: Job, room: Room) -> bool:
-        eligible = self._nodes.placement.eligible
-        return all(pack_gang(pods.needed, eligible, room) is not None for pods in job.next_pods("placed"))
 
     # Flavors
 
@@ -268,6 +263,24 @@ class FlavorNodes:
             found = count_fitting(pods.batch, placement.eligible(pods.constraints), room) == pods.batch.pods
             self._found_room[pods, victims] = found
         return found
+
+
+def admitted_before_evictions(snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
+    """For each job that has its quota, and gets its nodes only once Kueue has evicted another."""
+    context = snapshot.context
+    fits: dict[Hashable, bool] = {}
+    for queue, reservations in snapshot.reservations.items():
+        for job in (each.job for each in reservations):
+            if job.queued or not context.cannot_run(job):
+                continue
+            nodes = node_room(context)
+            departing = nodes.departing_pods(context)
+            if not departing or not departing.isdisjoint(pod.meta.uid for pod in job.placed_pods):
+                continue
+            if job.demand not in fits:
+                fits[job.demand] = nodes.fits_only_in(job, nodes.lasting_room(departing))
+            if fits[job.demand]:
+                yield job.uid, Finding("starts", Behind(wording.AN_EVICTION), NAME, queue, frees_nodes=True)
 
 
 def _pods_needed(job: Job, pod_set: WorkloadPodSet) -> int:

@@ -20,8 +20,8 @@ _AT_BORROWING_LIMIT = re.compile(rf"borrowing limit for {_WHERE} exceeded")
 _OVER_CAPACITY = re.compile(
     rf"insufficient quota for {_WHERE}(?: in ClusterQueue"
     rf"|, request > maximum capacity \((?P<asked>{_AMOUNT}) > (?P<most>{_AMOUNT})\)"
-    rf"|, previously considered podsets requests \({_AMOUNT}\) \+ current podset request \((?P<own>{_AMOUNT})\)"
-    rf" > maximum capacity \((?P<limit>{_AMOUNT})\))"
+    rf"|, previously considered podsets requests \((?P<earlier>{_AMOUNT})\)"
+    rf" \+ current podset request \((?P<own>{_AMOUNT})\) > maximum capacity \((?P<limit>{_AMOUNT})\))"
 )
 _INELIGIBLE = re.compile(
     r"untolerated taint .{0,700}? in flavor ([\w.-]*\w)|flavor ([\w.-]{1,253}) doesn't match node affinity"
@@ -53,6 +53,8 @@ class ParsedMessage(Record):
     """Whatever the message names beside its cause, such as a resource, a queue or a gate."""
     shortfall: tuple[Shortage, ...] = ()
     excess: tuple[Shortage, ...] = ()
+    excess_together: tuple[Shortage, ...] = ()
+    """With the pod sets before it, which other flavors might take."""
     ceilings: tuple[tuple[FlavorResource, int], ...] = ()
     """The most that the ClusterQueue can ever reach."""
     too_small: frozenset[str] = frozenset()
@@ -76,6 +78,7 @@ class _OverCapacity(NamedTuple):
     key: FlavorResource
     asked: int | None
     ceiling: int | None
+    earlier: int
 
 
 def _quantity(text: str | None) -> int | None:
@@ -93,6 +96,7 @@ def _over_capacity(text: str) -> Iterator[_OverCapacity]:
             key=FlavorResource(found["flavor"], found["resource"]),
             asked=_quantity(found["asked"] or found["own"]),
             ceiling=_quantity(found["most"] or found["limit"]),
+            earlier=_quantity(found["earlier"]) or 0,
         )
 
 
@@ -119,12 +123,13 @@ def parse_message(text: str) -> ParsedMessage:
         over_capacity = list(_over_capacity(text))
     except ValueError:
         return ParsedMessage()
-    excess, ceilings, too_small = [], [], set()
-    for key, asked, ceiling in over_capacity:
+    excess, together, ceilings, too_small = [], [], [], set()
+    for key, asked, ceiling, earlier in over_capacity:
         if asked is None or ceiling is None:
             too_small.add(key.flavor)
             continue
         ceilings.append((key, ceiling))
+        together.append(Shortage(key.resource, key.flavor, amount=earlier + asked - ceiling, need=earlier + asked))
         if asked > ceiling:
             too_small.add(key.flavor)
             excess.append(Shortage(key.resource, key.flavor, amount=asked - ceiling, need=asked))
@@ -134,6 +139,7 @@ def parse_message(text: str) -> ParsedMessage:
         detail=detail,
         shortfall=shortfall,
         excess=tuple(excess),
+        excess_together=tuple(together),
         ceilings=tuple(ceilings),
         too_small=frozenset(too_small),
         ineligible=frozenset(by_taint or by_affinity for by_taint, by_affinity in _INELIGIBLE.findall(text)),

@@ -48,7 +48,7 @@ class NeverFits:
         is_confirmed = parse_message(workload.message_text).cause == finding.cause
         if is_confirmed and workload.message:
             return replace(finding, holds_since=max(finding.holds_since, workload.message.time))
-        if self._depends_on_configuration(finding, info.demand):
+        if self._depends_on_configuration(finding, info.demand, workload):
             return finding.doubted(CannotRead(wording.CONFIGURATION))
         if self._depends_on_device_classes(finding):
             return finding.doubted(CannotRead(DEVICE_CLASSES))
@@ -85,12 +85,16 @@ class NeverFits:
             finding = replace(finding, holds_since=math.inf)
         return finding.doubted(CannotRead(LIMIT_RANGES)) if demand.depends_on_limit_ranges else finding
 
-    def _depends_on_configuration(self, finding: Finding, demand: Demand) -> bool:
-        """The configuration may exclude, transform or ignore a resource that the queue does not cover."""
+    def _depends_on_configuration(self, finding: Finding, demand: Demand, workload: Workload) -> bool:
+        """The configuration may exclude, transform or ignore a resource."""
         if finding.verdict != "never" or not self._config.is_assumed:
             return False
         if isinstance(finding.reason, ResourceNotCovered):
             return finding.reason.resource not in self._precedents.refused
+        if isinstance(finding.reason, ExceedsQuota) and any(each.figures is None for each in workload.pod_sets):
+            exceeded = (shortage.resource for shortage in finding.reason.excess)
+            if not self._precedents.charged_less.isdisjoint(exceeded):
+                return True
         has_inferred_outputs = demand.precedent is not None and bool(demand.precedent.outputs)
         return has_inferred_outputs and isinstance(finding.reason, ExceedsQuota | NoFlavor)
 

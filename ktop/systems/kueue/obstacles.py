@@ -19,7 +19,7 @@ from ktop.systems.kueue import wording
 from ktop.systems.kueue.checks import first_inactive
 from ktop.systems.kueue.device_refusals import refused_for_its_devices
 from ktop.systems.kueue.messages import parse_message
-from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.names import NAME, POD_GROUP_TOTAL_COUNT
 from ktop.systems.kueue.objects import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, WORKLOAD_PRIORITY_CLASSES, ClusterQueue
 from ktop.systems.kueue.topology.kind import TOPOLOGIES
 from ktop.systems.kueue.topology.wording import topology_missing
@@ -104,6 +104,11 @@ def finding_without_workload(store: Store, job: Job, local_queue: str) -> Findin
     if not store.knows(WORKLOADS, job.namespace):
         doubt = CannotRead(WORKLOADS)
         return Finding(verdict="unknown", reason=Unreadable(), system=NAME, queue=local_queue, doubt=doubt)
+    if job.ref.is_pod_group and (pods := job.members.pods):
+        total = pods[-1].meta.tag(POD_GROUP_TOTAL_COUNT)
+        runnable = sum(pod.phase != "Failed" and not pod.meta.deleting for pod in pods)
+        if total.isdecimal() and runnable < int(total):
+            return Finding("blocked", wording.IncompletePodGroup(int(total), runnable), NAME, local_queue)
     note = wording.NO_WORKLOAD
     priority_class = next((each.name for each in job.references if each.kind is WORKLOAD_PRIORITY_CLASSES), None)
     if priority_class and not store.has_seen(WORKLOAD_PRIORITY_CLASSES):

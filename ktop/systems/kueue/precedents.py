@@ -40,6 +40,17 @@ class Precedents:
         return None if resource in self.refused else self._by_resource.get(resource)
 
     @cached_property
+    def charged_less(self) -> set[str]:
+        """The resources of which Kueue charged some Workload less than its pods ask."""
+        workloads = (workload for job in self._jobs for workload in current_workloads(job))
+        pod_sets = {pod_set for workload in workloads for pod_set in workload.pod_sets if pod_set.count}
+        found = set[str]()
+        for pod_set in pod_sets:
+            if (figures := pod_set.figures) is not None:
+                found.update(name for name, asked in pod_set.shape.requests.items() if figures.get(name, 0) < asked)
+        return found
+
+    @cached_property
     def refused(self) -> set[str]:
         """The resources that Kueue says are unavailable, and so neither excludes, replaces nor ignores."""
         texts = {workload.message_text for job in self._jobs for workload in current_workloads(job)}

@@ -4,6 +4,8 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import Any
 
+from msgspec.structs import replace
+
 from ktop.kube.kind import Kind
 from ktop.model import reasons
 from ktop.model.doubts import CannotRead
@@ -34,8 +36,12 @@ class ReportedFindings:
         local = self._snapshot.store.get(LOCAL_QUEUES, workload.local_queue, workload.meta.namespace)
         queue = local.cluster_queue if local else workload.local_queue
         message = parse_message(workload.message_text)
+        if local and self._is_outdated(message, workload, local):
+            message = ParsedMessage()
         if _is_permanent(message, workload, local):
             return reported_never(message, queue)
+        if local and (excess := _excess_in_its_only_flavor(message, workload, local)):
+            return reported_never(replace(message, excess=excess), queue)
         if message.cause in _CAUSES_ABOUT_A_QUEUE:
             queue = message.detail
         if unreadable_kind is None:
@@ -50,6 +56,19 @@ class ReportedFindings:
             evidence="reported" if message.cause else "computed",
             doubt=CannotRead(unreadable_kind),
         )
+
+    def _is_outdated(self, message: ParsedMessage, workload: Workload, local: LocalQueue) -> bool:
+        """Behind a StrictFIFO head, a Workload is not tried again when its queue is given more quota."""
+        reserved = local.status.reserved or {}
+        if message.cause == "resource-not-covered":
+            return any(key.resource == message.detail for key in reserved)
+        passed = {key for key, ceiling in message.ceilings if reserved.get(key, 0) > ceiling}
+        if not (passed and workload.message):
+            return False
+        # A quota may also have been lowered under its holders, so only a later one proves it.
+        holders = (each.workload for each in self._snapshot.reservations[local.cluster_queue])
+        later = (holder for holder in holders if holder.reserved_at > workload.message.time)
+        return any(key in passed and amount for holder in later for key, amount in holder.usage)
 
     def _holders(self, cluster_queue: str, message: ParsedMessage) -> Holders:
         """Those in sight that hold what the message says is short, or that hold anything if it does not say."""
@@ -91,6 +110,21 @@ def _is_permanent(message: ParsedMessage, workload: Workload, local: LocalQueue 
     if message.cause in _CAUSES_BY_FLAVOR:
         return local is not None and _refuses_every_flavor(message, workload, local)
     return message.cause in _PERMANENT_CAUSES
+
+
+def _excess_in_its_only_flavor(
+    message: ParsedMessage, workload: Workload, local: LocalQueue
+) -> tuple[reasons.Shortage, ...]:
+    """Where a resource has one flavor, all the pod sets must fit in that together."""
+    can_shrink = any(pod_set.min_count < pod_set.count for pod_set in workload.pod_sets)
+    if message.cause != "exceeds-quota" or not message.counts_earlier_pod_sets or can_shrink:
+        return ()
+    keys = local.status.reserved or {}
+    return tuple(
+        each
+        for each in message.excess_together
+        if [key.flavor for key in keys if key.resource == each.resource] == [each.flavor]
+    )
 
 
 def _refuses_every_flavor(message: ParsedMessage, workload: Workload, local: LocalQueue) -> bool:

@@ -79,6 +79,7 @@ class Kueue(System):
         {
             names.QUEUE_NAME,
             names.POD_GROUP_NAME,
+            names.POD_GROUP_TOTAL_COUNT,
             names.IS_GROUP_WORKLOAD,
             names.JOB_MIN_PARALLELISM,
             names.SLICE_REPLACEMENT_FOR,

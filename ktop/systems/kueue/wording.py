@@ -30,12 +30,14 @@ CONFIGURATION = Phrase("Kueue's configuration")
 NAMESPACE_LABELS = Phrase("the namespace's labels")
 TOPOLOGY = Phrase("topology-aware placement")
 RECOVERY = Phrase("whether another job's pods recover")
+ANOTHER_JOBS_CHECK = Phrase("that job's admission check")
 FLAVOR_CHOICE = Phrase("which flavor has room first")
 ADDED_TOLERATIONS = Phrase("tolerations that may be added to its pods")
 
 # Why a job waits
 
 OTHER_PODS_READY = Phrase("another job's pods to be ready")
+AN_EVICTION = Phrase("Kueue to evict a job that holds its nodes")
 REPORTED_INACTIVE = Phrase("Kueue says that it is stopped or misconfigured")
 OLD_PODS_STOPPING = Phrase("its old pods are stopping")
 COHORT_CYCLE = Phrase("its cohorts form a loop")
@@ -68,6 +70,22 @@ class FlavorNodesTaken(SystemReason):
         return (
             f"The nodes of flavor {_either(self.flavors)} that could take its pods are out of service "
             f"or held by pods that never end, and {queue} can give it no other flavor."
+        )
+
+
+class IncompletePodGroup(SystemReason):
+    cause: ClassVar[Cause] = "invalid-request"
+    cause_detail: ClassVar[str | None] = "too-few-pods"
+    needed: int
+    pods: int
+
+    def brief(self, queue: str) -> str:
+        return f"group needs {self.needed} pods, has {self.pods}"
+
+    def explanation(self, queue: str) -> str:
+        return (
+            f"Kueue queues a pod group only once it has all the {self.needed} pods of its pod-group-total-count, "
+            f"and it has {self.pods}."
         )
 
 

@@ -87,7 +87,12 @@ class Workload(Record):
 
 
 def workloads_among(records: Iterable[object]) -> list[Workload]:
-    return [record for record in records if isinstance(record, Workload)]
+    """Under concurrent admission a Workload has a variant for each flavor. It mirrors the one that gets quota."""
+    workloads = [record for record in records if isinstance(record, Workload)]
+    if len(workloads) < 2:
+        return workloads
+    parents = {workload.meta.uid for workload in workloads}
+    return [each for each in workloads if not (each.meta.owner and each.meta.owner.uid in parents)] or workloads
 
 
 def current_workloads(job: Job) -> list[Workload]:

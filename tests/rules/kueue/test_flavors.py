@@ -283,3 +283,18 @@ def test_pod_sets_add_up_in_a_flavor_with_another_between_them():
     more = pod_set("second", 1, nodeSelector={"pool": "b"}), pod_set("third", 3, nodeSelector={"pool": "a"})
     cluster.add_pod_sets("waiter", *more)
     assert cluster.short("waiter") == {("a", "cpu"): 1}
+
+
+def test_a_retry_moves_the_first_pod_set_out_of_the_flavor_that_the_second_needs():
+    cluster = Cluster(queue("x", {"a": 8, "b": 4}))
+    cluster.waiting("x/waiter", 4)
+    cluster.add_pod_sets("waiter", pod_set("second", 8))
+    assert cluster.verdict("waiter") == STARTING
+
+
+@pytest.mark.parametrize(("cpu", "pool", "verdict"), [(8, "a", "starts"), (8, "b", "never"), (9, "a", "never")])
+def test_a_pod_set_of_no_pods_takes_no_quota_but_must_be_valid_and_get_a_flavor(cpu, pool, verdict):
+    cluster = Cluster(queue("x", 4), m.limit_range("x", max={"cpu": "8"}))
+    cluster.waiting("x/waiter", 4, limits={"cpu": 4})
+    cluster.add_pod_sets("waiter", pod_set("idle", cpu, count=0, nodeSelector={"pool": pool}))
+    assert cluster.job("waiter")["verdict"] == verdict

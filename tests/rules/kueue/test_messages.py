@@ -200,3 +200,24 @@ def test_a_holder_in_sight_that_no_node_can_take_is_marked():
     cluster = tenant(refusal(SHORT.format("a", 2)))
     cluster.admit(m.job("x", "too-wide", {"cpu": 5000}), "x", "a", node=None)
     assert "cannot run" in cluster.explanation("waiter")
+
+
+@pytest.mark.parametrize(("flavors", "verdict"), [("a", "never"), ("ab", "unknown")])
+def test_pod_sets_must_fit_together_in_an_only_flavor(flavors, verdict):
+    cluster = tenant(refusal(*(SUMMED.format(flavor, 4, 5, 8) for flavor in flavors)), flavors)
+    cluster.add_pod_sets("waiter", pod_set("second", 1))
+    assert cluster.job("waiter")["verdict"] == verdict
+
+
+def test_a_resource_that_the_queue_now_lists_is_no_longer_unavailable():
+    cluster = tenant(refusal("resource cpu unavailable in ClusterQueue"))
+    assert cluster.job("waiter")["verdict"] == "unknown"
+
+
+@pytest.mark.parametrize(("seconds_later", "verdict"), [(60, "unknown"), (-60, "never")])
+def test_a_ceiling_is_outdated_once_the_queue_has_admitted_more(seconds_later, verdict):
+    cluster = tenant(refusal(SUMMED.format("a", 0, 10, 8)))
+    cluster.now += seconds_later
+    cluster.running("x/holder", 20)
+    cluster.change("LocalQueue", "main", status=m.reservation({"a": {"cpu": 20}}))
+    assert cluster.job("waiter")["verdict"] == verdict

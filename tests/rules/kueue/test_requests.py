@@ -150,3 +150,14 @@ def test_the_configuration_is_known_by_its_api_group(namespace, name, group, ver
     cluster = Cluster(queue("x", 4), found)
     cluster.waiting("x/waiter", {"cpu": 1, SLICE: 1})
     assert cluster.job("waiter")["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("charged", "verdict"), [(4, "unknown"), (8, "never")])
+def test_an_unread_configuration_may_charge_less_of_a_covered_resource(charged, verdict):
+    cluster = Cluster(queue("x", {"a": {"gpu": 4}}))
+    cluster.running("x/holder", {"gpu": 8})
+    [assignment] = cluster.workload("holder")["status"]["admission"]["podSetAssignments"]
+    assignment["resourceUsage"][m.GPU] = str(charged)
+    cluster.change_workload("holder")
+    cluster.waiting("x/waiter", {"gpu": 8})
+    assert cluster.job("waiter")["verdict"] == verdict

@@ -547,3 +547,20 @@ def test_a_job_that_is_past_admission_gains_no_tolerations_from_other_flavors(ha
     if has_workload:
         cluster.add(m.workload(job) | {"status": m.admission("x", "a", {"cpu": 1}, 1, rfc3339(cluster.now))})
     assert cluster.verdict("fresh") == ("never", "nodes")
+
+
+def test_a_workload_and_its_admitted_variant_hold_quota_once():
+    cluster = Cluster(queue("x", 8))
+    cluster.serving("x/holder", 4)
+    parent = cluster.workload("holder")
+    cluster.add(m.obj(m.KUEUE, "Workload", "variant", "x", owner=parent, spec=parent["spec"], status=parent["status"]))
+    cluster.waiting("x/waiter", 4)
+    assert cluster.verdict("waiter") == STARTING
+
+
+@pytest.mark.parametrize(("total", "verdict"), [("1", "starts"), ("2", "blocked")])
+def test_a_pod_group_gets_no_workload_until_it_has_all_its_pods(total, verdict):
+    spec = m.template("group", {"cpu": 1}, schedulingGates=[{"name": "kueue.x-k8s.io/admission"}])["spec"]
+    pod = m.obj("v1", "Pod", "first", "x", {m.QUEUE_LABEL: "main", "kueue.x-k8s.io/pod-group-name": "group"}, spec=spec)
+    pod["metadata"]["annotations"] = {"kueue.x-k8s.io/pod-group-total-count": total}
+    assert Cluster(queue("x", 8), pod).job("group")["verdict"] == verdict

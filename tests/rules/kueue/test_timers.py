@@ -106,3 +106,34 @@ def test_block_admission_holds_back_every_queue_until_the_pods_are_ready(known_f
     assert cluster.verdict("waiter") == WAITS_BEHIND
     cluster.set_condition("slow", "PodsReady", "True")
     assert cluster.verdict("waiter") == STARTING
+
+
+@pytest.mark.parametrize(("is_timed", "verdict"), [(True, WAITS_FOR_QUOTA), (False, STUCK_FOR_QUOTA)])
+def test_a_service_that_keeps_crashing_never_becomes_ready(is_timed, verdict):
+    cluster = Cluster(queue("x", 4))
+    cluster.admit(m.service("x", "broken", {"cpu": 4}), "x", "a", "node-a", waiting="CrashLoopBackOff")
+    if is_timed:
+        cluster.set_condition("broken", "PodsReady", "False", "WaitForStart")
+    cluster.waiting("x/waiter", 4)
+    assert cluster.verdict("waiter") == verdict
+
+
+@pytest.mark.parametrize("is_admitted", [False, True])
+@pytest.mark.parametrize(("is_timed", "verdict"), [(True, "starts"), (False, "stuck")])
+def test_a_timeout_in_another_tree_frees_the_nodes(is_admitted, is_timed, verdict):
+    cluster = Cluster(queue("x", 1000), queue("y", 1000))
+    cluster.admit(m.job("y", "broken", {"cpu": 1000}), "y", "a", "node-a", waiting="ImagePullBackOff")
+    if is_timed:
+        cluster.set_condition("broken", "PodsReady", "False", "WaitForStart")
+    waiter = m.job("x", "waiter", {"cpu": 4}, nodeSelector={"pool": "a"})
+    cluster.admit(waiter, "x", "a", node=None) if is_admitted else cluster.submit(waiter)
+    assert cluster.job("waiter")["verdict"] == verdict
+
+
+def test_no_timeout_ends_the_block_of_a_workload_that_is_in_a_check():
+    cluster = Cluster(queue("x", 4), queue("y", 4))
+    cluster.waiting("y/checked", 1)
+    cluster.change_workload("checked", status=m.admission("y", "a", {"cpu": 1}, 1, rfc3339(cluster.now)))
+    cluster.set_condition("checked", "Admitted", "False")
+    cluster.waiting("x/waiter", 1, said=BLOCKED)
+    assert cluster.verdict("waiter") == ("unknown", "behind")
