@@ -367,3 +367,12 @@ def test_a_cohort_without_an_object_points_to_its_queues(what_if):
     said = what_if(kueue(cohort="all"), "--quota", "all:cpu=2", text=True).err
     assert "Cohort all has no object" in said
     assert "such as q." in said
+
+
+def test_a_pod_group_that_was_made_by_hand_does_not_shrink_with_its_job(what_if):
+    world = volcano()
+    spec = {"queue": "free", "minMember": 2, "minResources": {"cpu": "12"}}
+    world.add(m.obj(m.VOLCANO, "PodGroup", "group", "x", spec=spec))
+    for pod in world.children(world.run(m.job("x", "member", {"cpu": 6}, 2, schedulerName="volcano"), None)):
+        pod["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": "group"}
+    assert not any(each["starts_now"] for each in what_if(world, "--pods", "member=1").json["effects"])

@@ -73,7 +73,10 @@ class VolcanoEditor(Editor):
 
     def resubmitted(self, store: Store, before: Job, job: Job) -> Iterator[KindAndRecord]:
         old = next(reversed(pod_groups_of(store, before.system_objects, before.members.pods)), None)
-        if old and job.members.kind is not JOBS:
+        if old and not old.meta.owner and not before.ref.is_pod_group:
+            # It was made by hand, so it keeps its size. Until the job has pods again, only ownership ties the two.
+            yield POD_GROUPS, replace(old, meta=replace(old.meta, owner=job.ref), phase="Pending", conditions=())
+        elif old and job.members.kind is not JOBS:
             yield POD_GROUPS, _made_like(old, before, job)
         elif group := pod_group_for(job, queue="", scheduler_names=frozenset({NAME})):
             yield POD_GROUPS, group
