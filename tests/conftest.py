@@ -23,6 +23,14 @@ settings.register_profile("fuzz", max_examples=3000, **_PROPERTIES)
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The live tests share a control plane and mostly wait, so one worker runs them in order while another works."""
+    for item in items:
+        if item.path.parent.name == "live":
+            item.add_marker(pytest.mark.xdist_group("live"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
