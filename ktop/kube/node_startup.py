@@ -34,6 +34,11 @@ def instance_type(node: Node) -> str:
     return node.meta.labels.get(_INSTANCE_TYPE, "")
 
 
+def is_being_partitioned(node: Node) -> bool:
+    """NVIDIA's MIG manager is at work, after which the node offers other devices."""
+    return node.meta.labels.get("nvidia.com/mig.config.state") in ("pending", "rebooting")
+
+
 def may_yet_register(node: Node, device: str) -> bool:
     """Whether the node is marked as having such a device, although no device plugin of its maker has reported any."""
     maker = device.partition("/")[0] + "/"

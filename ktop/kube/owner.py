@@ -88,6 +88,10 @@ class Owner(Record):
     """How many of its runs will not be tried, or not again."""
     needs_every_pod: bool = False
     """No work begins until all the pods beneath it run, whatever their own owners would accept."""
+    has_independent_pods: bool = False
+    """Each one ends whatever becomes of the others."""
+    creates_in_order: bool = False
+    """It creates a pod only once all the earlier ones are ready."""
     keeps_pods: bool | None = None
     """Whether its pods go on running for good once it has ended. None if it does not say."""
 

@@ -18,7 +18,7 @@ from ktop.model.job import AdmissionStatus, ReplicaStatus
 from ktop.model.launches import is_launch
 from ktop.model.lifecycle import Gathered
 from ktop.model.owners import OwnerGraph
-from ktop.model.refusals import StandingRefusal
+from ktop.model.refusals import StandingRefusal, lowered_as_refused
 from ktop.model.replicas import (
     WORKERS,
     ReplicaCounter,
@@ -62,6 +62,8 @@ class JobSizer:
         for each in self._counted_replicas(found, refusal, sees_pods):
             is_template = not (sees_pods and each.created) and not each.guessed
             shape = self._completed(found.meta.namespace, each.shape) if is_template else each.shape
+            if is_template and refusal and found.kind is JOBS:  # Its template cannot have been edited since.
+                shape = lowered_as_refused(shape, refusal)
             shape = selecting(shape, requirements) if requirements else shape
             replicas.append(replace(each, shape=tolerating(shape, tolerations) if tolerations else shape))
         if gang := next((admission for admission in found.admissions if admission.gang > 1), None):

@@ -8,7 +8,8 @@ from ktop.kube.event import Event
 from ktop.kube.meta import Message, Stored
 from ktop.kube.owner import Owner
 from ktop.kube.pod import Pod
-from ktop.kube.refusal import is_of_a_pod
+from ktop.kube.refusal import is_of_a_pod, parse_refusal
+from ktop.kube.shape import Container, Shape
 from ktop.model.lifecycle import Gathered
 from ktop.model.owners import OwnerGraph
 
@@ -54,3 +55,13 @@ def _what_is_refused(event: Event, about: Stored | None) -> Refused | None:
         return "worker" if about.phase == "Running" else None
     has_moved_on = about.unschedulable is not None and not _NAMES_A_CLAIM.search(about.unschedulable.text)
     return None if about.node or has_moved_on else "claim"
+
+
+def lowered_as_refused(shape: Shape, standing: StandingRefusal) -> Shape:
+    """A webhook that overcommits the nodes cuts a pod's requests before a quota sees them."""
+    refusal = parse_refusal(standing.message.text)
+    if not refusal or standing.of != "pod" or shape.whole_pod or shape.overhead:
+        return shape
+    asked = {key.removeprefix("requests."): amount for key, amount in refusal.requested.items()}
+    lowered = {name: asked[name] for name in ("cpu", "memory") if 0 < asked.get(name, 0) < shape.requests.get(name, 0)}
+    return shape.changed(whole_pod=Container("", lowered, {})) if lowered else shape

@@ -152,6 +152,8 @@ class ReplicaCounter:
             pods = by_role.pop(pod_set.name, [])
             succeeded = max(owner.succeeded, sum(1 for pod in pods if pod.phase == "Succeeded"))
             wanted = _still_wanted(pod_set, succeeded + owner.given_up)
+            if owner.creates_in_order and any(pod.trouble for pod in _active(pods)):
+                wanted = replace(wanted, count=0)
             counted = _counted(wanted, _active(pods)) if self._sees_pods or pods else self._from_status(owner, wanted)
             if counted.count:
                 replicas.append(counted)

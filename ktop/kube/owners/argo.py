@@ -93,6 +93,7 @@ def read_workflow(wire: Workflow, meta: Meta) -> Owner:
         deadline=spec.active_deadline_seconds,
         cleans_up=spec.ttl_strategy != TtlStrategy(),
         refusal=None if ending else _refusal_of_a_step(status, "Pending") or _refusal_of_a_claim(status),
+        has_independent_pods=True,
         is_pending=status.phase == "Pending",
         locks=Locks() if ending else _locks(status),
     )

@@ -15,6 +15,7 @@ class JobSpec(Wire):
     template: Template = field(default_factory=Template)
     parallelism: int = 1
     completions: int | None = None
+    completion_mode: str = ""
     suspend: bool = False
     managed_by: str = ""
     active_deadline_seconds: int | None = None
@@ -39,8 +40,9 @@ class Job(Object):
     status: JobStatus = field(default_factory=JobStatus)
 
 
-def _runs_given_up(spec: JobSpec, status: JobStatus) -> int:
-    is_ending = true_condition(status.conditions, "FailureTarget", "SuccessCriteriaMet")
+def _runs_given_up(spec: JobSpec, status: JobStatus, meta: Meta) -> int:
+    is_deleted = meta.deleting and not spec.suspend
+    is_ending = is_deleted or true_condition(status.conditions, "FailureTarget", "SuccessCriteriaMet")
     # Without a number of completions, the first pod to succeed shows that the work has run out.
     if is_ending or (spec.completions is None and status.succeeded):
         return max(0, (spec.completions or spec.parallelism) - status.succeeded)
@@ -61,7 +63,8 @@ def read_job(wire: Job, meta: Meta) -> Owner:
         active=status.active,
         ready=status.ready,
         succeeded=status.succeeded,
-        given_up=_runs_given_up(spec, status),
+        given_up=_runs_given_up(spec, status, meta),
+        has_independent_pods=spec.completion_mode == "NonIndexed",
         managed_by=spec.managed_by,
         cleans_up=spec.ttl_seconds_after_finished is not None,
     )
@@ -95,6 +98,7 @@ class ReplicatedSpec(Wire):
     replicas: int = 1
     volume_claim_templates: tuple[ClaimTemplateSpec, ...] = ()
     ordinals: Ordinals = field(default_factory=Ordinals)
+    pod_management_policy: str = ""
 
 
 class ReplicatedStatus(Wire):
@@ -127,6 +131,7 @@ def read_replicated(wire: Replicated, meta: Meta) -> Owner:
         ready=wire.status.ready_replicas,
         refusal=Message("Kubernetes", failure.message, failure.time) if failure else None,
         edited=wire.metadata.edited,
+        creates_in_order=wire.spec.pod_management_policy == "OrderedReady",
     )
 
 

@@ -51,7 +51,13 @@ class Replicas(Wire):
     template: Template = field(default_factory=Template)
 
 
+class SchedulingPolicy(Wire):
+    min_available: int | None = None
+
+
 class RunPolicy(Wire):
+    scheduling_policy: SchedulingPolicy = field(default_factory=SchedulingPolicy)
+    clean_pod_policy: str = ""
     managed_by: str = ""
     suspend: bool = False
     active_deadline_seconds: int | None = None
@@ -71,6 +77,7 @@ class KubeflowSpec(Wire):
     paddle_replica_specs: dict[str, Replicas] = {}
     run_policy: RunPolicy = field(default_factory=RunPolicy)
     elastic_policy: ElasticPolicy = field(default_factory=ElasticPolicy)
+    enable_dynamic_worker: bool = False
 
 
 class KubeflowJob(Object):
@@ -82,15 +89,22 @@ def read_kubeflow(wire: KubeflowJob, meta: Meta) -> Owner:
     spec = wire.spec
     roles = spec.pytorch_replica_specs | spec.tf_replica_specs | spec.mpi_replica_specs
     roles |= spec.xgb_replica_specs | spec.jax_replica_specs | spec.paddle_replica_specs
+    # Elastic Horovod has no policy of its own, and states its smallest size only for the scheduler.
+    fewest_pods = spec.run_policy.scheduling_policy.min_available if spec.mpi_replica_specs else None
+    fewest_pods = spec.elastic_policy.min_replicas or fewest_pods
     pod_sets = []
     for name, role in roles.items():
         minimum = role.replicas
         if name.lower() == "evaluator":  # Training does not wait for it.
             minimum = 0
-        elif name.lower() == "worker" and spec.elastic_policy.min_replicas:
-            masters = sum(other.replicas for other in roles.values() if other is not role)
-            minimum = max(0, spec.elastic_policy.min_replicas - masters)
+        elif name.lower() == "worker" and spec.enable_dynamic_worker:
+            minimum = 1
+        elif name.lower() == "worker" and fewest_pods:
+            minimum = max(0, fewest_pods - sum(other.replicas for other in roles.values() if other is not role))
         pod_sets.append(pod_set(name.lower(), role.template, role.replicas, minimum=minimum, runs=role.replicas))
+    cleans_up = spec.run_policy.ttl_seconds_after_finished is not None
+    # MPI's workers only wait for the launcher's commands, and so never exit.
+    keeps_pods = spec.mpi_replica_specs and spec.run_policy.clean_pod_policy == "None" and not cleans_up
     return Owner(
         meta,
         tuple(pod_sets),
@@ -100,7 +114,8 @@ def read_kubeflow(wire: KubeflowJob, meta: Meta) -> Owner:
         ending=ending_of(wire.status.conditions),
         started=seconds(wire.status.start_time),
         deadline=spec.run_policy.active_deadline_seconds,
-        cleans_up=spec.run_policy.ttl_seconds_after_finished is not None,
+        cleans_up=cleans_up,
+        keeps_pods=True if keeps_pods else None,
     )
 
 

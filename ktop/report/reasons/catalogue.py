@@ -118,7 +118,8 @@ def _rejected(reason: reasons.Rejected, wait: Wait) -> Words:
 @words_for.register
 def _missing_reference(reason: reasons.MissingReference, wait: Wait) -> Words:
     brief = f"no {reason.noun} {reason.name}"
-    full = f"It names {reason.noun} `{reason.name}`, which does not exist"
+    who = "Its volume claim" if reason.noun == "storage class" else "It"
+    full = f"{who} names {reason.noun} `{reason.name}`, which does not exist"
     if reason.nearest:
         return _did_you_mean(reason.nearest, brief, full)
     return Words(brief, f"{full}.")

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from ktop.kube.pod import Pod
+from ktop.kube.refusal import parse_refusal
+from ktop.kube.shape import requests_of
 from ktop.model.findings import Finding
 from ktop.model.gang_packing import merged
 from ktop.model.job import Job
+from ktop.model.leaving import pods_that_leave
 from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.play import Play
 from ktop.model.reasons import NoNode
@@ -60,7 +63,7 @@ class LastingPods:
             refused = set()
             for job in list(left.values()):
                 waiter = _other_pods(job)
-                if waiter in refused or self._context.cannot_run(job):
+                if waiter in refused or self._is_held_up_elsewhere(job):
                     continue
                 if not self.end.fits_alone(waiter):
                     refused.add(waiter)
@@ -70,13 +73,27 @@ class LastingPods:
                     del self._staying[job.uid]
                     self.end.release(job.uid)
                     has_moved = True
-        return [uid for uid, job in left.items() if not self._context.cannot_run(job)]
+        return [uid for uid, job in left.items() if not self._is_held_up_elsewhere(job)]
+
+    def _is_held_up_elsewhere(self, gang: Job) -> bool:
+        return self._context.cannot_run(gang) or _exceeds_a_quota(gang)
 
     def _fits_beside_its_own_pods(self, job: Job) -> bool:
         self.end.hold(job.uid, _lasting_pods(job))
         fits = self.end.fits_alone(_other_pods(job))
         self.end.release(job.uid)
         return fits
+
+
+def _exceeds_a_quota(gang: Job) -> bool:
+    """Quotas are judged after the nodes, so this goes by the refusal: its own pods leave no room for the next."""
+    if not (gang.refusal and gang.lacks_its_minimum and (refusal := parse_refusal(gang.refusal.text))):
+        return False
+    held = requests_of(gang.live)
+    return any(
+        held.get(key.removeprefix("requests."), 0) + refusal.requested.get(key, 0) > hard
+        for key, hard in refusal.limited.items()
+    )
 
 
 def _is_part_placed(job: Job) -> bool:
@@ -88,5 +105,6 @@ def _other_pods(gang: Job) -> PendingPods:
 
 
 def _lasting_pods(job: Job) -> list[Pod]:
-    staying = (pod for pod in job.members.pods if not pod.meta.deleting)
+    leaving = {pod.meta.uid for pod in pods_that_leave(job)}
+    staying = (pod for pod in job.members.pods if not pod.meta.deleting and pod.meta.uid not in leaving)
     return [replace(pod, shape=pod.resized_to) if pod.resized_to else pod for pod in staying]

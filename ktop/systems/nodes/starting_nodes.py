@@ -7,7 +7,13 @@ from msgspec.structs import replace
 
 from ktop.kube.karpenter import KARPENTER_POOLS, POOL_LABEL
 from ktop.kube.node import NODES, Node
-from ktop.kube.node_startup import instance_type, is_startup_taint, may_be_startup_taint, may_yet_register
+from ktop.kube.node_startup import (
+    instance_type,
+    is_being_partitioned,
+    is_startup_taint,
+    may_be_startup_taint,
+    may_yet_register,
+)
 from ktop.kube.quantity import UNLIMITED, Amounts, is_extended
 from ktop.kube.selectors import Taint
 from ktop.kube.shape import NodeConstraints, PodBatch, Shape
@@ -117,6 +123,9 @@ class StartingNodes:
 
     def _hoped_for(self, node: Node, devices: Iterable[str]) -> Node:
         """Age is no bar to shedding a taint, since an agent puts its taint back while it restarts."""
+        if is_being_partitioned(node):
+            gained = {name: UNLIMITED for name in devices if name.startswith("nvidia.com/")}
+            return replace(node, when_healthy={**node.when_healthy, **gained})
         if not node.taints and not self._is_young(node):
             return node
         best = self._when_up(node)

@@ -91,6 +91,13 @@ class QuotaScheduler(Scheduler[PodCreation]):
             if not (known and outlasts_the_job(limit, known)):
                 self.room[limit] += amount
 
+    def release_part(self, job: str, charges: Charges) -> None:
+        """Of a holder that stays. Its pods may still be counted as objects once they have ended."""
+        for limit, amount in charges.items():
+            if not limit.counts_objects:
+                self.room[limit] += amount
+                self.held[job] = {**self.held[job], limit: self.held[job][limit] - amount}
+
     def submit(self, uid: str, like: str, now: float) -> None:
         if need := self._examples.get(like):
             self.waiting[uid] = PodCreation(uid, need, Retries(now, now, JOB_LONGEST_PAUSE))

@@ -13,6 +13,7 @@ from ktop.model.doubts import CannotRead, NotModelled
 from ktop.model.findings import Finding, worst
 from ktop.model.holders import Holders, Holding, rank_holders
 from ktop.model.job import Job, NextPods
+from ktop.model.leaving import pods_that_leave
 from ktop.model.play import Play
 from ktop.model.reasons import Behind, ExceedsQuota, OutOfBounds, QuotaInUse, Shortage, Starting, Unreadable
 from ktop.model.system import UNSEEN, Context
@@ -31,6 +32,12 @@ def _refusal_of(job: Job) -> Refusal | None:
 
 def lacks_storage(finding: Finding) -> bool:
     return any(is_storage_key(shortage.resource) for shortage in finding.shortfall)
+
+
+def _pods_that_go(job: Job) -> tuple[PodBatch, ...]:
+    """A job that lacks pods takes the quota of a deleted one back."""
+    deleted = [] if job.lacks_pods else [pod for pod in job.members.pods if pod.live and pod.meta.deleting]
+    return tuple(PodBatch(pod.shape, 1) for pod in (*deleted, *pods_that_leave(job)))
 
 
 class NamespaceJudge:
@@ -250,6 +257,8 @@ class NamespaceJudge:
                 return True
             return uid != UNSEEN and context.stays(context.all_jobs[uid])
 
+        for uid in filter(stays, self._charges.held):
+            scheduler.release_part(uid, self._charges.of_pods(_pods_that_go(context.all_jobs[uid])))
         return Play(scheduler, stays, context.now)
 
     @cached_property

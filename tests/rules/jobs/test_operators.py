@@ -22,7 +22,7 @@ def unread_owner(kind, name):
 def kubeflow(world, name, roles, owner=None, kind="PyTorchJob", **spec):
     """`roles` has the nodes of each role's pods."""
     specs = {role: {"replicas": len(nodes), "template": HALF} for role, nodes in roles.items()}
-    spec["pytorchReplicaSpecs" if kind == "PyTorchJob" else "tfReplicaSpecs"] = specs
+    spec[f"{kind.removesuffix('Job').lower()}ReplicaSpecs"] = specs
     job = world.create(f"kubeflow.org/v1 {kind}", name, owner, spec=spec)
     for role, nodes in roles.items():
         for index, node in enumerate(nodes):
@@ -75,6 +75,20 @@ def test_a_train_job_needs_all_its_nodes():
 def test_an_elastic_minimum_counts_the_master(least, verdict):
     world = Jobs()
     kubeflow(world, "train", {"Master": ["big"], "Worker": ["big", None]}, elasticPolicy={"minReplicas": least})
+    assert world.verdict("train") == verdict
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "verdict"),
+    [
+        ("TFJob", {"enableDynamicWorker": True}, STARTS),
+        ("MPIJob", {"runPolicy": {"schedulingPolicy": {"minAvailable": 2}}}, STARTS),
+        ("MPIJob", {}, NEVER),
+    ],
+)
+def test_other_frameworks_are_elastic_in_their_own_ways(kind, spec, verdict):
+    world = Jobs()
+    kubeflow(world, "train", {"Worker": ["big", "big", None]}, kind=kind, **spec)
     assert world.verdict("train") == verdict
 
 

@@ -1,0 +1,33 @@
+"""The pods that give their room back, although their job as a whole never leaves."""
+
+from ktop.kube.owners import REPLICA_SETS
+from ktop.kube.pod import Pod
+from ktop.model.job import Job
+
+
+def pods_that_leave(job: Job) -> list[Pod]:
+    """Beside those that are being deleted."""
+    owner = job.members.owner
+    if owner and owner.has_independent_pods and job.state != "finished" and not (job.together or job.gangs):
+        return [pod for pod in job.members.pods if _works(pod)]
+    return _replaced_in_a_rollout(job)
+
+
+def _works(pod: Pod) -> bool:
+    return pod.phase == "Running" and not pod.trouble and not pod.meta.deleting
+
+
+def _replaced_in_a_rollout(job: Job) -> list[Pod]:
+    """A Deployment removes an old pod for each new one that becomes ready."""
+    sets = {record.meta.uid for kind, record in job.members.others if kind is REPLICA_SETS}
+    if len(sets) < 2 or job.ref.kind != "Deployment":
+        return []
+    pods = [pod for pod in job.members.pods if pod.live and not pod.meta.deleting]
+    new = [pod for pod in pods if pod.meta.owner == pods[-1].meta.owner]
+    old = [pod for pod in pods if pod.meta.owner != pods[-1].meta.owner and pod.node]
+    return old[: sum(map(_is_coming_up, new))]
+
+
+def _is_coming_up(pod: Pod) -> bool:
+    is_well = not pod.trouble and not any(container.restarts for container in pod.containers)
+    return is_well and not all(container.ready for container in pod.containers)
