@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ktop.kube.quantity import is_extended
 from ktop.kube.shape import requests_of
-from ktop.model.reasons import Cause, MissingReference, NoNode, QueueMissing, QueueStopped, Reason, Stalled
+from ktop.model.reasons import Cause, Deactivated, MissingReference, NoNode, QueueMissing, QueueStopped, Reason, Stalled
 from ktop.monitor.picture import JobView, Picture
 from ktop.monitor.problems import Problem, ProblemKind
 from ktop.report import units
@@ -61,8 +61,12 @@ def _blocked(picture: Picture, problem: Problem, now: float) -> ProblemWords:
     reason = reason_of(first)
     if isinstance(reason, MissingReference):
         fault, fix = f"names the missing {reason.noun} {reason.name}", "Create it, or fix the name and resubmit."
-    else:
+    elif isinstance(reason, Deactivated):
         fault, fix = "is suspended", "Resume it, or delete it."
+    elif reason and reason.cause_detail == "too-few-pods":
+        fault, fix = "has too few pods for its gang", "Add pods, lower the gang's minimum, or delete it."
+    else:
+        fault, fix = "cannot start as it is", "Fix that, or delete it."
     return ProblemWords(f"{_who(problem.culprits)} {fault}{_and_blocks(problem)}", situation(picture, first, now), fix)
 
 
@@ -104,12 +108,13 @@ def _stalled(picture: Picture, problem: Problem, now: float) -> ProblemWords:
 
 
 def _stuck(picture: Picture, problem: Problem, now: float) -> ProblemWords:
+    first = problem.affected[0]
+    stuck, facts = f"{_jobs_in_queues(problem.affected)} stuck", situation(picture, first, now)
+    if not problem.culprits and not first.job.live:
+        return ProblemWords(f"{stuck}: no job that ends will free the room", facts, "Add room, or ask for less.")
     names = units.first_few((_who([view]) for view in problem.culprits), most=2) or "their own pods"
-    return ProblemWords(
-        headline=f"{_jobs_in_queues(problem.affected)} stuck: {names} will never free the room",
-        facts=situation(picture, problem.affected[0], now),
-        remedy="Stop or shrink what holds it, or raise the limit.",
-    )
+    fix = "Stop or shrink what holds it, or raise the limit."
+    return ProblemWords(f"{stuck}: {names} will never free the room", facts, fix)
 
 
 def _outage(picture: Picture, problem: Problem, now: float) -> ProblemWords:

@@ -52,7 +52,8 @@ def consequences(result: WhatIf) -> str:
     starting = sum(effect.seems_to_start and not effect.was_starting for effect in result.effects)
     evicted = sum(effect.evicted for effect in result.effects)
     others = sum(not (effect.evicted or effect.seems_to_start) for effect in result.effects)
-    parts = [f"lets {units.counted(starting, 'job')} start now" if starting else "lets no job start now"]
+    nobody = "no further job" if any(effect.seems_to_start for effect in result.effects) else "no job"
+    parts = [f"lets {units.counted(starting, 'job') if starting else nobody} start now"]
     if evicted:
         parts.append(f"evicts {units.counted(evicted, 'job')}")
     if others:

@@ -93,6 +93,13 @@ def test_stopping_a_holder_starts_those_that_then_fit(what_if):
             jsonschema.validate(effect[side], {"$ref": "#/$defs/job", "$defs": SCHEMA["$defs"]})
 
 
+def test_a_job_that_starts_either_way_is_not_denied(tmp_path):
+    world = kueue()
+    later(world).submit(m.job("x", "small", {"cpu": 1}, 2, labels={m.QUEUE_LABEL: "spare"}), queue="spare")
+    out = ktop("what-if", "--pods", "x/small=1", "-f", world.dump(tmp_path / "f")).out
+    assert "This lets no further job start now." in out and "Would start now" in out
+
+
 def test_the_text_says_what_was_tried_and_who_starts(what_if):
     lines = what_if(kueue(), "--quota", "q:cpu=10", text=True).out.splitlines()
     assert lines[0] == "What if you raise the CPU quota of q (a) by 2 to 10"

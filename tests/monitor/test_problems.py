@@ -2,6 +2,8 @@ from ktop.report.lens import Lens, Selection
 from ktop.report.problems import problems_json
 from tests.conftest import ktop
 from tests.lab import manifests as m
+from tests.lab.world import World
+from tests.rules.kueue.racks import RACK, Racks, gpu_queue, node
 from tests.rules.test_kueue import kueue
 
 
@@ -35,6 +37,29 @@ def test_each_kind_is_named_and_what_hurts_others_comes_first():
         "ci/build-4 has held 8 GPU for 3h in ImagePullBackOff",
         "y/alone never fits",
     ]
+
+
+def test_only_a_suspended_job_is_called_suspended():
+    world = World(m.node("big", {"cpu": 8}), m.volcano_queue("science", {"cpu": 8}))
+    world.add(m.job("x", "paused", {"cpu": 1}, spec={"suspend": True}))
+    world.event(
+        world.add(m.job("x", "privileged", {"cpu": 1})),
+        'Error creating: pods "p" is forbidden: violates PodSecurity "restricted:latest": privileged',
+    )
+    short = m.volcano_job("x", "short", "science", {"cpu": 1}, pods=2)
+    short["spec"]["minAvailable"] = 3
+    world.gang(short, "Inqueue")
+    assert sorted(summaries(world)) == [
+        "x/paused is suspended",
+        "x/privileged cannot start as it is",
+        "x/short has too few pods for its gang",
+    ]
+
+
+def test_a_job_with_no_pods_is_not_said_to_be_in_its_own_way():
+    cluster = Racks(gpu_queue(gpus=16), node("a1-1", unschedulable=True), nodes="a1-0 a2-0")
+    cluster.gang("x/waiter", 2, request={"required": RACK})
+    assert "1 job in x stuck: no job that ends will free the room" in summaries(cluster)
 
 
 def test_a_scheduler_that_is_down():
