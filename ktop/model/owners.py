@@ -164,9 +164,11 @@ class OwnerGraph:
 
     def beneath(self, top: str) -> Iterator[Stored]:
         pending = [top]
+        visited = {top}  # Owner references may form a loop, and objects in an edited dump may share a uid.
         while pending:
             for uid, record in self.children(pending.pop()).items():
-                if uid != top and not self._was_launched(record):
+                if uid not in visited and not self._was_launched(record):
                     yield record
                     if uid in self._children:
+                        visited.add(uid)
                         pending.append(uid)

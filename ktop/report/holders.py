@@ -36,6 +36,8 @@ def _state_of_holder(job: Job, holding: Holding, now: float) -> str:
         return job.trouble
     if job.state == "finished":
         return "finished"
+    if holding.stays and job.members.owner and job.members.owner.keeps_pods:
+        return "keeps its pods when it ends"
     if job.state == "waiting":
         return "cannot run" if holding.stays else "not running yet"
     if job.state == "partial" and job.together and holding.stays:

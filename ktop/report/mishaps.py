@@ -11,6 +11,8 @@ _TROUBLES = {
     "InvalidImageName": "its image name is invalid",
     "CrashLoopBackOff": "a container keeps crashing",
     "CreateContainerConfigError": "a Secret or ConfigMap that it needs is missing",
+    "CreateContainerError": "a container cannot be created",
+    "FailedMount": "a Secret or ConfigMap that it mounts is missing",
     "OOMKilled": "it ran out of memory",
     "Evicted": "its node evicted it",
     "DeadlineExceeded": "it ran past its deadline",

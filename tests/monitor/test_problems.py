@@ -3,7 +3,9 @@ from ktop.report.problems import problems_json
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.world import World
+from tests.rules.jobs.test_operators import Jobs, ray_job
 from tests.rules.kueue.racks import RACK, Racks, gpu_queue, node
+from tests.rules.pages import details
 from tests.rules.test_kueue import kueue
 
 
@@ -60,6 +62,13 @@ def test_a_job_with_no_pods_is_not_said_to_be_in_its_own_way():
     cluster = Racks(gpu_queue(gpus=16), node("a1-1", unschedulable=True), nodes="a1-0 a2-0")
     cluster.gang("x/waiter", 2, request={"required": RACK})
     assert "1 job in x stuck: no job that ends will free the room" in summaries(cluster)
+
+
+def test_a_holder_that_outlives_its_work_says_so():
+    world = Jobs()
+    ray_job(world, ["big", "big"], "Running")
+    world.bare_pod("waiter", {"gpu": 1})
+    assert "keeps its pods when it ends" in details(world, "waiter")
 
 
 def test_a_scheduler_that_is_down():

@@ -148,3 +148,13 @@ def test_owners_that_own_each_other_are_one_row():
         job["metadata"]["ownerReferences"] = [m.reference(owner)]
     world.add(first, second)
     assert len(world.report()["jobs"]) == 1
+
+
+def test_a_uid_that_is_shared_with_an_owner_is_followed_once():
+    world = World()
+    world.run(m.job("x", "train", {"cpu": 1}), node=None)
+    pod = world.find("Pod", "train-0")
+    copy = m.obj("v1", "Pod", "copy", "x", owner=pod, spec=pod["spec"])
+    copy["metadata"]["uid"] = pod["metadata"]["uid"]
+    world.add(copy)
+    assert "train" in [job["name"] for job in world.report()["jobs"]]
