@@ -1,7 +1,5 @@
 """What Kueue sees of a node's room: only what the node itself lists, and no device that a DRA driver publishes."""
 
-from functools import cached_property
-
 from ktop.kube.node import NODES, Node
 from ktop.kube.quantity import UNLIMITED, Amounts, is_extended
 from ktop.kube.shape import Shape
@@ -16,17 +14,17 @@ class ListedRoom:
         self._placement = placement
         self._not_looked_for = dict.fromkeys(_resources_not_looked_for(store), UNLIMITED)
 
-    @cached_property
     def now(self) -> dict[str, Amounts]:
         return {node.meta.name: self._completed(node.allocatable) for node in self._store.all(NODES)}
 
-    @cached_property
     def when_healthy(self) -> dict[str, Amounts]:
         return {node.meta.name: self._completed(self._when_healthy(node)) for node in self._store.all(NODES)}
 
     def _when_healthy(self, node: Node) -> Amounts:
         """While a device plugin is down, any number of its devices may come back."""
         placement, name, room = self._placement, node.meta.name, node.when_healthy
+        if all(room.values()) and not placement.nodes[name].unreported_devices:
+            return room
         for resource in placement.nodes[name].unreported_devices:
             if not room.get(resource):
                 room = {**room, resource: UNLIMITED}

@@ -12,7 +12,7 @@ from ktop.kube.quantity import Amounts, total
 from ktop.kube.selectors import Toleration
 from ktop.kube.shape import NodeConstraints
 from ktop.kube.topology import HOSTNAME
-from ktop.model.placement import NodePool, Placement
+from ktop.model.placement import NodePool, Placement, is_in_service, node_mismatch
 from ktop.model.store import Store
 from ktop.systems.kueue.objects import FLAVORS
 from ktop.systems.kueue.topology.assignment import PodsByLeaf, leaf_name
@@ -41,19 +41,35 @@ def _is_out_of_service(node: Node) -> bool:
     return node.outage in ("cordoned", "NotReady")
 
 
+class NodeInputs(NamedTuple):
+    """All that `TopologyNodes` reads, so that one can serve for as long as these stay equal."""
+
+    nodes: Mapping[str, Node]
+    flavors: Mapping[str, tuple[NodePool, tuple[str, ...]]]
+    """With the levels of each one's topology."""
+    listed: Mapping[str, Amounts]
+    listed_when_healthy: Mapping[str, Amounts]
+
+
+def node_inputs(store: Store, placement: Placement) -> NodeInputs:
+    listed = ListedRoom(store, placement)
+    flavors = {each.meta.name: (each.pool, levels_of(store, each.meta.name)) for each in store.all(FLAVORS)}
+    return NodeInputs(placement.nodes, flavors, listed.now(), listed.when_healthy())
+
+
 class TopologyNodes:
     """`when_healthy` stands for the nodes as they would be if every node and device were back in service."""
 
-    def __init__(self, store: Store, placement: Placement) -> None:
-        self._placement = placement
-        self._listed = ListedRoom(store, placement)
+    def __init__(self, inputs: NodeInputs) -> None:
+        self.inputs = inputs
+        self._nodes = inputs.nodes
         self._pool = DomainPool()
-        self._flavors: dict[str, _Flavor] = {}
-        for flavor in store.all(FLAVORS):
-            if levels := levels_of(store, flavor.meta.name):
-                members = dict(self._members(flavor.meta.name, flavor.pool, levels))
-                self._flavors[flavor.meta.name] = _Flavor(flavor.pool, levels, members)
-        self._in_service = {name for name, node in placement.nodes.items() if not _is_out_of_service(node)}
+        self._flavors = {
+            name: _Flavor(pool, levels, dict(self._members(name, pool, levels)))
+            for name, (pool, levels) in inputs.flavors.items()
+            if levels
+        }
+        self._in_service = {name for name, node in self._nodes.items() if not _is_out_of_service(node)}
         self._layouts: dict[tuple[str, NodeConstraints, bool], Layout] = {}
         self._layouts_by_nodes: dict[tuple[str, frozenset[str]], Layout] = {}
         self._counters: dict[object, PodCounter] = {}
@@ -61,7 +77,7 @@ class TopologyNodes:
 
     def _members(self, flavor: str, pool: NodePool, levels: tuple[str, ...]) -> Iterator[tuple[str, _Member]]:
         needed = set(levels)
-        for name, node in self._placement.nodes.items():
+        for name, node in self._nodes.items():
             labels = node.meta.labels
             if labels.keys() >= needed and pool.contains(node):
                 values = tuple(map(labels.__getitem__, levels))
@@ -79,13 +95,13 @@ class TopologyNodes:
 
     @cached_property
     def _for_startup_taints(self) -> tuple[Toleration, ...]:
-        taints = {taint for node in self._placement.nodes.values() for taint in node.taints}
+        taints = {taint for node in self._nodes.values() for taint in node.taints}
         keys = {taint.key for taint in taints if is_startup_taint(taint) or may_be_startup_taint(taint)}
         return tuple(Toleration(key, "Exists") for key in sorted(keys))
 
     def has_starting_nodes(self, flavor: str) -> bool:
         keys = {toleration.key for toleration in self._for_startup_taints}
-        nodes = (self._placement.nodes[name] for name in self._flavors[flavor].members)
+        nodes = (self._nodes[name] for name in self._flavors[flavor].members)
         return bool(keys) and any(taint.key in keys for node in nodes for taint in node.taints)
 
     def has_hosts_as_leaves(self, flavor: str) -> bool:
@@ -100,13 +116,13 @@ class TopologyNodes:
 
     @cached_property
     def empty(self) -> DomainRoom:
-        allocatable = self._listed.now
-        return self._room_of({name: allocatable[name] for name in self._in_service})
+        return self._room_of({name: self.inputs.listed[name] for name in self._in_service})
 
     @cached_property
     def empty_when_healthy(self) -> DomainRoom:
-        is_healthy = len(self._in_service) == len(self._listed.now) and self._listed.when_healthy == self._listed.now
-        return self.empty if is_healthy else self._room_of(self._listed.when_healthy)
+        now, when_healthy = self.inputs.listed, self.inputs.listed_when_healthy
+        is_healthy = len(self._in_service) == len(now) and when_healthy == now
+        return self.empty if is_healthy else self._room_of(when_healthy)
 
     def _room_of(self, amounts: Mapping[str, Amounts]) -> DomainRoom:
         by_leaf = defaultdict[str, dict[str, Amounts]](dict)
@@ -161,6 +177,7 @@ class TopologyNodes:
             tolerations = constraints.tolerations + flavor.pool.tolerations
             if when_healthy:
                 tolerations += self._for_startup_taints
-            match = self._placement.match(NodeConstraints(constraints.selector, constraints.terms, tolerations))
-            nodes = nodes.intersection(match.accepted if when_healthy else match.in_service)
+            asked = NodeConstraints(constraints.selector, constraints.terms, tolerations)
+            accepted = (name for name in nodes if not node_mismatch(self._nodes[name], asked))
+            nodes = frozenset(name for name in accepted if when_healthy or is_in_service(self._nodes[name], asked))
         return nodes if when_healthy else nodes & self._in_service

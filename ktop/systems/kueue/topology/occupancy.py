@@ -19,9 +19,12 @@ from ktop.systems.kueue.node_room import node_room
 from ktop.systems.kueue.objects import CLUSTER_QUEUES
 from ktop.systems.kueue.requests import adjusted
 from ktop.systems.kueue.topology.domains import Charge, Charges, DomainRoom
-from ktop.systems.kueue.topology.nodes import TopologyNodes
+from ktop.systems.kueue.topology.nodes import TopologyNodes, node_inputs
 from ktop.systems.kueue.topology.pods import PodSize, pod_size
 from ktop.systems.kueue.workload import Workload, workloads_among
+
+# What is worked out about the nodes would otherwise fill with answers about jobs that are long gone.
+_SECONDS_TO_KEEP_NODES = 60
 
 
 class Occupant(Record):
@@ -41,8 +44,8 @@ class _Rooms(NamedTuple):
 
 
 class Occupancy:
-    def __init__(self, context: Context) -> None:
-        self.nodes = TopologyNodes(context.store, node_room(context).placement)
+    def __init__(self, context: Context, nodes: TopologyNodes) -> None:
+        self.nodes = nodes
         self.last_change = max((node.meta.created for node in context.store.all(NODES)), default=0)
         """The latest moment at which room is known to have appeared."""
         self._workloads: list[Occupant] = []
@@ -152,6 +155,11 @@ _by_round: WeakKeyDictionary[Witnesses, Occupancy] = WeakKeyDictionary()
 
 
 def occupancy_in(context: Context) -> Occupancy:
-    if context.witnesses not in _by_round:
-        _by_round[context.witnesses] = Occupancy(context)
-    return _by_round[context.witnesses]
+    """Jobs change far more often than nodes, so each tree keeps the round's nodes, with their counts, for the next."""
+    occupancy = _by_round.get(context.witnesses)
+    inputs = occupancy.nodes.inputs if occupancy else node_inputs(context.store, node_room(context).placement)
+    kept = context.kept.table("topology", (context.now // _SECONDS_TO_KEEP_NODES, inputs))
+    if not occupancy:
+        occupancy = _by_round[context.witnesses] = Occupancy(context, kept.get("nodes") or TopologyNodes(inputs))
+    kept["nodes"] = occupancy.nodes
+    return occupancy

@@ -93,22 +93,21 @@ def most_slices(room: DomainRoom, rules: GangRules, height: int) -> int:
 
 
 def _fits_alone(room: DomainRoom, gang: Gang) -> bool:
-    rules, slices = gang.rules, gang.slices
-    counter, height = rules.counter, rules.binding_height
-    rows = room.rows(rules.layout)
-    if rules.layout.leaves and (counter, height) not in rows[-1][0].answers:
-        # One domain that takes the gang settles it, and spares counting all the others.
-        tried = min(height, len(rules.layout.levels) - 1)
-        for domain in dict.fromkeys(rows[tried]):
-            capacity = domain.answers.get(counter) or counter.capacity(domain, tried)
-            if capacity.takes_leader and capacity.slices_with_leader >= slices:
-                return True
-    return most_slices(room, rules, height) >= slices
+    return most_slices(room, gang.rules, gang.rules.binding_height) >= gang.slices
 
 
 def _place_alone(room: DomainRoom, gang: Gang) -> Charges:
+    """Every play begins with the same admissions, until something changes on the nodes."""
+    rows = room.rows(gang.rules.layout)
+    answers = rows[-1][0].answers
+    if gang not in answers:
+        answers[gang] = _new_placement(rows, gang)
+    charges: Charges = answers[gang]
+    return charges
+
+
+def _new_placement(rows: Rows, gang: Gang) -> Charges:
     rules = gang.rules
-    rows = room.rows(rules.layout)
     height, shares = _widest_shares(rows, gang)
     for parents in range(height, 0, -1):
         shares = _shares_of_children(rows, rules, parents, shares)

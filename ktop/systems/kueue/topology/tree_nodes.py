@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ktop.model.kept import Kept
 from ktop.model.system import Context
 from ktop.systems.kueue.demand import FULL_SIZE, Demand, Flavors
 from ktop.systems.kueue.topology.gang import Gang, Gangs
@@ -10,10 +11,10 @@ from ktop.systems.kueue.workload_info import WorkloadInfo
 
 
 class TreeNodes:
-    def __init__(self, occupancy: Occupancy, flavors: frozenset[str]) -> None:
+    def __init__(self, occupancy: Occupancy, flavors: frozenset[str], kept: Kept) -> None:
         self.occupancy = occupancy
         self._flavors = flavors
-        self._gangs: dict[tuple[Demand, Flavors, float, bool], Gangs] = {}
+        self._gangs: dict[tuple[Demand, Flavors, float, bool], Gangs] = kept.table("gangs", occupancy.nodes)
 
     @property
     def ending(self) -> dict[str, list[str]]:
@@ -44,4 +45,4 @@ def tree_nodes(context: Context, waiters: Sequence[WorkloadInfo], holders: Seque
     if not waiters:
         return None
     flavors = frozenset[str]().union(*{info.demand.placed_flavors for info in (*waiters, *holders)})
-    return TreeNodes(occupancy_in(context), flavors) if flavors else None
+    return TreeNodes(occupancy_in(context), flavors, context.kept) if flavors else None
