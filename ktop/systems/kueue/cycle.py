@@ -12,8 +12,8 @@ from ktop.systems.kueue.workload_info import WorkloadInfo
 
 
 class Cycle:
-    def __init__(self, tree: Tree, ledger: Ledger, assignments: dict[WorkloadInfo, Assignment | None]) -> None:
-        self.assignments = assignments
+    def __init__(self, tree: Tree, ledger: Ledger) -> None:
+        self.assignments: dict[WorkloadInfo, Assignment | None] = {}
         """By head, until the cycle ends."""
         self.victims: list[WorkloadInfo] = []
         self.has_new_head = False

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ktop.model.system import UNSEEN
+from ktop.systems.kueue.demand import MINIMUM_SIZE
 from ktop.systems.kueue.fair_sharing.past_use import PastUse
 from ktop.systems.kueue.fair_sharing.shares import Offers, Rivals
 from ktop.systems.kueue.ledger import Ledger
@@ -95,6 +96,19 @@ class Preemptor(ABC):
     @abstractmethod
     def may_take_from_cohort(self, key: FlavorResource, amount: int) -> bool:
         """False if no waiter finds victims that lacks this much or more, and has no candidates in its own queue."""
+
+    def rules_out(self, waiter: WorkloadInfo) -> bool:
+        """Whether the amounts alone show that some pod set is refused in every flavor, whoever is preempted."""
+        for request in waiter.demand.requests:
+            if all(map(self._is_out_of_reach, request.options(MINIMUM_SIZE, {}).values())):
+                return not self.has_candidates_in_queue(waiter)
+        return False
+
+    def _is_out_of_reach(self, amounts: FlavorAmounts) -> bool:
+        for key, amount in amounts.items():
+            if amount > self._usage.available(self._queue, key) and not self.may_take_from_cohort(key, amount):
+                return True
+        return False
 
     def outranks(self, waiter: WorkloadInfo, holder: WorkloadInfo) -> bool:
         """Whether either of its policies would allow the preemption, wherever the holder is."""

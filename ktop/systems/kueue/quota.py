@@ -3,9 +3,11 @@
 Usage is kept apart from the tree, so that the same tree serves for the present and for every play forward.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from ktop.kube.quantity import UNLIMITED
 from ktop.systems.kueue.objects import FlavorAmounts, FlavorItems, FlavorResource, Quota
@@ -86,11 +88,13 @@ class Usage:
     """What each node uses. A cohort counts only what its children use beyond their local quota."""
 
     def __init__(self) -> None:
-        self._used: dict[tuple[ResourceNode, FlavorResource], int] = {}
-        self._balances: dict[tuple[ResourceNode, FlavorResource], int] = {}
+        self.answers = defaultdict[ResourceNode, dict[Hashable, Any]](dict)
+        """By question, what was worked out from one node's usage alone. It is dropped when that changes."""
+        self._used = defaultdict[ResourceNode, FlavorAmounts](dict)
+        self._balances = defaultdict[FlavorResource, dict[ResourceNode, int]](dict)
 
     def of(self, node: ResourceNode, key: FlavorResource) -> int:
-        return self._used.get((node, key), 0)
+        return self._used[node].get(key, 0)
 
     def add(self, queue: ResourceNode, amounts: FlavorItems) -> None:
         for key, amount in amounts:
@@ -101,43 +105,52 @@ class Usage:
             self._change(queue, key, -amount)
 
     def _change(self, queue: ResourceNode, key: FlavorResource, change: int) -> None:
-        self._balances.clear()
+        self._balances[key].clear()
         node: ResourceNode | None = queue
         while node and change:
-            before = self._used.get((node, key), 0)
-            after = before + change
-            self._used[node, key] = after
+            self.answers.pop(node, None)
+            used = self._used[node]
+            before = used.get(key, 0)
+            after = used[key] = before + change
             if local_quota := node.local_quota.get(key):
                 change = max(0, after - local_quota) - max(0, before - local_quota)
             node = node.parent
 
     def available(self, node: ResourceNode, key: FlavorResource) -> int:
-        balance = self._balance(node, key)
+        balance = self._balances[key].get(node)
+        if balance is None:
+            balance = self._balance(node, key)
         return balance if balance > 0 else 0
 
     def _balance(self, node: ResourceNode, key: FlavorResource) -> int:
         """What is available, which is negative if a quota was lowered beneath its use."""
-        balance = self._balances.get((node, key))
-        if balance is not None:
-            return balance
-        used = self._used.get((node, key), 0)
+        balances = self._balances[key]
+        used = self._used[node].get(key, 0)
         balance = node.subtree_quota.get(key, 0) - used
         if node.parent:
-            from_parent = self._balance(node.parent, key)
+            from_parent = balances[node.parent] if node.parent in balances else self._balance(node.parent, key)
             unused_local_quota = node.local_quota.get(key, 0) - used
             within_reach = from_parent + unused_local_quota if unused_local_quota > 0 else from_parent
             balance = min(within_reach, balance + node.borrowing_limit(key))
-        self._balances[node, key] = balance
+        balances[node] = balance
         return balance
 
     def fits(self, queue: ResourceNode, amounts: FlavorItems) -> bool:
         return all(amount <= self.available(queue, key) for key, amount in amounts)
 
     def borrows(self, node: ResourceNode, key: FlavorResource, extra: int = 0) -> bool:
-        return self.of(node, key) + extra > node.subtree_quota.get(key, 0)
+        return self._used[node].get(key, 0) + extra > node.subtree_quota.get(key, 0)
 
     def borrows_any(self, node: ResourceNode, keys: Iterable[FlavorResource]) -> bool:
-        return any(self.borrows(node, key) for key in keys)
+        return not self._borrowed(node).isdisjoint(keys)
+
+    def _borrowed(self, node: ResourceNode) -> set[FlavorResource]:
+        answers = self.answers[node]
+        if "borrowed" not in answers:
+            quota = node.subtree_quota
+            answers["borrowed"] = {key for key, used in self._used[node].items() if used > quota.get(key, 0)}
+        borrowed: set[FlavorResource] = answers["borrowed"]
+        return borrowed
 
     def beyond_local_quota(self, node: ResourceNode, amounts: FlavorAmounts) -> FlavorAmounts:
         """What these amounts would add to its parent's usage."""
@@ -154,7 +167,7 @@ class Usage:
         """The lowest node, from the queue upwards, whose subtree quota still has room for this amount."""
         node: ResourceNode | None = queue
         while node:
-            used = self._used.get((node, key), 0)
+            used = self._used[node].get(key, 0)
             if used + amount <= node.subtree_quota.get(key, 0):
                 return node
             amount -= max(0, node.local_quota.get(key, 0) - used)

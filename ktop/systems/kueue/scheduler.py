@@ -56,7 +56,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         self._kept = kept
         self._past_use = fairness.past_use()
         self._ledger = Ledger(tree.nodes, NodeLedger(nodes) if nodes else None)
-        self._cycle = Cycle(tree, self._ledger, assignments={})
+        self._cycle = Cycle(tree, self._ledger)
         self._lines = Lines(tree.queues, fairness.ordered_by_use, self._past_use)
         self._admitted = Admitted(tree, self._ledger, self._past_use)
         # Kueue leaves a stopped or inactive ClusterQueue out of its cycles, so nothing there is ever preempted.
@@ -71,6 +71,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
         )
         self._assigners = Assigners(tree, state, fairness.strategies, nodes)
         self._strict_queues = {name for name, queue in tree.queues.items() if queue.is_strict_fifo}
+        self._quiet_queues = set(filter(self._refuses_quietly, tree.queues))
         self._shut_out = {name: ShutOut(self.room_in(name), self._assigners.preemptor_of(name)) for name in tree.queues}
         self._admitted.add_all(holders)
         self._example_by_job = {holder.job: holder for holder in holders}
@@ -103,8 +104,7 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
             heads = [head for line in lines if (head := line.head)]
             if not heads:
                 return
-            cycle = Cycle(self._tree, self._ledger, assignments={head: self.assignment(head) for head in heads})
-            self._cycle = cycle
+            cycle = self._cycle = self._new_cycle(heads)
             yield from cycle.heads_in_order(is_fair=bool(self._fairness.strategies))
             self._end_cycle(now, evictions)
             if not cycle.has_new_head:
@@ -123,6 +123,28 @@ class KueueScheduler(Scheduler[WorkloadInfo]):
                 return
         for name in heads.keys() - self._strict_queues:
             self._lines.of(name).park_all()
+
+    def _new_cycle(self, heads: Iterable[WorkloadInfo]) -> Cycle:
+        """In a full cohort nearly every head is refused, and most of those need no flavors and no turn for that."""
+        cycle = Cycle(self._tree, self._ledger)
+        for head in heads:
+            name = head.cluster_queue
+            if name in self._quiet_queues and not head.growth and self._assigners.preemptor_of(name).rules_out(head):
+                self._lines.park(head, lacks_quota=False)
+                cycle.has_new_head = True
+            else:
+                cycle.assignments[head] = self.assignment(head)
+        return cycle
+
+    def _refuses_quietly(self, name: str) -> bool:
+        """Whether it makes no difference to the other queues at which point in a cycle this one's head is refused."""
+        if name in self._strict_queues or self._assigners.of(name).sets_room_aside:
+            return False
+        # Whether a head is parked for the nodes that another has set aside depends on the refusals before it.
+        if self._ledger.nodes:
+            return False
+        # In a tournament, even a head that is refused decides when its cohort's turn comes.
+        return not self._fairness.strategies or self._tree.nodes[name].parent is self._tree.top
 
     def _is_admissible(self, waiter: WorkloadInfo) -> bool:
         assignment = self.assignment(waiter)

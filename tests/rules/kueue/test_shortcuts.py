@@ -7,9 +7,22 @@ import pytest
 
 from ktop.model.holders import MAX_HOLDERS, Holding, Ranking
 from ktop.model.kept import Kept
+from ktop.systems.kueue.fair_sharing.shares import share_of
+from ktop.systems.kueue.objects import FlavorResource, Quota
+from ktop.systems.kueue.preemptor import Preemptor
+from ktop.systems.kueue.quota import ResourceNode, Usage
 from tests.lab import manifests as m
 from tests.lab.world import World
-from tests.rules.kueue.cluster import PREEMPTING, STARTING, WAITS_FOR_QUOTA, Cluster, configuration, preempts, queue
+from tests.rules.kueue.cluster import (
+    PREEMPTING,
+    STARTING,
+    WAITS_FOR_QUOTA,
+    Cluster,
+    cohort,
+    configuration,
+    preempts,
+    queue,
+)
 
 QUOTA = {"a": {"cpu": 4, "gpu": 1}}
 TEAM_X = {"matchLabels": {"team": "x"}}
@@ -88,3 +101,65 @@ def test_a_few_more_holdings_are_ranked_as_if_they_had_been_there_all_along(seed
     largest = sorted(sums.items(), key=lambda item: (-item[1], item[0]))[: MAX_HOLDERS + 1]
     assert [(each.uid, each.amount) for each in holders.largest] == largest
     assert holders.count == len(sums)
+
+
+def contended(seed):
+    """Six queues in two levels of cohorts, of which three run everything."""
+    random, names = Random(seed), ["one", "two", "three", "four", "five", "six"]
+    queues = [
+        queue(
+            name,
+            random.randint(1, 6),
+            random.choice(["top", "left", "left"]),
+            strict=random.random() < 0.2,
+            preemption=preempts("LowerPriority", random.choice(["Any", "Any", "LowerPriority"])),
+        )
+        for name in names
+    ]
+    fair = [configuration(fairSharing={"preemptionStrategies": ["LessThanOrEqualToFinalShare"]})] * (seed % 2)
+    cluster = Cluster(cohort("top"), cohort("left", parent="top"), *queues, *fair)
+    for number in range(8):
+        cluster.running(
+            f"{random.choice(names[:3])}/holder{number}x", random.randint(1, 3), priority=random.randint(0, 2)
+        )
+    for number in range(16):
+        cluster.waiting(f"{random.choice(names)}/waiter{number}x", random.randint(1, 9), priority=random.randint(0, 1))
+    return cluster.report()["jobs"]
+
+
+@pytest.mark.parametrize("seed", [*range(13), 92, 229])
+def test_passing_over_the_heads_that_are_ruled_out_changes_nothing(seed, monkeypatch):
+    jobs = contended(seed)
+    monkeypatch.setattr(Preemptor, "rules_out", lambda *_: False)
+    assert contended(seed) == jobs
+
+
+def test_a_head_that_is_ruled_out_still_delays_the_turn_of_its_cohort():
+    reclaims = preempts(reclaim="Any")
+    cluster = Cluster(
+        configuration(fairSharing={"preemptionStrategies": ["LessThanOrEqualToFinalShare"]}),
+        cohort("top"),
+        cohort("left", parent="top"),
+        queue("heavy", 0, "left", preemption=reclaims, fairSharing={"weight": 100}),
+        queue("beside", 0, "left", preemption=reclaims),
+        queue("light", 0, "top", preemption=reclaims, fairSharing={"weight": "500m"}),
+        queue("lender", 10, "top"),
+    )
+    cluster.running("lender/holder", 8)
+    cluster.waiting("heavy/large", 8)
+    cluster.waiting("beside/first", 2)
+    cluster.waiting("light/second", 2)
+    assert cluster.starting() == {"second"}
+
+
+def test_a_share_follows_the_usage_of_its_queue_and_of_the_cohort_above():
+    cpu, top = FlavorResource("a", "cpu"), ResourceNode("top", {})
+    top.children = [branch := ResourceNode("branch", {}, top), ResourceNode("lender", {cpu: Quota(nominal=10)}, top)]
+    branch.children = [borrower := ResourceNode("borrower", {cpu: Quota(nominal=0)}, branch)]
+    top.accumulate_quotas()
+    usage = Usage()
+    for change, share in ((0, 0), (4, 0.4), (-3, 0.1), (-1, 0)):
+        usage.add(borrower, [(cpu, change)])
+        for node in (borrower, branch):
+            assert share_of(node, usage).fraction == share
+            assert usage.borrows_any(node, [cpu]) == bool(share)

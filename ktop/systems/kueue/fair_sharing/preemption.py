@@ -1,7 +1,7 @@
 """Whom a Workload preempts under fair sharing: each time from the branch of the tree that has the highest share."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from heapq import merge
 from typing import NamedTuple
 
@@ -56,10 +56,12 @@ class FairPreemptor(Preemptor):
         return not self._usage.borrows(self._queue, key, amount) or self._has_rival_as_high({key: amount})
 
     def _has_rival_as_high(self, needed: FlavorAmounts) -> bool:
-        for node, own_share in shares_with(self._queue, self._usage, needed):
+        node = self._queue
+        while node.parent:
             rival = self._state.rivals.beside(node)
-            if rival and own_share <= rival.share:
+            if rival and share_of(node, self._usage, needed) <= rival.share:
                 return True
+            node, needed = node.parent, self._usage.beyond_local_quota(node, needed)
         return False
 
     def _candidates(self, trial: Trial, own: list[WorkloadInfo]) -> _Candidates:
@@ -78,19 +80,28 @@ class FairPreemptor(Preemptor):
         key = policy, trial.waiter.priority, frozenset(trial.short)
         if key not in self._state.offers:
             by_cohort: Offers = {}
-            for offer in sorted(self._new_offers(trial), key=lambda offer: offer.share, reverse=True):
+            for offer in sorted(self._new_offers(trial, key), key=lambda offer: offer.share, reverse=True):
                 by_cohort.setdefault(offer.queue.parent, []).append(offer)
             self._state.offers[key] = by_cohort
         return self._state.offers[key]
 
-    def _new_offers(self, trial: Trial) -> Iterator[Offer]:
-        usage = self._usage
+    def _new_offers(self, trial: Trial, question: Hashable) -> Iterator[Offer]:
+        """Most queues have the same holders as when they were last asked."""
         for queue in self._state.preemptible:
-            if not usage.borrows_any(queue, trial.short):
-                continue
-            if holders := self._allowed_in(queue, self._policy.reclaim_within_cohort, trial):
-                final_share = max(share_of(queue, usage, _less({}, [holder])) for holder in holders)
-                yield Offer(share_of(queue, usage), final_share, queue, holders)
+            answers = self._usage.answers[queue]
+            if question not in answers:
+                answers[question] = self._offer_of(queue, trial)
+            if offer := answers[question]:
+                yield offer
+
+    def _offer_of(self, queue: ResourceNode, trial: Trial) -> Offer | None:
+        usage = self._usage
+        if not usage.borrows_any(queue, trial.short):
+            return None
+        if not (holders := self._allowed_in(queue, self._policy.reclaim_within_cohort, trial)):
+            return None
+        final_share = max(share_of(queue, usage, _less({}, [holder])) for holder in holders)
+        return Offer(share_of(queue, usage), final_share, queue, holders)
 
     def _within_reach(self, siblings: list[Offer], trial: Trial, own: list[WorkloadInfo]) -> Iterator[Offer]:
         """Leaves out those that the strategies would spare whatever else is preempted, as they do most of a cohort."""

@@ -1,7 +1,7 @@
 """How much of its cohort's quota a ClusterQueue or cohort borrows, which Kueue calls its dominant resource share."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from heapq import nlargest
 from typing import NamedTuple
 
@@ -29,6 +29,14 @@ def share_of(node: ResourceNode, usage: Usage, extra: FlavorAmounts | None = Non
     """With `extra` added to what the node uses."""
     if not node.parent:
         return NO_SHARE
+    answers, question = usage.answers[node], tuple(extra.items()) if extra else ()
+    share: Share | None = answers.get(question)
+    if share is None:
+        share = answers[question] = _new_share(node, node.parent.lendable, usage, extra)
+    return share
+
+
+def _new_share(node: ResourceNode, lendables: Mapping[str, int], usage: Usage, extra: FlavorAmounts | None) -> Share:
     borrowed: dict[str, int] = {}
     for key, quota in node.subtree_quota.items():
         amount = usage.of(node, key) - quota
@@ -38,7 +46,7 @@ def share_of(node: ResourceNode, usage: Usage, extra: FlavorAmounts | None = Non
             borrowed[key.resource] = borrowed.get(key.resource, 0) + amount
     largest = 0.0
     for resource, amount in borrowed.items():
-        if lendable := node.parent.lendable.get(resource):
+        if lendable := lendables.get(resource):
             # The steps are in Kueue's order, so that shares which tie there also tie here.
             largest = max(largest, amount * WHOLE_SHARE / lendable)
     if not largest:
@@ -101,4 +109,7 @@ class Rivals:
             rivals = (Rival(share_of(each, self._usage), each) for each in borrowers)
             # The highest may be the node itself.
             self._highest[cohort, keys] = nlargest(2, rivals, key=lambda rival: rival.share)
-        return next((rival for rival in self._highest[cohort, keys] if rival.node is not node), None)
+        for rival in self._highest[cohort, keys]:
+            if rival.node is not node:
+                return rival
+        return None
