@@ -83,6 +83,7 @@ class TimedPlay:
             for stream in self._script.streams:
                 self._plan_arrival(stream)
         steps_to_a_pause = max(1, _JOB_STEPS_TO_A_PAUSE // max(1, len(self._cast.jobs)))
+        steps_since_a_pause = 0
         awaited = set(self._cast.not_before)
         while self.steps < self._script.most_steps:
             self.steps += 1
@@ -96,7 +97,10 @@ class TimedPlay:
                     self._plan_end(uid, is_running=False)
             if not awaited or not self._advance():
                 return
-            if self.steps % steps_to_a_pause == 0:
+            # After an eviction the waiters are tried again, which costs as much as a step.
+            steps_since_a_pause += 1 + len(moves.evicted)
+            if steps_since_a_pause >= steps_to_a_pause:
+                steps_since_a_pause = 0
                 yield
         self.starts |= self._extrapolated(awaited)
 
