@@ -1,9 +1,13 @@
 """A cohort of 200 queues of which no two are alike, under each way of sharing it.
 
-usage: python -m benchmarks.cohorts
+usage: python -m benchmarks.cohorts [--estimates]
+
+The estimates take several minutes.
 """
 
+import sys
 import time
+from itertools import chain, pairwise
 from random import Random
 from statistics import median
 
@@ -18,9 +22,9 @@ POLICIES = ("borrowing", "preemption", "fair sharing")
 STRATEGIES = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 
 
-def lopsided(queues, policy):
+def lopsided(queues, policy, seed=1):
     """Every GPU is taken, and Kueue has made all the preemptions that it can. A queue in five only lends."""
-    world, random = World(), Random(1)
+    world, random = World(), Random(seed)
     for flavor in FLAVORS:
         room = {"cpu": 10**6, "memory": "1000Ti", "gpu": 10**5, "pods": 10**5}
         world.add(m.node(flavor, room, {"pool": flavor}), m.flavor(flavor, nodeLabels={"pool": flavor}))
@@ -43,6 +47,14 @@ def lopsided(queues, policy):
             # A job that fitted in the GPU which its queue lends would have taken that back.
             add_waiters(world, random, queue, fewest_pods=2 if -1 in borrowed.values() else 1)
         add_queue(world, random, lender, lent, preemption=preemption)
+    return world
+
+
+def with_equal_weights(world):
+    """Under fair sharing, that leaves Kueue a preemption to make for about one queue in three."""
+    for queue in [o for o in world.objects.values() if o["kind"] == "ClusterQueue"]:
+        queue["spec"]["fairSharing"] = {"weight": 1}
+        world.add(queue)
     return world
 
 
@@ -87,7 +99,8 @@ def milliseconds(work):
 def a_job_ends(world):
     """It changes the room of every queue, and so what each waiter is short of."""
     world.picture(estimates=False)
-    holders = [o for o in world.objects.values() if o["kind"] == "Job" and not o["spec"]["suspend"]]
+    jobs = [o for o in world.objects.values() if o["kind"] == "Job"]
+    holders = [job for job in jobs if not job["spec"].get("suspend") and "status" not in job]
     times = []
     for holder in Random(1).sample(holders, 5):
         world.finish(holder)
@@ -95,20 +108,40 @@ def a_job_ends(world):
     return median(times)
 
 
+def add_time_limits(world):
+    random = Random(1)
+    for workload in [o for o in world.objects.values() if o["kind"] == "Workload"]:
+        workload["spec"]["maximumExecutionTimeSeconds"] = random.randint(3600, 86400)
+        world.add(workload)
+
+
+def estimates(world):
+    """Milliseconds for each piece of a refresh, between which the monitor can do something else."""
+    add_time_limits(world)
+    world.picture(estimates=False)
+    pauses = chain([None], world.monitor.estimating(world.now, everything=True), [None])
+    return [1000 * (end - start) for start, end in pairwise(time.process_time() for _ in pauses)]
+
+
+def row(measure, large, small):
+    reference = f"a quarter of the size {small:.0f} ms"
+    return [measure, f"{large:.0f} ms", reference, f"{large / small:.1f}× (linear 4, quadratic 16)"]
+
+
+def rows_of_changes(cohort, whole, quarter):
+    for name, measure in (("a priority changes", one_change), ("a job ends", a_job_ends)):
+        yield row(f"{cohort}: {name}", measure(whole), measure(quarter))
+
+
 def main():
     rows = []
     for policy in POLICIES:
-        whole, quarter = lopsided(200, policy), lopsided(50, policy)
-        for name, measure in (("a priority changes", one_change), ("a job ends", a_job_ends)):
-            large, small = measure(whole), measure(quarter)
-            rows.append(
-                [
-                    f"200 unlike queues with {policy}: {name}",
-                    f"{large:.0f} ms",
-                    f"a quarter of the size {small:.0f} ms",
-                    f"{large / small:.1f}× (linear 4, quadratic 16)",
-                ]
-            )
+        rows += rows_of_changes(f"200 unlike queues with {policy}", lopsided(200, policy), lopsided(50, policy))
+    whole, quarter = (with_equal_weights(lopsided(queues, "fair sharing")) for queues in (200, 50))
+    rows += rows_of_changes("With many preemptions to make", whole, quarter)
+    if "--estimates" in sys.argv:
+        large, small = estimates(whole), estimates(quarter)
+        rows += [row("All its estimates", sum(large), sum(small)), row("Their longest piece", max(large), max(small))]
     print_table(["Measure", "ktop", "Reference", "Ratio"], rows)
 
 

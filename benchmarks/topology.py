@@ -7,6 +7,7 @@ import sys
 from random import Random
 from statistics import median
 
+from benchmarks.cohorts import a_job_ends, milliseconds
 from benchmarks.probes import print_table
 from benchmarks.shapes import one_change
 from ktop.kube.meta import rfc3339
@@ -33,9 +34,9 @@ def asks(gpus):
     return {"cpu": 8 * gpus, "memory": f"{64 * gpus}Gi", "gpu": gpus}
 
 
-def cluster(size, has_topology):
+def cluster(size, has_topology, seed=1):
     """As many gangs wait as there are nodes. Most nodes are at least partly in use, and the queues share a cohort."""
-    world, random = World(), Random(1)
+    world, random = World(), Random(seed)
     world.add(topology(), m.flavor("h100", nodeLabels={"pool": "h100"}, topologyName="fabric" if has_topology else ""))
     nodes = [f"node-{number:04}" for number in range(size)]
     for number, name in enumerate(nodes):
@@ -72,17 +73,34 @@ def admit(world, holder, nodes, has_topology):
     world.add(m.workload(holder) | {"status": status})
 
 
+def a_node_changes(world):
+    """All that was worked out about the nodes is then worked out again."""
+    node, times = world.find("Node", "node-0000"), []
+    for gpus in range(5):
+        node["status"]["allocatable"][m.GPU] = str(gpus)
+        world.add(node)
+        times.append(milliseconds(lambda: world.picture(estimates=False)))
+    return median(times)
+
+
+def in_turns(measure, worlds):
+    """So that a busy moment of the machine does not fall on one alone."""
+    rounds = [[measure(world) for world in worlds] for _ in range(3)]
+    return map(median, zip(*rounds, strict=True))
+
+
 def main():
     size = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
     worlds = cluster(size, True), cluster(size, False), cluster(size // 10, True)
-    # They take turns, so that a busy moment of the machine does not fall on one alone.
-    rounds = [[one_change(world) for world in worlds] for _ in range(3)]
-    whole, without, tenth = map(median, zip(*rounds, strict=True))
+    whole, without, tenth = in_turns(one_change, worlds)
     measure, took = f"{size:,} nodes and gangs: one change", f"{whole:.0f} ms"
     rows = [
         [measure, took, f"without topology {without:.0f} ms", f"{whole / without:.1f}× (at most 2)"],
         [measure, took, f"a tenth of the size {tenth:.0f} ms", f"{whole / tenth:.1f}× (linear 10, quadratic 100)"],
     ]
+    for name, change in (("A job ends", a_job_ends), ("A node changes", a_node_changes)):
+        whole, without = in_turns(change, worlds[:2])
+        rows.append([name, f"{whole:.0f} ms", f"without topology {without:.0f} ms", f"{whole / without:.1f}×"])
     print_table(["Measure", "ktop", "Reference", "Ratio"], rows)
 
 
