@@ -17,6 +17,7 @@ from ktop.model.store import Key
 from ktop.monitor.coverage import Coverage
 from ktop.monitor.finished_jobs import FinishedJobs
 from ktop.monitor.monitor import Monitor
+from ktop.monitor.past.teardowns import Teardowns
 from ktop.monitor.picture import JobView, Origin
 from ktop.monitor.setup import Setup
 from ktop.monitor.subscriber import Subscriber
@@ -95,6 +96,7 @@ class _Ledger(Subscriber):
         self.coverage = Coverage()
         self._monitor = monitor
         self._finished = FinishedJobs(monitor)
+        self._teardowns = Teardowns(monitor.store)
         self._since = since
         self._until = until
         self._jobs: dict[str, JobUsage] = {}
@@ -106,7 +108,7 @@ class _Ledger(Subscriber):
         self._reads_gpus = False
         self._clock = 0.0
         self._last_look = 0.0
-        monitor.subscribers += [self, split]
+        monitor.subscribers += [self, split, self._teardowns]
 
     def measure(self, moments: Iterable[Moment]) -> list[JobUsage]:
         for moment in moments:
@@ -211,7 +213,7 @@ class _Ledger(Subscriber):
         self._monitor.settle(self._clock)
         self._split.look(self._monitor, self._clock)
         for uid, view in list(self._monitor.views.items()):
-            self._note(view)
+            self._note(self._teardowns.as_it_stood(view))
             # While kinds load, a job may lack the objects that tell its queue.
             if view.job.state == "finished" and not view.job.live and not self._monitor.loading:
                 self._finished.put_away(uid)
