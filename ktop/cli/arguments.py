@@ -86,6 +86,9 @@ def _misuse(args: argparse.Namespace) -> str:
         return "wait needs a job's name, or -l"
     if args.command == "what-if" and not args.changes:
         return "what-if needs a change, such as --stop NAME"
+    submitted = [value for flag, value in getattr(args, "changes", ()) if flag == "--submit"]
+    if "-" in args.files and "-" in [*getattr(args, "manifests", ()), *submitted]:
+        return "standard input can hold the cluster or the manifests, not both"
     if args.selector:
         from ktop.kube.selectors import parse_selector
 

@@ -28,7 +28,9 @@ class AwaitedJobs(Subscriber):
         self.unfound_names: list[str] = list(args.names)
         self._not_jobs = not_jobs
         self._args = args
-        self._selector = lens_for(args).selector
+        self._lens = lens_for(args)
+        self._selector = self._lens.selector
+        self._monitor = monitor
         self._store = monitor.store
         self._namesakes: dict[str, Progress] = {}
         """The jobs that an unfound name may mean."""
@@ -55,7 +57,15 @@ class AwaitedJobs(Subscriber):
             return not is_being_torn_down(job, self._store)
         if not self._selector or self._args.namespace not in ("", job.namespace):
             return False
+        if self._lens.mine and not self._is_mine(job):
+            return False
         return matches_all(self._selector, job.labels) and not is_being_torn_down(job, self._store)
+
+    def _is_mine(self, job: Job) -> bool:
+        origin = self._monitor.origin
+        if job.user:
+            return job.user in (self._lens.me or (self._lens.login, *origin.me))
+        return job.namespace == origin.namespace and not any(other.user for other in self.latest.values())
 
     def includes(self, job: Job) -> bool:
         return job.uid in self.pending
@@ -111,9 +121,9 @@ class AwaitedJobs(Subscriber):
         for name in self.unfound_names:
             the_job([view.job for view in picture.jobs.values()], name, self._args.namespace, picture)
         if not self.are_all_found:
+            whose = "of yours" if self._lens.mine else "that you may read"
             raise KtopError(
-                f"No job that you may read has the labels {self._args.selector}. "
-                "`ktop status -l` shows what a selector matches."
+                f"No job {whose} has the labels {self._args.selector}. `ktop status -l` shows what a selector matches."
             )
 
     def mark_reached(self, uid: str) -> None:

@@ -98,6 +98,8 @@ class ChangeReader:
 
     def _quota(self, name: str, written: str) -> Change:
         queue, _, resource = name.rpartition(":")
+        if written.startswith("+"):
+            raise KtopError(f"--quota {name} takes the new amount, not how much to add. Leave out the +.")
         line = quota_named(self._monitor, queue, resource)
         return quota_change(self._monitor, line, quantity_in(written, f"--quota {name}"))
 
@@ -162,7 +164,8 @@ def _names_of(kind: Kind[Any]) -> set[str]:
 
 
 def _node(name: str) -> str:
-    return name.removeprefix("node/").removeprefix("nodes/")
+    kind, _, own = name.rpartition("/")
+    return own if kind in ("node", "nodes", "no") else name
 
 
 def _patch_in(target: str, text: str) -> Any:

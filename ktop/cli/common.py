@@ -63,8 +63,12 @@ def setup_for(args: Namespace) -> Setup:
 
 
 def files_for(args: Namespace, setup: Setup) -> Files:
-    paths = [str(files("ktop") / "demo.jsonl.gz")] if args.demo else args.files
-    return Files(paths, setup.decoder)
+    """They are opened once, since a command may go through them twice and a pipe can be read only once."""
+    opened: Files | None = getattr(args, "opened_files", None)
+    if not opened:
+        paths = [str(files("ktop") / "demo.jsonl.gz")] if args.demo else args.files
+        opened = args.opened_files = Files(paths, setup.decoder)
+    return opened
 
 
 def _gpu_setting(args: Namespace, context: str) -> Setting:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ktop.cli import exit_status
 from ktop.cli.common import print_data, print_lines, scene_for, session_for, setup_for, warned_about
+from ktop.kube.errors import KtopError
 from ktop.monitor.drafts import Draft, judge_drafts
 from ktop.monitor.picture import Picture
 from ktop.monitor.session import Session
@@ -45,6 +46,8 @@ def run(args: Namespace) -> int:
     session, decoder = session_for(args), setup_for(args).decoder
     default_namespace = args.namespace or session.monitor.origin.namespace or "default"
     manifests = list(read_manifests(args.manifests, decoder, default_namespace))
+    if not manifests:
+        raise KtopError(f"There are no objects in {', '.join(args.manifests)}. Give fit a job's manifest.")
     for manifest in manifests:
         if args.dry_run == "client":
             validate(manifest, allow_unknown_fields=args.validate == "false")

@@ -3,7 +3,6 @@
 import asyncio
 from argparse import Namespace
 from collections.abc import Iterable
-from pathlib import Path
 
 from ktop.cli.common import print_data, print_lines, scene_for, warn
 from ktop.cli.names import bare
@@ -24,10 +23,6 @@ _PATIENCE_SECONDS = 5
 _MOST_NAMESAKES = 1000
 
 
-def can_be_read_again(args: Namespace) -> bool:
-    return all(Path(path).is_file() or Path(path).is_dir() for path in args.files)
-
-
 def _records(args: Namespace, session: Session, picture: Picture) -> Iterable[JobRecord]:
     if archive := session.archive:
         archive.patience = _PATIENCE_SECONDS
@@ -36,7 +31,7 @@ def _records(args: Namespace, session: Session, picture: Picture) -> Iterable[Jo
         for text in faults_in_words(archive.state):
             warn(text)
         return records
-    if picture.origin.mode == "replay" and can_be_read_again(args):
+    if picture.origin.mode == "replay":
         return past_in_files(args).past.ended.values()
     return ()
 

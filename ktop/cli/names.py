@@ -44,8 +44,9 @@ def matching(jobs: Iterable[Job], name: str, namespace: str) -> list[Job]:
     prefix = prefix.lower()
     candidates = [job for job in jobs if namespace in ("", job.namespace)]
     named = [job for job in candidates if job.name == own and prefix in _prefixes(job)]
-    if named or prefix not in _POD_PREFIXES:
+    if named:
         return named
+    candidates = [job for job in candidates if prefix in (*_POD_PREFIXES, job.namespace)]
     return [job for job in candidates if any(pod.meta.name == own for pod in job.members.pods)]
 
 

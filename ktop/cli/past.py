@@ -31,7 +31,7 @@ def period_of(args: Namespace, now: float) -> tuple[float, float]:
     def as_time(moment: float | Ago | None) -> float | None:
         return max(1, now - moment.seconds) if isinstance(moment, Ago) else moment
 
-    since, until = as_time(args.since) or 0, as_time(args.until) or args.at or math.inf
+    since, until = as_time(args.since) or 0, min(as_time(args.until) or math.inf, args.at or math.inf)
     if since >= until:
         raise KtopError("The period is empty: --since is not before its end. Give an earlier --since.")
     return since, until
@@ -43,7 +43,9 @@ def past_in_files(args: Namespace) -> Picture:
     session = FileSession(setup, files, args.at, "demo" if args.demo else "")
     replayer = Replayer(session.monitor)
     past = replayer.past_of(files.moments(), until=args.at or math.inf)
-    return dataclasses.replace(session.monitor.picture(replayer.now, session.notice), past=past)
+    # --at may lie in a gap, long after the last line before it.
+    now = min(args.at, session.end) if args.at else replayer.now
+    return dataclasses.replace(session.monitor.picture(now, session.notice_at(now)), past=past)
 
 
 def past_of_cluster(args: Namespace, query_for: Callable[[Picture], JobQuery]) -> tuple[Picture, list[JobRecord]]:

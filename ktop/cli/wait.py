@@ -10,7 +10,6 @@ from ktop.cli import exit_status
 from ktop.cli.awaited import AwaitedJobs
 from ktop.cli.common import print_lines, session_for, warn
 from ktop.cli.families import may_be_elsewhere
-from ktop.cli.gone import can_be_read_again
 from ktop.cli.names import NoSuchJobError, bare
 from ktop.cli.outcome import failed_read, unreadable_error
 from ktop.kube.errors import KtopError
@@ -246,7 +245,7 @@ def _may_have_missed_a_family(args: Namespace, session: Session, jobs: AwaitedJo
         return any(may_be_elsewhere(name, args.namespace) for name in jobs.unfound_names)
     # Only its end shows that a recording has no job of that name.
     is_replay = session.monitor.origin.mode == "replay"
-    return is_replay and can_be_read_again(args) and any(map(jobs.has_seen_a_family, jobs.unfound_names))
+    return is_replay and any(map(jobs.has_seen_a_family, jobs.unfound_names))
 
 
 def run(args: Namespace) -> int:

@@ -1,7 +1,7 @@
 """Judges manifests as if they had just been submitted. It works on a fork, so the live picture never sees them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -68,12 +68,12 @@ def judge_drafts(monitor: Monitor, drafts: Sequence[Draft], now: float) -> tuple
     other_queues = _queues_that_start_them(fork, submitted, now)
 
     fits = []
-    for draft, uid in zip(drafts, uids, strict=True):
+    for uid, is_taken in zip(uids, names_taken(monitor, drafts), strict=True):
         if not (view := picture.jobs.get(uid)):
             fits.append(Fit())
             continue
         unverified = [r for r in view.job.references if not _is_verified(fork, r, view.job.namespace)]
-        fits.append(Fit(view, other_queues[uid], unverified, _exists(monitor, draft)))
+        fits.append(Fit(view, other_queues[uid], unverified, is_taken))
     return picture, fits
 
 
@@ -153,10 +153,19 @@ def _queues_that_start_them(fork: Fork, uids: Sequence[str], now: float) -> defa
 def _is_verified(fork: Fork, reference: Reference, namespace: str) -> bool:
     kind = reference.kind
     exists = fork.store.get(kind, reference.name, namespace if kind.namespaced else "")
-    return bool(exists) or kind is NAMESPACES or fork.store.has_seen(kind, namespace)
+    if kind is NAMESPACES:
+        # A dump may have only some namespaces, so one that it lacks is merely in doubt.
+        return bool(exists) or fork.store.has_all(kind) or not fork.store.has_seen(kind)
+    return bool(exists) or fork.store.has_seen(kind, namespace)
 
 
-def _exists(monitor: Monitor, draft: Draft) -> bool:
-    if not draft.kind or not draft.record or draft.kind.access != "watch":
-        return False
-    return monitor.store.get(draft.kind, draft.record.meta.name, draft.record.meta.namespace) is not None
+def names_taken(monitor: Monitor, drafts: Sequence[Draft]) -> Iterator[bool]:
+    """For each, whether the cluster or an earlier draft has an object of its name."""
+    earlier = set()
+    for kind, record, _ in drafts:
+        if not (kind and record and record.meta.name):
+            yield False
+            continue
+        name = kind, record.meta.name, record.meta.namespace
+        yield name in earlier or (kind.access == "watch" and monitor.store.get(*name) is not None)
+        earlier.add(name)

@@ -52,7 +52,7 @@ class FileSession(Session):
         if at < self.start:
             raise KtopError(f"{files.name} begins at {rfc3339(math.ceil(self.start))}. Give --at a later time.")
 
-    def _notice_at(self, clock: float) -> str:
+    def notice_at(self, clock: float) -> str:
         notices = list(self._notices)
         if self._at is not None and self._at > math.ceil(self.end) and clock >= self.end:
             asked_for, end = rfc3339(self._at), rfc3339(self.end)
@@ -61,7 +61,7 @@ class FileSession(Session):
 
     @property
     def notice(self) -> str:
-        return self._notice_at(self.now())
+        return self.notice_at(self.now())
 
     def now(self) -> float:
         return self._playhead.clock
@@ -85,7 +85,7 @@ class FileSession(Session):
         yield self.now()
 
     def _snapshot(self, playhead: Playhead) -> Picture:
-        return dataclasses.replace(playhead.monitor.snapshot(playhead.clock), notice=self._notice_at(playhead.clock))
+        return dataclasses.replace(playhead.monitor.snapshot(playhead.clock), notice=self.notice_at(playhead.clock))
 
     async def once(self) -> Picture:
         self.advance(self._time_asked_for)

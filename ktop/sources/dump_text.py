@@ -9,6 +9,7 @@ from ktop.kube.errors import KtopError
 from ktop.sources.input_file import InputFile
 
 _CHUNK = 1 << 18
+_TAR_HEADER = re.compile(r".{256}\x00ustar", re.DOTALL)
 _LOG_START = "==== START logs for "
 _LOG_START_LINE = re.compile(rf"{_LOG_START}(.+) ====\n?")
 
@@ -20,6 +21,8 @@ def read_dump(file: InputFile) -> bytes:
     # A log may hold any bytes. Those that are not text are an error only outside the logs, where encoding finds them.
     with file.open(errors="surrogateescape") as text:
         for chunk in _without_logs(file.name, text):
+            if not data.tell() and _TAR_HEADER.match(chunk):
+                raise KtopError(f"{file.name} is a tar archive. Unpack it, and give ktop the directory.")
             data.write(chunk.encode())
     return data.getvalue()
 

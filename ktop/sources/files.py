@@ -9,9 +9,9 @@ import msgspec
 from ktop.kube.errors import KtopError
 from ktop.kube.meta import rfc3339
 from ktop.sources.decode import Decoder
-from ktop.sources.documents import OnList, documents
+from ktop.sources.documents import Document, OnList, documents
 from ktop.sources.dump_kinds import DumpKinds
-from ktop.sources.input_file import InputFile, input_files
+from ktop.sources.input_file import HOW_TO_DUMP, InputFile, input_files
 from ktop.sources.recording_index import Contents, Recording, contents_of, is_recording
 from ktop.sources.stream import Change, Moment, Put
 from ktop.sources.timeline import Cursor, Timeline, changes_in, stored_kinds
@@ -22,6 +22,11 @@ _PAST = re.compile(
     rb'|startTime|endTime|time)":"(\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[-+]\d\d:\d\d))"'
 )
 _HASH_SHOWN = 8
+# By their kind in v1. Read as dumps, they would show an empty cluster with nothing wrong.
+_NOT_DUMPS = {
+    "Status": f"holds the server's refusal in place of a list. {HOW_TO_DUMP}",
+    "Config": "is a kubeconfig. Give it to --kubeconfig, not to -f.",
+}
 
 
 class Files:
@@ -77,7 +82,7 @@ class Files:
         changes: list[Change] = []
         stamps: set[bytes] = set()
         for file in self._dumps:
-            for change in changes_in(documents(file, on_list), self._decoder):
+            for change in changes_in(_cluster_objects(file, on_list), self._decoder):
                 if isinstance(change, Put):
                     stamps.update(_PAST.findall(msgspec.json.encode(change.wire)))
                     changes.append(change._replace(wire=None))
@@ -95,6 +100,13 @@ class Files:
             self.notices.append(f"{names}: a dump, taken as what there was when {first.file.name} began.")
         else:
             self.notices.append(f"{names}: not a recording, so left out. To see a dump, give it without recordings.")
+
+
+def _cluster_objects(file: InputFile, on_list: OnList | None) -> Iterator[Document]:
+    for document in documents(file, on_list):
+        if document.api_version == "v1" and document.kind in _NOT_DUMPS:
+            raise KtopError(f"{file.name} {_NOT_DUMPS[document.kind]}")
+        yield document
 
 
 def _flaws(contents: Contents) -> Iterator[str]:

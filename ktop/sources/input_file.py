@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import re
 import stat
 import sys
 import tempfile
@@ -19,6 +20,8 @@ MAX_BYTES = 2 << 30
 HOW_TO_DUMP = "Save one with `kubectl get ... -o json` or `ktop record`."
 _CHUNK = 1 << 22
 _GZIP_MAGIC = b"\x1f\x8b"
+# xz, Zstandard, bzip2 and zip.
+_OTHER_COMPRESSION = re.compile(rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|PK\x03\x04")
 _SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 
 
@@ -30,10 +33,15 @@ class InputFile:
         self._path = Path(path)
         with self._explained():
             if path == "-":
+                if sys.stdin is None:
+                    raise KtopError("Cannot read standard input: it is closed. Name a file instead.")
                 self._keep_copy(sys.stdin.buffer)
             elif not stat.S_ISREG(self._path.stat().st_mode):
                 with self._path.open("rb") as pipe:
                     self._keep_copy(pipe)
+        with self.raw() as file:
+            if _OTHER_COMPRESSION.match(file.peek(8)):
+                raise KtopError(f"{self.name} is compressed with something other than gzip. Unpack it first.")
 
     def _keep_copy(self, pipe: IO[bytes]) -> None:
         self._copy = tempfile.NamedTemporaryFile(prefix="ktop-")  # noqa: SIM115 - lives as long as this object

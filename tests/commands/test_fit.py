@@ -79,7 +79,7 @@ def test_it_prints_the_size_that_it_understood(fit):
     ("api_version", "kind", "answer"),
     [
         ("flink.apache.org/v1beta1", "FlinkDeployment", "unsized"),
-        ("v1", "Job", "unsized"),
+        ("example.com/v1", "Job", "unsized"),
         ("v1", "ReplicationController", "unsized"),
         ("v1", "Secret", "no-pods"),
         ("rbac.authorization.k8s.io/v1", "Role", "no-pods"),

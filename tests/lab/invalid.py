@@ -52,6 +52,23 @@ REFUSED = {
     "an underscore in the name": ("metadata.name", _named(name="lr_1")),
     "a long name": ("metadata.name", _named(name="x" * 64)),
     "an address as a label": ("metadata.labels[user]", _named(name="j", labels={"user": "ana@example.org"})),
+    "an underscore in the prefix": ("metadata.generateName", _named(generateName="lr_1-")),
+    "a space in a label's key": ("metadata.labels[my key]", _named(name="j", labels={"my key": "a"})),
+    "a space in a node selector": (f"{POD}.nodeSelector[gpu]", _pod(nodeSelector={"gpu": "NVIDIA A100"})),
+    "an underscore in a container": (f"{POD}.containers[0].name", _container(name="my_train")),
+    "two containers of one name": (f"{POD}.containers[1].name", _pod(containers=[m.container()] * 2)),
+    "a variable without a name": (f"{POD}.containers[0].env[0].name", _container(env=[{"value": "3"}])),
+    "a mount without its volume": (
+        f"{POD}.containers[0].volumeMounts[0].name",
+        _container(volumeMounts=[{"name": "data", "mountPath": "/data"}]),
+    ),
+    "a policy in lower case": (f"{POD}.containers[0].imagePullPolicy", _container(imagePullPolicy="always")),
+    "Exists with a value": (
+        f"{POD}.tolerations[0].value",
+        _pod(tolerations=[{"key": "a", "operator": "Exists", "value": "b"}]),
+    ),
+    "indexes without a count": ("spec.completions", _job(completionMode="Indexed", completions=None)),
+    "fewer than no retries": ("spec.backoffLimit", _job(backoffLimit=-1)),
     "a Deployment without a selector": ("spec.selector", _deployment(selector=None)),
     "a selector of other pods": ("spec.selector", _deployment(selector={"matchLabels": {"app": "other"}})),
 }

@@ -8,7 +8,7 @@ from ktop.kube.errors import KtopError
 from ktop.kube.kubectl import Kubectl
 from ktop.monitor.what_if import changes, jobs, nodes, queues
 from ktop.monitor.what_if.changes import Change
-from ktop.monitor.what_if.patching import apply_patch, changes_anything
+from ktop.monitor.what_if.patching import apply_patch, changes_anything, refuse_if_invalid
 from ktop.monitor.what_if.trial import Trial
 
 
@@ -22,6 +22,9 @@ def _patch(trial: Trial, change: changes.Patch) -> list[Kubectl]:
     kind, patch = change.kind, json.loads(change.json)
     if not (record := trial.store.get(kind, change.name, change.namespace)):
         raise KtopError(f"{kind.name} {change.name} is gone by the time of its patch. Put that change first.")
+    # Checking takes half a second to load, which ktop's own proposals need not pay.
+    if not change.purpose:
+        refuse_if_invalid(trial, kind, record, patch)
     if not changes_anything(trial, kind, record, patch):
         raise KtopError(
             f"The patch changes nothing that ktop reads in {kind.name} {change.name}. "

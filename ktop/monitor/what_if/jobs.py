@@ -19,7 +19,7 @@ from ktop.kube.requests import Address, Write, address_of
 from ktop.kube.templates import add_pods, pod_specs
 from ktop.model.job import Job
 from ktop.monitor.actions import job_actions
-from ktop.monitor.drafts import submit_drafts
+from ktop.monitor.drafts import names_taken, submit_drafts
 from ktop.monitor.what_if.changes import JobName, Move, Patch, ResumeJob, SetPods, SetPriority, Stop, Submit, patch_of
 from ktop.monitor.what_if.mistakes import no_such
 from ktop.monitor.what_if.patching import apply_patch, can_be_patched, document_for
@@ -46,6 +46,7 @@ def stop(trial: Trial, change: Stop) -> list[Kubectl]:
 
 
 def submit(trial: Trial, change: Submit) -> list[Kubectl]:
+    is_refused = any(names_taken(trial, change.drafts))
     uids = submit_drafts(trial, change.drafts, trial.now, created=trial.creation_time())
     trial.assemble(trial.now)
     for (_, record, is_job), uid in zip(change.drafts, uids, strict=True):
@@ -57,7 +58,7 @@ def submit(trial: Trial, change: Submit) -> list[Kubectl]:
         trial.new_jobs[uid] = name
         join_queues(trial, trial.jobs[uid])
     namespace = ("-n", change.namespace) if change.namespace else ()
-    return [] if change.file == "-" else [Kubectl(("create", "-f", change.file, *namespace))]
+    return [] if change.file == "-" or is_refused else [Kubectl(("create", "-f", change.file, *namespace))]
 
 
 def _edit(trial: Trial, job: Job, edit: Callable[[Document], None]) -> list[Kubectl]:

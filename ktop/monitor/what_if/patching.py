@@ -18,6 +18,7 @@ from ktop.model.job import Job
 from ktop.monitor.what_if.resubmission import evict, resubmit, submitted_objects
 from ktop.monitor.what_if.trial import Trial
 from ktop.sources.bodies import document_of
+from ktop.sources.manifests.validation import faults_added
 from ktop.sources.stream import Put
 
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
@@ -58,12 +59,24 @@ def apply_patch(trial: Trial, kind: Kind[Any], record: Stored, patch: Any) -> li
     return [command] if all(_is_within(path, _MUTABLE_IN_A_SYSTEMS_OBJECT) for path in paths_in(patch)) else []
 
 
-def read_patched(trial: Trial, kind: Kind[Any], record: Stored, patch: Any) -> Put:
+def _before_and_after(trial: Trial, kind: Kind[Any], record: Stored, patch: Any) -> tuple[Document, Document]:
     old = document_for(trial, kind, record)
     try:
-        new = patched(old, patch, takes_strategic_merge(kind))
+        return old, patched(old, patch, takes_strategic_merge(kind))
     except PatchError as error:
         raise KtopError(f"The patch does not apply to {kind.name} {record.meta.name}: {error}.") from None
+
+
+def refuse_if_invalid(trial: Trial, kind: Kind[Any], record: Stored, patch: Any) -> None:
+    read_patched(trial, kind, record, patch)  # What is not even well formed has its own messages.
+    for fault in faults_added(kind, *_before_and_after(trial, kind, record, patch)):
+        raise KtopError(
+            f"That would make {kind.name} {record.meta.name} invalid: {fault.field} {fault.problem}. Fix the patch."
+        )
+
+
+def read_patched(trial: Trial, kind: Kind[Any], record: Stored, patch: Any) -> Put:
+    old, new = _before_and_after(trial, kind, record, patch)
     # Like kubectl, this leaves the status and the object's identity alone.
     metadata = new.get("metadata")
     stated = {key: metadata.get(key) for key in ("labels", "annotations")} if isinstance(metadata, dict) else {}

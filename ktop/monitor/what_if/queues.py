@@ -86,6 +86,7 @@ def queues_named(queues: Mapping[QueueKey, Queue], name: str, namespace: str) ->
 
 
 def resume_queue(trial: Trial, change: ResumeQueue) -> list[Kubectl]:
+    trial.settle(trial.now)  # An earlier change may have stopped it.
     queue = trial.queues.get(change.queue)
     if not (write := queue and write_to_resume(trial, queue)):
         raise KtopError(f"Queue {change.queue.title} is not stopped, so there is nothing to resume.")

@@ -63,7 +63,7 @@ def read_manifests(paths: Sequence[str], decoder: Decoder, default_namespace: st
             prefix = metadata.get("generateName")
             kinds = decoder.kinds_named(group_of(document.api_version), document.kind)
             kind = next((kind for kind in kinds if kind.home in ("", namespace) and kind.access != "poll"), None)
-            yield Manifest(
+            manifest = Manifest(
                 file=file.name,
                 api_version=document.api_version,
                 kind_name=document.kind,
@@ -72,6 +72,20 @@ def read_manifests(paths: Sequence[str], decoder: Decoder, default_namespace: st
                 body=body | {"apiVersion": document.api_version, "kind": document.kind},
                 kind=kind,
             )
+            if not kinds:
+                _refuse_a_misnamed_job(manifest, decoder)
+            yield manifest
+
+
+def _refuse_a_misnamed_job(manifest: Manifest, decoder: Decoder) -> None:
+    """Any operator may have a kind called Job, but no operator can add one to Kubernetes' own groups."""
+    group = group_of(manifest.api_version)
+    alike = [kind for kind in decoder.kinds if kind.role == "part" and kind.name.lower() == manifest.kind_name.lower()]
+    if in_its_group := [kind for kind in alike if kind.group == group]:
+        raise manifest.error(f"kind must be {in_its_group[0].name}")
+    if alike and group in ("", "apps", "batch", "extensions"):
+        groups = " or ".join(kind.group or "core" for kind in alike)
+        raise manifest.error(f"apiVersion must be of the group {groups}")
 
 
 def _as_new(body: dict[str, Any]) -> dict[str, Any]:
