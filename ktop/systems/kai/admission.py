@@ -10,7 +10,7 @@ from ktop.model.store import Store
 from ktop.model.system import JobObjects
 from ktop.systems.kai.fractions import fraction_in
 from ktop.systems.kai.names import GPU, GROUP, NAME
-from ktop.systems.kai.pod_group import POD_GROUPS, PodGroup, pod_groups_of
+from ktop.systems.kai.pod_group import POD_GROUPS, PodGroup, is_outside_kai, pod_groups_of
 from ktop.systems.kai.pools import in_pool
 from ktop.systems.kai.priority import priority_of
 from ktop.systems.kai.wording import WORDING
@@ -26,16 +26,20 @@ def admission_status(store: Store, objects: JobObjects) -> AdmissionStatus | Non
     group = groups[-1]
     priority = priority_of(store, group, (pod.shape for pod in objects.pods))
     message = _message(objects, groups)
+    waits_outside = any(is_outside_kai(pod) and not pod.node for pod in objects.pods)
+    # A PodGroup that was made by hand runs with the pods of the jobs that name it.
+    runs_others = group.is_allocated and not (group.meta.owner or objects.pods)
     return AdmissionStatus(
         system=NAME,
         queue=group.queue,
+        admitted=group.meta.created if runs_others else 0,
         reserves_quota=False,
         message=message,
         is_refused=message is not None,
         eviction=_eviction(store, objects),
         gang=group.min_member if len(groups) == 1 else 1,
         gang_roles=group.min_by_role,
-        node_requirements=(in_pool(group.pool),),
+        node_requirements=() if waits_outside else (in_pool(group.pool),),
         unstated_requests=_fractions(store, objects),
         priority=None if priority.is_guessed else priority.value,
         priority_class=group.priority_class,

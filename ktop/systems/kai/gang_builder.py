@@ -18,7 +18,7 @@ from ktop.model.system import UNSEEN
 from ktop.systems.kai.fractions import Fraction, fraction_in
 from ktop.systems.kai.gang import Gang, PodSize, Task
 from ktop.systems.kai.names import GPU, GROUP_NAME_ANNOTATION
-from ktop.systems.kai.pod_group import PodGroup, pod_groups_of
+from ktop.systems.kai.pod_group import PodGroup, is_outside_kai, pod_groups_of
 from ktop.systems.kai.pools import in_pool
 from ktop.systems.kai.priority import Priority, priority_of
 from ktop.systems.kai.quantities import NOTHING, Quantities, quantities_of
@@ -35,6 +35,8 @@ class JobGang(NamedTuple):
     exceeds_every_card: bool = False
     shares_its_group: bool = False
     """Its PodGroup was made by hand, and the pods of other jobs name it too."""
+    is_one_of_several: bool = False
+    """It is only a part of its job, so the nodes' system does not know that its pods go together."""
 
 
 def gangs_of(store: Store, job: Job) -> Iterator[JobGang]:
@@ -43,7 +45,7 @@ def gangs_of(store: Store, job: Job) -> Iterator[JobGang]:
         return
     groups = pod_groups_of(store, job.system_objects, job.members.pods)
     active = [pod for pod in job.members.pods if pod.live and not pod.meta.deleting]
-    if len(groups) == 1:
+    if len(groups) == 1 and not any(map(is_outside_kai, active)):
         yield _job_gang(store, job, groups[0], active, job.replicas)
         return
     by_group = defaultdict(list)
@@ -51,7 +53,8 @@ def gangs_of(store: Store, job: Job) -> Iterator[JobGang]:
         by_group[pod.meta.annotations.get(GROUP_NAME_ANNOTATION)].append(pod)
     for group in groups:
         if pods := by_group.get(group.meta.name):
-            yield _job_gang(store, job, group, pods, replicas_of_pods(as_held(store, pod) for pod in pods))
+            replicas = replicas_of_pods(as_held(store, pod) for pod in pods)
+            yield _job_gang(store, job, group, pods, replicas)._replace(is_one_of_several=True)
 
 
 def _job_gang(

@@ -60,6 +60,7 @@ def judge_pool(name: str, jobs: Sequence[Job], context: Context) -> Judgement:
     if policy.ignores_parents:
         found = [(job, _allowing_for_flat_queues(tree, finding)) for job, finding in found]
     findings = _by_job([*found, *((each.job, _without_pods(each)) for each in job_gangs)])
+    findings = _with_stand_ins(findings, job_gangs)
 
     sees_all = pool.placement.sees_use and store.knows(POD_GROUPS)
     knows_fair_shares = sees_all and policy.is_read and policy.is_modelled and not policy.counts_past_use
@@ -77,6 +78,7 @@ def _from_refusals(jobs: Sequence[Job], job_gangs: Sequence[JobGang]) -> Judgeme
     reported = Reported(job_gangs)
     waiters = (each for each in _first_waiting(job_gangs) if not each.job.queued)
     findings = _by_job((each.job, with_too_few_pods(each) or reported.finding(each)) for each in waiters)
+    findings = _with_stand_ins(findings, job_gangs)
     return Judgement(queues=reported.queue_rows(), findings=findings, positions=_positions(jobs, in_line=()))
 
 
@@ -128,6 +130,18 @@ def _without_pods(waiter: JobGang) -> Finding | None:
     if job.state != "waiting" or job.queued or sum(each.count for each in job.replicas) >= gang.min_member:
         return None
     return Finding("starts", Behind(wording.ITS_PODS), NAME, gang.queue).doubted(NotModelled(wording.MORE_PODS))
+
+
+def _with_stand_ins(findings: dict[str, Finding], job_gangs: Sequence[JobGang]) -> dict[str, Finding]:
+    """The row of a PodGroup that was made by hand has no pods, and says what the first job that names it does."""
+    by_hand = [each for each in job_gangs if not each.group.meta.owner]
+    members = {each.group.meta.uid: each.job.uid for each in reversed(by_hand) if each.gang.size}
+    for each in by_hand:
+        if not each.gang.size and (member := members.get(each.group.meta.uid)):
+            findings.pop(each.job.uid, None)
+            if each.job.waits and member in findings:
+                findings[each.job.uid] = findings[member]
+    return findings
 
 
 def _by_job(found: Iterable[tuple[Job, Finding | None]]) -> dict[str, Finding]:

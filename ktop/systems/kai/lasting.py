@@ -37,11 +37,15 @@ def without_a_usable_queue(store: Store, tree: Tree, waiter: JobGang) -> Finding
 
 
 def with_too_few_pods(waiter: JobGang) -> Finding | None:
-    """Other owners may yet add pods, but a Job never runs more than its parallelism."""
+    """Other owners may yet add pods, but a Job never runs more than its parallelism. KAI counts only live ones."""
     job, gang = waiter.job, waiter.gang
-    if job.members.kind is JOBS and not gang.tasks and len(gang.pending) < gang.min_member:
-        return Finding("never", wording.TooFewPods(gang.min_member, len(gang.pending)), NAME, gang.queue)
-    return None
+    needed = gang.min_member if waiter.shares_its_group else waiter.group.min_member
+    if job.members.kind is not JOBS or gang.tasks or len(gang.pending) >= needed:
+        return None
+    reason = wording.TooFewPods(
+        needed, len(gang.pending), has_run=bool(job.members.owner and job.members.owner.succeeded)
+    )
+    return Finding("never", reason, NAME, gang.queue)
 
 
 def too_big_for_any_card(store: Store, waiter: JobGang) -> Finding | None:

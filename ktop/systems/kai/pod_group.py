@@ -69,7 +69,12 @@ class SchedulingCondition(Wire):
     last_transition_time: Timestamp = None
 
 
+class ResourcesStatus(Wire):
+    allocated: dict[str, Written] = {}
+
+
 class PodGroupStatus(Wire):
+    resources_status: ResourcesStatus = field(default_factory=ResourcesStatus)
     scheduling_conditions: tuple[SchedulingCondition, ...] = ()
 
 
@@ -113,6 +118,8 @@ class PodGroup(Record, kw_only=True):
     refusal: Refusal | None = None
     min_by_role: Mapping[str, int] = {}
     """KAI names a subgroup after the role of its pods."""
+    is_allocated: bool = False
+    """Its status says that some of its pods are placed."""
 
 
 def pod_groups_of(store: Store, system_objects: Iterable[object], pods: Sequence[Pod]) -> list[PodGroup]:
@@ -122,6 +129,11 @@ def pod_groups_of(store: Store, system_objects: Iterable[object], pods: Sequence
         return owned
     named = store.get(POD_GROUPS, name, pods[-1].meta.namespace)
     return [named] if named else []
+
+
+def is_outside_kai(pod: Pod) -> bool:
+    """A RayJob's submitter or a Workflow's step may go to the default scheduler, which knows no queue or pool."""
+    return pod.live and not pod.shape.scheduler and GROUP_NAME_ANNOTATION not in pod.meta.annotations
 
 
 def _fewest_pods(sub_groups: Sequence[SubGroup], parent: str, needed: int | None) -> int:
@@ -183,6 +195,7 @@ def _read_pod_group(wire: PodGroupObject, meta: Meta) -> PodGroup:
         needs_topology=any(each.required_topology_level for each in constraints),
         refusal=_refusal(wire.status.scheduling_conditions),
         min_by_role=_min_by_role(spec),
+        is_allocated=any(parse_amounts(wire.status.resources_status.allocated).values()),
     )
 
 

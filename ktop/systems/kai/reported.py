@@ -21,8 +21,9 @@ _DOUBT = CannotRead(wording.KAI_QUEUES)
 
 
 def standing_refusal(waiter: JobGang) -> Refusal | None:
-    """KAI stops updating it once a pod of the group is placed."""
-    return waiter.group.refusal if waiter.gang.pending and not waiter.gang.tasks else None
+    """KAI stops updating it once a pod of the group is placed, or none is left to place."""
+    is_tried = waiter.gang.pending and not waiter.gang.tasks and waiter.job.has_unplaced_pods
+    return waiter.group.refusal if is_tried else None
 
 
 def _used(figures: QueueFigures, bound: Bound) -> Quantities:

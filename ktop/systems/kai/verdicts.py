@@ -103,10 +103,15 @@ class RoomJudge:
             return replace(waiting_for_quota, verdict="stuck", holders=holders, blockers=() if staying else blockers)
         if lasting:
             return behind_services
-        if not blockers or self._context.cannot_run(waiter.job):
+        is_unknown_gang = waiter.is_one_of_several and len(gang.next_pods) > 1
+        if not (blockers or is_unknown_gang) or self._context.cannot_run(waiter.job):
             return waiting_for_quota
-        doubt = may_add_nodes(self._context.store, waiter.job)
-        return behind_services.doubted(doubt) if doubt else behind_services
+        stuck, doubt = behind_services, may_add_nodes(self._context.store, waiter.job)
+        if not blockers:
+            if doubt and doubt.has_autoscaler:
+                return waiting_for_quota
+            stuck = replace(stuck, reason=wording.NoNodesForGroup(len(gang.next_pods)))
+        return stuck.doubted(doubt) if doubt else stuck
 
     def _short_of_quota(self, gang: Gang, lacking: Sequence[Lack]) -> Finding:
         return Finding(

@@ -9,7 +9,7 @@ from ktop.model.reasons import Cause, QueueMissing, SystemReason
 from ktop.model.wording import Phrase, Wording
 from ktop.systems.kai.evictions import EvictingAction
 from ktop.systems.kai.ledger import Lack
-from ktop.systems.kai.names import GPU
+from ktop.systems.kai.names import GPU, MIN_MEMBER_ANNOTATION
 from ktop.systems.kai.priority import NON_PREEMPTIBLE_FROM, Priority
 from ktop.systems.kai.quantities import RESOURCES, Quantities
 from ktop.systems.kai.queue import SPEC_KEYS, KaiQueue
@@ -117,12 +117,29 @@ class TooFewPods(SystemReason):
     cause_detail: ClassVar[str | None] = "too-few-pods"
     needed: int
     pods: int
+    has_run: bool = False
 
     def brief(self, queue: str) -> str:
         return f"gang of {self.needed}, but runs {self.pods}"
 
     def explanation(self, queue: str) -> str:
+        if self.has_run:
+            return (
+                f"KAI starts no pod until {self.needed} exist, without those that have succeeded, and it has only "
+                f"{self.pods} left to run. Lower its annotation {MIN_MEMBER_ANNOTATION}."
+            )
         return f"KAI starts none of its pods until {self.needed} exist, and it runs only {self.pods} at a time."
+
+
+class NoNodesForGroup(SystemReason):
+    cause: ClassVar[Cause] = "nodes"
+    pods: int
+
+    def brief(self, queue: str) -> str:
+        return f"no nodes for a group of {self.pods}"
+
+    def explanation(self, queue: str) -> str:
+        return f"KAI places a group of {self.pods} of its pods at once, and the nodes will not have room for that."
 
 
 # What a verdict may depend on

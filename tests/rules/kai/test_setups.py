@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import manifests as m
-from tests.rules.kai.cluster import Kai, node, queue, shard
+from tests.rules.kai.cluster import POOL, Kai, node, queue, shard
 from tests.rules.nodes.cluster import NAMESPACE
 
 
@@ -16,6 +16,7 @@ def test_jobs_that_share_a_pod_group_have_enough_pods_together():
             world.add(pod)
     assert world.job("left")["verdict"] == "unknown"
     assert "other jobs in its PodGroup" in world.explanation("left")
+    assert world.explanation("both") == world.explanation("left")
 
 
 @pytest.mark.parametrize(("full", "verdict"), [("true", "never"), ("false", "unknown")])
@@ -48,3 +49,49 @@ def test_each_subgroup_needs_its_own_minimum(needed, verdict):
     subgroups = [{"name": "master", "minMember": 1}, {"name": "worker", "minMember": 1}]
     world.pod_group(job, "q", 2, subGroups=subgroups, minSubGroup=needed)
     assert world.job("waiter")["verdict"] == verdict
+
+
+def test_a_pod_group_made_by_hand_runs_once_its_pods_are_placed():
+    world = Kai(queue("q"))
+    status = {"resourcesStatus": {"allocated": {m.GPU: "1"}}}
+    world.add(m.obj("scheduling.run.ai/v2alpha2", "PodGroup", "group", NAMESPACE, spec={"queue": "q"}, status=status))
+    [pod] = world.children(world.batch_job("member", {"gpu": 1}, ["big"], schedulerName="kai-scheduler"))
+    pod["metadata"]["annotations"] = {"pod-group-name": "group"}
+    world.add(pod)
+    assert world.job("group")["state"] == "running"
+
+
+def operated(world, groups, pool=None):
+    """An unknown owner, with a PodGroup for each list of the nodes of its pods."""
+    owner = world.add(m.obj("example.com/v1", "Pipeline", "job", NAMESPACE))
+    template = m.template("job", {"gpu": 8}, schedulerName="kai-scheduler")
+    for number, nodes in enumerate(groups):
+        labels, spec = pool and {POOL: pool}, {"queue": "q", "minMember": len(nodes)}
+        world.add(m.obj("scheduling.run.ai/v2alpha2", "PodGroup", f"g{number}", NAMESPACE, labels, owner, spec=spec))
+        for index, on in enumerate(nodes):
+            pod = world.pod(owner, f"job-{number}-{index}", template, on)
+            pod["metadata"]["annotations"] = {"pod-group-name": f"g{number}"}
+            world.add(pod)
+    return owner
+
+
+def test_a_pod_of_the_default_scheduler_is_bound_by_neither_the_queue_nor_the_pool():
+    world = Kai(queue("q", cpu=None, pool="p"), nodes=[node("big", 8, "p"), node("small", 0, labels={"role": "cpu"})])
+    owner = operated(world, [["big"]], pool="p")
+    world.pod(owner, "submitter", m.template("job", {"cpu": 1}, nodeSelector={"role": "cpu"}))
+    assert world.verdict("job") == ("starts", "starting")
+
+
+@pytest.mark.parametrize(("nodes", "verdict"), [(1, ("stuck", "nodes")), (2, ("starts", "starting"))])
+def test_each_of_a_jobs_groups_needs_its_nodes_at_once(nodes, verdict):
+    world = Kai(queue("q"), nodes=[node(f"n{number}", 8) for number in range(nodes)])
+    operated(world, [[None, None], [None, None]])
+    assert world.verdict("job") == verdict
+
+
+def test_pods_that_have_succeeded_do_not_make_up_a_gang():
+    world = Kai(queue("q"))
+    job = world.train("job", "q", 1, ["big", None])
+    world.add(world.find("Pod", "job-0") | {"status": {"phase": "Succeeded"}}, job | {"status": {"succeeded": 1}})
+    assert world.verdict("job") == ("never", "invalid-request")
+    assert "only 1 left to run" in world.explanation("job")

@@ -63,3 +63,14 @@ def test_a_queues_status_stands_in_for_other_namespaces():
     assert world.verdict("job") == ("starts", "starting")
     world.read_only_own_namespace("pods", "podgroups.scheduling.run.ai")
     assert (world.verdict("job"), world.shortfall("job")) == (("unknown", "quota"), {GPU: 1})
+
+
+def test_the_refusal_of_a_job_that_kai_no_longer_tries_proves_nothing():
+    world = refused(asked=(3, 1), limit=(2, "-1m"))
+    world.train("next", "q", 3)
+    assert world.job("next")["verdict"] == "never"
+    job = world.find("Job", "job")
+    job["spec"]["suspend"] = True
+    world.remove(world.find("Pod", "job-0"))
+    world.add(job)
+    assert world.job("next")["verdict"] == "unknown"
