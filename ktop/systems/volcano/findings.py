@@ -10,7 +10,8 @@ from ktop.model.doubts import CannotRead, Doubt, NotModelled
 from ktop.model.findings import Finding
 from ktop.model.job import Job
 from ktop.model.node_changes import may_add_nodes
-from ktop.model.reasons import Behind, ExceedsQuota, QuotaInUse, Starting, Unreadable, queue_missing
+from ktop.model.reasons import Behind, ExceedsQuota, MissingReference, QuotaInUse, Starting, Unreadable, queue_missing
+from ktop.model.spelling import nearest_name
 from ktop.model.store import Store
 from ktop.systems.volcano import wording
 from ktop.systems.volcano.config import CONFIGS
@@ -19,7 +20,7 @@ from ktop.systems.volcano.gang_builder import JobGang
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.messages import parse_message
 from ktop.systems.volcano.names import NAME, ROOT, SHARED_DEVICES
-from ktop.systems.volcano.pod_group import POD_GROUPS
+from ktop.systems.volcano.pod_group import POD_GROUPS, missing_group_of
 from ktop.systems.volcano.queue import QUEUES
 from ktop.systems.volcano.verdicts import PolicyJudge, nothing_in_the_way
 
@@ -75,6 +76,13 @@ def finding_without_pod_group(store: Store, job: Job, queue: str) -> Finding:
     if store.knows(POD_GROUPS, job.namespace):
         return Finding("starts", Starting(note=wording.NO_POD_GROUP), NAME, queue)
     return _unreadable(queue, CannotRead(POD_GROUPS))
+
+
+def finding_for_missing_group(store: Store, job: Job) -> Finding | None:
+    if not (job.waits and (name := missing_group_of(store, job.members.pods))):
+        return None
+    others = (group.meta.name for group in store.all(POD_GROUPS) if group.meta.namespace == job.namespace)
+    return Finding("blocked", MissingReference(POD_GROUPS.name, job.namespace, name, nearest_name(name, others)), NAME)
 
 
 def _agree(candidates: Sequence[Finding | None]) -> bool:

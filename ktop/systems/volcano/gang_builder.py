@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ktop.kube.meta import RECENT, Labels
+from ktop.kube.owners import JOBS
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import add_to, beyond
 from ktop.kube.shape import PodBatch, Shape, requests_of
@@ -45,7 +46,7 @@ class JobGang(NamedTuple):
 def members_by_group(store: Store, job: Job) -> Iterator[GroupMembers]:
     """Most jobs have one PodGroup, but a Deployment in the middle of a rollout has one for each ReplicaSet."""
     groups = pod_groups_of(store, job.system_objects, job.members.pods)
-    if len(groups) == 1:
+    if len(groups) == 1 and not any(map(_is_outside_volcano, job.members.pods)):
         yield GroupMembers(groups[0], job.members.pods, job.replicas)
         return
     for group in groups:
@@ -53,13 +54,30 @@ def members_by_group(store: Store, job: Job) -> Iterator[GroupMembers]:
         yield GroupMembers(group, pods, with_gang(replicas_of_pods(pods), gang_size(store, group.min_member), {}))
 
 
+def _is_outside_volcano(pod: Pod) -> bool:
+    """A launcher or a Workflow's step may go to the default scheduler, which knows no queue."""
+    return pod.live and not pod.shape.scheduler and not pod.meta.tag(GROUP_NAME_ANNOTATION)
+
+
+def _is_left_behind(job: Job, members: GroupMembers) -> bool:
+    """When a Job is suspended or fails, its pods are deleted and its PodGroup is not. Volcano enqueues that again."""
+    owner = job.members.owner
+    if job.members.kind is not JOBS or not owner or any(pod.live for pod in members.pods):
+        return False
+    if job.state == "finished":
+        return members.group.phase == "Inqueue" and not owner.cleans_up
+    return job.suspended and len(job.admissions) == 1  # Another queueing system would resume it.
+
+
 def gangs_of(job: Job, context: Context) -> Iterator[JobGang]:
     for members in members_by_group(context.store, job):
         group, replicas = members.group, members.replicas
         bound = members.bound_pods()
-        if not (bound or replicas):
+        is_left_behind = _is_left_behind(job, members)
+        if not (bound or replicas or is_left_behind):
             continue
         min_member = gang_size(context.store, group.min_member)
+        cannot_run = is_left_behind or context.cannot_run(job)
         gang = Gang(
             job=job.uid,
             queue=group.queue,
@@ -77,10 +95,11 @@ def gangs_of(job: Job, context: Context) -> Iterator[JobGang]:
             placed=sum(batch.pods for batch in bound),
             pods=members.pods,
             has_pods=any(each.created for each in replicas),
-            gets_pods=not context.cannot_run(job),
+            gets_pods=not cannot_run,
             replaces_pods=not job.ref.is_pod_group and job.ref.kind != "Pod",
             is_preemptable=is_preemptable(_pod_tags(job, members)),
-            cannot_run=context.cannot_run(job),
+            cannot_run=cannot_run,
+            has_too_few_pods=is_left_behind,
         )
         yield JobGang(job, group, gang)
 

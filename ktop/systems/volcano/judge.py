@@ -14,7 +14,7 @@ from ktop.model.store import Store
 from ktop.model.system import Context, Judgement
 from ktop.systems.volcano.config import possible_policies
 from ktop.systems.volcano.demand import Demand
-from ktop.systems.volcano.findings import finding_for, finding_without_pod_group
+from ktop.systems.volcano.findings import finding_for, finding_for_missing_group, finding_without_pod_group
 from ktop.systems.volcano.gang import Gang
 from ktop.systems.volcano.gang_builder import JobGang, gangs_of, unseen_gangs
 from ktop.systems.volcano.limits import Limits
@@ -30,6 +30,8 @@ from ktop.systems.volcano.verdicts import PolicyJudge
 def judge_volcano(jobs: Sequence[Job], context: Context) -> Judgement:
     store = context.store
     placement = Placement(store)
+    outside = [job for job in jobs if not job.admission(NAME)]
+    jobs = [job for job in jobs if job.admission(NAME)]
     members = Members((job_gang for job in jobs for job_gang in gangs_of(job, context)), context)
     job_gangs = members.job_gangs
     gangs = [each.gang for each in job_gangs if store.get(QUEUES, each.gang.queue)]
@@ -37,6 +39,7 @@ def judge_volcano(jobs: Sequence[Job], context: Context) -> Judgement:
 
     findings, in_line = _judge_waiters(store, job_gangs, judges, clear_since=_last_change(store, jobs))
     findings |= _judge_jobs_without_pod_group(store, jobs)
+    findings |= {job.uid: finding for job in outside if (finding := finding_for_missing_group(store, job))}
     findings |= {group: findings[job] for group, job in members.stand_ins.items() if job in findings}
     return Judgement(
         queues=queue_rows(judges, jobs, gangs, findings, context),

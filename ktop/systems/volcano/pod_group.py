@@ -10,7 +10,7 @@ from ktop.kube.meta import Condition, Meta, Object, Record, Wire
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import Amounts, Written, parse_amounts
 from ktop.model.store import Store
-from ktop.systems.volcano.names import DEFAULT_QUEUE, GROUP, GROUP_NAME_ANNOTATION
+from ktop.systems.volcano.names import DEFAULT_QUEUE, GROUP, GROUP_NAME_ANNOTATION, SCHEDULER_NAME
 from ktop.systems.volcano.queue import QUEUES
 
 _RESOURCE_QUOTA_PREFIXES = ("requests.", "limits.", "count/")
@@ -69,6 +69,14 @@ def pod_groups_of(store: Store, system_objects: Iterable[object], pods: Sequence
         return owned
     named = store.get(POD_GROUPS, name, pods[-1].meta.namespace)
     return [named] if named and not named.meta.owner else []
+
+
+def missing_group_of(store: Store, pods: Sequence[Pod]) -> str:
+    """The PodGroup that the newest pod waits in, if there is none of that name. Volcano then passes over the pod."""
+    if not pods or (pod := pods[-1]).node or pod.shape.scheduler != SCHEDULER_NAME:
+        return ""
+    name, namespace = pod.meta.tag(GROUP_NAME_ANNOTATION), pod.meta.namespace
+    return name if store.has_seen(POD_GROUPS, namespace) and not store.get(POD_GROUPS, name, namespace) else ""
 
 
 def priority_of(store: Store, priority_class: str) -> int | None:

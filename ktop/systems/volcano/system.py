@@ -18,7 +18,7 @@ from ktop.systems.volcano.admission import admission_status
 from ktop.systems.volcano.config import CONFIGS
 from ktop.systems.volcano.editor import VolcanoEditor
 from ktop.systems.volcano.judge import judge_volcano
-from ktop.systems.volcano.pod_group import POD_GROUPS, PodGroup
+from ktop.systems.volcano.pod_group import POD_GROUPS, PodGroup, missing_group_of
 from ktop.systems.volcano.queue import QUEUES, VolcanoQueue
 from ktop.systems.volcano.vcjob import JOBS
 from ktop.systems.volcano.wording import WORDING
@@ -64,7 +64,7 @@ class Volcano(System):
         return admission_status(store, objects)
 
     def scopes_of(self, store: Store, job: Job) -> Iterable[Scope]:
-        return (_ONLY_SCOPE,) if job.admission(self.name) else ()
+        return (_ONLY_SCOPE,) if job.admission(self.name) or missing_group_of(store, job.members.pods) else ()
 
     def touched_by(self, store: Store, edit: Edit) -> Iterable[Scope]:
         if edit.kind in (QUEUES, CONFIGS):

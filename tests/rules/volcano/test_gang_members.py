@@ -89,3 +89,36 @@ def test_a_subgroups_network_topology_is_not_modelled(mode, verdict):
     world = one_queue()
     world.vcjob("waiter", "q", {"cpu": 1}, "Inqueue", subGroupPolicy=[{"networkTopology": {"mode": mode}}])
     assert world.job("waiter")["verdict"] == verdict
+
+
+def test_pods_that_name_a_missing_pod_group_are_blocked_until_it_is_made():
+    world = one_queue()
+    join(world, world.batch_job("waiter", {"cpu": 1}, [None], schedulerName="volcano"))
+    assert world.job("waiter")["cause_detail"] == "missing-reference"
+    assert "names PodGroup `group`" in world.explanation("waiter")
+    by_hand(world, "Pending", members=1, minimum=1)
+    assert world.job("waiter")["verdict"] != "blocked"
+
+
+def test_a_pod_of_the_default_scheduler_is_not_bound_by_its_jobs_queue():
+    world = one_queue()
+    owner = world.add(m.obj("example.com/v1", "Pipeline", "job", NAMESPACE))
+    template = m.template("job", {"cpu": 1}, schedulerName="volcano")
+    world.pod(owner, "first", template, "big")
+    world.pod_group(owner, "q", template, "Running", 1)
+    world.pod(owner, "second", m.template("job", {"cpu": 20}))
+    assert world.verdict("job") == ("starts", "starting")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"spec": {"suspend": True}}, {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}],
+    ids=["suspended", "failed"],
+)
+def test_the_pod_group_of_a_job_whose_pods_were_deleted_keeps_its_reservation(change):
+    world = one_queue()
+    job = world.batch_job("old", {"cpu": 9}, schedulerName="volcano")
+    world.pod_group(job, "q", job["spec"]["template"], "Inqueue", 1)
+    world.add(job | {part: job.get(part, {}) | fields for part, fields in change.items()})
+    world.vcjob("waiter", "q", {"cpu": 2})
+    assert (world.verdict("waiter"), world.holders("waiter")) == (("stuck", "quota"), ["old"])
