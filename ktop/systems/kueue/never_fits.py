@@ -14,8 +14,9 @@ from ktop.systems.kueue import wording
 from ktop.systems.kueue.demand import Demand
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
+from ktop.systems.kueue.objects import COHORTS
 from ktop.systems.kueue.reported import reported_never
-from ktop.systems.kueue.shortages import could_ever_fit, fewer_pods, shortages
+from ktop.systems.kueue.shortages import could_ever_fit, fewer_pods, keys_of, shortages
 from ktop.systems.kueue.snapshot import Snapshot
 from ktop.systems.kueue.topology.findings import TopologyFindings
 from ktop.systems.kueue.usage import PresentUsage
@@ -50,6 +51,8 @@ class NeverFits:
             return replace(finding, holds_since=max(finding.holds_since, workload.message.time))
         if self._depends_on_configuration(finding, info.demand, workload):
             return finding.doubted(CannotRead(wording.CONFIGURATION))
+        if self._depends_on_cohorts(finding, workload):
+            return finding.doubted(CannotRead(COHORTS))
         if self._depends_on_device_classes(finding):
             return finding.doubted(CannotRead(DEVICE_CLASSES))
         return finding
@@ -97,6 +100,16 @@ class NeverFits:
                 return True
         has_inferred_outputs = demand.precedent is not None and bool(demand.precedent.outputs)
         return has_inferred_outputs and isinstance(finding.reason, ExceedsQuota | NoFlavor)
+
+    def _depends_on_cohorts(self, finding: Finding, workload: Workload) -> bool:
+        """A dump may have left them out. Kueue calls quota unused only if the queue could reach the whole request."""
+        if not (isinstance(finding.reason, ExceedsQuota) and self._tree.cohorts) or self._store.has_seen(COHORTS):
+            return False
+        if any(queue.status.is_of_old_spec for queue in self._tree.queues.values()):
+            return False
+        message = parse_message(workload.message_text)
+        within_reach = keys_of(message.shortfall) - {key for key, _ in message.ceilings}
+        return not within_reach.isdisjoint(keys_of(finding.reason.excess))
 
     def _depends_on_device_classes(self, finding: Finding) -> bool:
         """A class may serve the resource that is not covered, and Kueue then charges it under the class's name."""

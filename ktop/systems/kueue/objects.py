@@ -62,6 +62,8 @@ class ReportedStatus(Record):
     """The part of its cohort's quota that it borrows, divided by its weight."""
     consumed: Amounts | None = None
     """A moving average of what a LocalQueue has used, kept where Kueue is configured for admission fair sharing."""
+    is_of_old_spec: bool = False
+    """The queue was changed in a fork, so nothing that Kueue has written takes the change into account."""
 
 
 class Cohort(Record):

@@ -35,7 +35,8 @@ def local_queue_obstacle(store: Store, namespace: str, name: str) -> Finding | N
         if not store.knows(LOCAL_QUEUES, namespace):
             return None
         existing = [queue.meta.name for queue in store.find(LOCAL_QUEUES, "namespace", namespace)]
-        return Finding("blocked", queue_missing(name, existing), NAME, name)
+        missing = queue_missing(name, existing)
+        return Finding("blocked", missing if name else wording.NamesNoQueue(nearest=missing.nearest), NAME, name)
     if local.stop_policy:
         return Finding("blocked", QueueStopped(HELD), NAME, f"{namespace}/{name}")
     if store.get(CLUSTER_QUEUES, local.cluster_queue):

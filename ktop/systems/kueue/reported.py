@@ -58,17 +58,24 @@ class ReportedFindings:
         )
 
     def _is_outdated(self, message: ParsedMessage, workload: Workload, local: LocalQueue) -> bool:
-        """Behind a StrictFIFO head, a Workload is not tried again when its queue is given more quota."""
+        """Behind a StrictFIFO head, a Workload is not tried again when its queue, flavor or namespace changes."""
         reserved = local.status.reserved or {}
         if message.cause == "resource-not-covered":
             return any(key.resource == message.detail for key in reserved)
         passed = {key for key, ceiling in message.ceilings if reserved.get(key, 0) > ceiling}
-        if not (passed and workload.message):
+        is_about_namespace = message.cause == "namespace-not-allowed"
+        if not (workload.message and (passed or message.ineligible or is_about_namespace)):
             return False
-        # A quota may also have been lowered under its holders, so only a later one proves it.
+        # A rule may also have been tightened under its holders, so only a later one proves it.
         holders = (each.workload for each in self._snapshot.reservations[local.cluster_queue])
         later = (holder for holder in holders if holder.reserved_at > workload.message.time)
-        return any(key in passed and amount for holder in later for key, amount in holder.usage)
+        if is_about_namespace:
+            return any(holder.meta.namespace == workload.meta.namespace for holder in later)
+        return any(
+            any(key in passed and amount for key, amount in holder.usage)
+            or not message.ineligible.isdisjoint(_flavors_of_pods_like(workload, holder))
+            for holder in later
+        )
 
     def _holders(self, cluster_queue: str, message: ParsedMessage) -> Holders:
         """Those in sight that hold what the message says is short, or that hold anything if it does not say."""
@@ -82,6 +89,16 @@ class ReportedFindings:
             ]
             self._ranked[cluster_queue, short] = rank_holders(holdings, unseen=True)
         return self._ranked[cluster_queue, short]
+
+
+def _flavors_of_pods_like(workload: Workload, holder: Workload) -> set[str]:
+    """Those that the holder got for pods with the selectors and tolerations of all the Workload's."""
+    alike = (
+        held
+        for held in holder.pod_sets
+        if all(each.shape.constraints == held.shape.constraints for each in workload.pod_sets)
+    )
+    return {key.flavor for held in alike for key, _ in held.assigned or ()}
 
 
 def reported_never(message: ParsedMessage, queue: str) -> Finding:

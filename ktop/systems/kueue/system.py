@@ -174,7 +174,7 @@ class Kueue(System):
         if not existing:
             return record
         # Kueue decides afresh whether a changed queue is active, and so does ktop.
-        return replace(record, status=replace(existing.status, inactive=None))
+        return replace(record, status=replace(existing.status, inactive=None, is_of_old_spec=True))
 
     def recharged(self, store: Store, job: Job, sign: Literal[1, -1]) -> Iterable[KindAndRecord]:
         return recharged_queues(store, job, sign)

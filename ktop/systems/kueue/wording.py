@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from ktop.model.queues import Setting
-from ktop.model.reasons import Cause, SystemReason
+from ktop.model.reasons import Cause, QueueMissing, SystemReason
 from ktop.model.wording import Phrase, Wording
-from ktop.systems.kueue.names import MULTIKUEUE, PROVISIONING_REQUEST
+from ktop.systems.kueue.names import MULTIKUEUE, PROVISIONING_REQUEST, QUEUE_NAME
 from ktop.systems.kueue.objects import ClusterQueue, Cohort, FlavorResource, LocalQueue, Quota
 from ktop.systems.kueue.queue_wire import CheckRule
 
@@ -42,6 +42,16 @@ REPORTED_INACTIVE = Phrase("Kueue says that it is stopped or misconfigured")
 OLD_PODS_STOPPING = Phrase("its old pods are stopping")
 COHORT_CYCLE = Phrase("its cohorts form a loop")
 NO_WORKLOAD = Phrase("it has no Workload")
+
+
+class NamesNoQueue(SystemReason, QueueMissing, kw_only=True):
+    cause: ClassVar[Cause] = "queue-missing"
+
+    def brief(self, queue: str) -> str:
+        return "names no queue"
+
+    def explanation(self, queue: str) -> str:
+        return f"It names no queue, and Kueue holds such jobs back. Label it {QUEUE_NAME}={self.nearest or 'QUEUE'}."
 
 
 class NoNodeInFlavor(SystemReason):

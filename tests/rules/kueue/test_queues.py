@@ -2,6 +2,9 @@
 
 import pytest
 
+from ktop.kube.kind import KindState
+from ktop.sources.stream import SetState
+from ktop.systems.kueue import objects
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.rules.kueue.cluster import (
@@ -355,3 +358,25 @@ def test_the_table_shows_a_local_queue_only_if_it_needs_attention(tmp_path):
     assert "x/main" not in ktop("status", "-f", cluster.dump(tmp_path / "dump.json")).out
     cluster.change("LocalQueue", "main", {"stopPolicy": "Hold"})
     assert "x/main held pods!" in ktop("status", "-f", cluster.dump(tmp_path / "dump.json")).out
+
+
+def test_a_job_that_names_no_queue_is_told_which_label_it_lacks():
+    cluster = Cluster(queue("x", 4))
+    cluster.waiting("x/waiter", 1, queue="")
+    assert cluster.verdict("waiter") == ("blocked", "queue-missing")
+    assert f"Label it {m.QUEUE_LABEL}=main." in cluster.explanation("waiter")
+
+
+@pytest.mark.parametrize(
+    ("said", "verdict"),
+    [
+        ("insufficient unused quota for cpu in flavor a, 2 more needed", "unknown"),
+        ("insufficient quota for cpu in flavor a, request > maximum capacity (4 > 2)", "never"),
+    ],
+    ids=["within-reach", "beyond-reach"],
+)
+def test_kueues_message_can_show_that_a_dump_has_left_out_the_cohorts(said, verdict):
+    cluster = Cluster(queue("x", 2, "all"))
+    cluster.monitor.apply([SetState(objects.COHORTS, KindState("synced", assumed=True, none_in_file=True))])
+    cluster.waiting("x/waiter", 4, said=said)
+    assert cluster.job("waiter")["verdict"] == verdict

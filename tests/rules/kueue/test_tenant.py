@@ -5,7 +5,7 @@ import pytest
 from ktop.model.queues import QueueKey
 from ktop.monitor.positions import polls_for
 from tests.lab import manifests as m
-from tests.rules.kueue.cluster import WORKLOADS, Cluster, cohort, queue
+from tests.rules.kueue.cluster import CLUSTER_QUEUES, WORKLOADS, Cluster, cohort, queue
 
 
 def shared_queue(status):
@@ -85,3 +85,21 @@ def test_a_pod_group_whose_pods_are_out_of_sight_goes_by_its_workloads_name():
     workload["metadata"] |= {"name": "ring", "annotations": {"kueue.x-k8s.io/is-group-workload": "true"}}
     cluster.add(workload)
     assert [(job["kind"], job["name"]) for job in cluster.report()["jobs"]] == [("PodGroup", "ring")]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "workload namespace doesn't match ClusterQueue selector",
+        "couldn't assign flavors to pod set main: untolerated taint {gpu yes NoSchedule <nil>} in flavor a",
+    ],
+    ids=["namespace", "taint"],
+)
+def test_a_refusal_is_outdated_once_a_later_job_gets_past_the_same_rule(said):
+    cluster = Cluster(queue("x", 8), hidden=[CLUSTER_QUEUES])
+    cluster.change("LocalQueue", "main", status=m.reservation({"a": {"cpu": 0}}))
+    cluster.running("x/earlier", 1)
+    cluster.waiting("x/waiter", 1, said=said)
+    assert cluster.job("waiter")["verdict"] == "never"
+    cluster.running("x/later", 1)
+    assert cluster.job("waiter")["verdict"] == "unknown"
