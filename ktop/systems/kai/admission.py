@@ -9,7 +9,7 @@ from ktop.model.job import AdmissionStatus, Eviction
 from ktop.model.store import Store
 from ktop.model.system import JobObjects
 from ktop.systems.kai.fractions import fraction_in
-from ktop.systems.kai.names import GPU, GROUP, NAME
+from ktop.systems.kai.names import GPU, GROUP, GROUP_NAME_ANNOTATION, NAME
 from ktop.systems.kai.pod_group import POD_GROUPS, PodGroup, is_outside_kai, pod_groups_of
 from ktop.systems.kai.pools import in_pool
 from ktop.systems.kai.priority import priority_of
@@ -26,7 +26,6 @@ def admission_status(store: Store, objects: JobObjects) -> AdmissionStatus | Non
     group = groups[-1]
     priority = priority_of(store, group, (pod.shape for pod in objects.pods))
     message = _message(objects, groups)
-    waits_outside = any(is_outside_kai(pod) and not pod.node for pod in objects.pods)
     # A PodGroup that was made by hand runs with the pods of the jobs that name it.
     runs_others = group.is_allocated and not (group.meta.owner or objects.pods)
     return AdmissionStatus(
@@ -39,11 +38,19 @@ def admission_status(store: Store, objects: JobObjects) -> AdmissionStatus | Non
         eviction=_eviction(store, objects),
         gang=group.min_member if len(groups) == 1 else 1,
         gang_roles=group.min_by_role,
-        node_requirements=() if waits_outside else (in_pool(group.pool),),
+        node_requirements=tuple(map(in_pool, _only_pool(objects, groups))),
         unstated_requests=_fractions(store, objects),
         priority=None if priority.is_guessed else priority.value,
         priority_class=group.priority_class,
     )
+
+
+def _only_pool(objects: JobObjects, groups: Sequence[PodGroup]) -> set[str]:
+    """That of its waiting pods. Empty unless they all have the same."""
+    waiting = [pod for pod in objects.pods if pod.live and not pod.node]
+    named = {pod.meta.annotations.get(GROUP_NAME_ANNOTATION) for pod in waiting}
+    pools = {group.pool for group in groups if group.meta.name in named} or {groups[-1].pool}
+    return set() if len(pools) > 1 or any(map(is_outside_kai, waiting)) else pools
 
 
 def _message(objects: JobObjects, groups: Sequence[PodGroup]) -> Message | None:

@@ -1,7 +1,8 @@
 """Parts of GPUs, which a pod asks for in annotations and not in its requests."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from ktop.kube.meta import Labels
@@ -54,6 +55,13 @@ def fraction_in(store: Store, annotations: Labels, node: str = "") -> Fraction:
     return Fraction(
         devices, hundredths * _HUNDREDTH, is_by_memory=True, exceeds_its_card=not node and 0 < card < memory
     )
+
+
+def fractions_of_waiting(store: Store, pods: Iterable[Pod]) -> Iterator[Fraction]:
+    """A part by memory takes a look at every node, so pods with equal annotations share one."""
+    for annotations, alike in groupby(pod.meta.annotations for pod in pods):
+        fraction = fraction_in(store, annotations)
+        yield from (fraction for _ in alike)
 
 
 def is_reservation(pod: Pod) -> bool:

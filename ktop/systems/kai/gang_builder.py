@@ -15,7 +15,7 @@ from ktop.model.job import Job, ReplicaStatus
 from ktop.model.replicas import replicas_of_pods, with_gang
 from ktop.model.store import Store
 from ktop.model.system import UNSEEN
-from ktop.systems.kai.fractions import Fraction, fraction_in
+from ktop.systems.kai.fractions import Fraction, fraction_in, fractions_of_waiting
 from ktop.systems.kai.gang import Gang, PodSize, Task
 from ktop.systems.kai.names import GPU, GROUP_NAME_ANNOTATION
 from ktop.systems.kai.pod_group import PodGroup, is_outside_kai, pod_groups_of
@@ -82,13 +82,16 @@ def _job_gang(
     minimum: list[PodSize] = []
     rest: list[PodSize] = []
     is_sized_by_card = False
+    unplaced = [pod for pod in pods if not pod.node]
     for each in with_gang(replicas, gang.min_member, dict(group.min_by_role)) if job.waits else ():
         if each.placed < each.count:
-            fractions.append(fraction := fraction_in(store, _annotations_of(job, each, pods)))
-            is_sized_by_card = is_sized_by_card or fraction.is_by_memory or each.shape.uses_dra
-            size = _waiting_size(each.shape, fraction, group.pool)
-            minimum += [size] * (each.minimum - each.placed)
-            rest += [size] * (each.count - max(each.minimum, each.placed))
+            asked = _take_fractions(store, job, each, unplaced)
+            fractions += asked
+            is_sized_by_card = is_sized_by_card or each.shape.uses_dra or any(part.is_by_memory for part in asked)
+            sizes = [_waiting_size(each.shape, part, group.pool) for part in asked]
+            needed = max(0, each.minimum - each.placed)
+            minimum += sizes[:needed]
+            rest += sizes[needed:]
     gang.pending = (*minimum, *rest)
     shares_gpus = any(each.devices for each in fractions)
     return JobGang(job, group, gang, shares_gpus, is_sized_by_card, any(each.exceeds_its_card for each in fractions))
@@ -108,10 +111,17 @@ def with_shared_groups(job_gangs: Sequence[JobGang]) -> list[JobGang]:
     return [each._replace(shares_its_group=True) if each.group.meta.uid in shared else each for each in job_gangs]
 
 
-def _annotations_of(job: Job, replicas: ReplicaStatus, pods: Iterable[Pod]) -> Labels:
-    for pod in pods:
-        if not pod.node and pod.shape.containers == replicas.shape.containers:
-            return pod.meta.annotations
+def _take_fractions(store: Store, job: Job, replicas: ReplicaStatus, unplaced: list[Pod]) -> list[Fraction]:
+    """One for each pod that it lacks, the smallest first. Pods that are otherwise alike may differ in that."""
+    lacking = replicas.count - replicas.placed
+    own = [pod for pod in unplaced if pod.shape.containers == replicas.shape.containers][:lacking]
+    taken = {pod.meta.uid for pod in own}
+    unplaced[:] = [pod for pod in unplaced if pod.meta.uid not in taken]
+    found = sorted(fractions_of_waiting(store, own)) or [fraction_in(store, _template_annotations(job))]
+    return found + found[-1:] * (lacking - len(found))
+
+
+def _template_annotations(job: Job) -> Labels:
     owner = job.members.owner
     if not owner:
         return {}

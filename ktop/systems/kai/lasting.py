@@ -45,7 +45,8 @@ def with_too_few_pods(waiter: JobGang) -> Finding | None:
     reason = wording.TooFewPods(
         needed, len(gang.pending), has_run=bool(job.members.owner and job.members.owner.succeeded)
     )
-    return Finding("never", reason, NAME, gang.queue)
+    # Other jobs may yet join a PodGroup that was made by hand.
+    return Finding("never" if waiter.group.meta.owner else "blocked", reason, NAME, gang.queue)
 
 
 def too_big_for_any_card(store: Store, waiter: JobGang) -> Finding | None:

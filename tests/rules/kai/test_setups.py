@@ -95,3 +95,33 @@ def test_pods_that_have_succeeded_do_not_make_up_a_gang():
     world.add(world.find("Pod", "job-0") | {"status": {"phase": "Succeeded"}}, job | {"status": {"succeeded": 1}})
     assert world.verdict("job") == ("never", "invalid-request")
     assert "only 1 left to run" in world.explanation("job")
+
+
+def test_a_job_is_only_blocked_while_others_may_join_its_pod_group():
+    world = Kai(queue("q"))
+    world.add(m.obj("scheduling.run.ai/v2alpha2", "PodGroup", "both", NAMESPACE, spec={"queue": "q", "minMember": 2}))
+    [pod] = world.children(world.batch_job("left", {"gpu": 1}, [None], schedulerName="kai-scheduler"))
+    pod["metadata"]["annotations"] = {"pod-group-name": "both"}
+    world.add(pod)
+    assert world.verdict("left") == ("blocked", "invalid-request")
+
+
+def test_a_jobs_groups_may_be_in_different_pools():
+    world = Kai(queue("q"), queue("other", pool="p"), nodes=[node("big", 8), node("small", 2, "p")])
+    owner = operated(world, [[None]])
+    world.now += 1
+    pod = world.pod(owner, "second", m.template("job", {"gpu": 1}, schedulerName="kai-scheduler"))
+    world.pod_group(pod, "other", 1, pool="p")
+    pod["metadata"]["annotations"] = {"pod-group-name": world.group_of(pod)["metadata"]["name"]}
+    world.add(pod)
+    assert world.verdict("job") == ("starts", "starting")
+
+
+@pytest.mark.parametrize(("second", "verdict"), [("0.3", "starts"), ("0.4", "never")])
+def test_each_pod_of_a_gang_is_charged_its_own_fraction(second, verdict):
+    world = Kai(queue("q", (1, 1)))
+    world.train("job", "q", {"cpu": 1}, [None, None], annotations={"gpu-fraction": "0.7"})
+    pod = world.find("Pod", "job-1")
+    pod["metadata"]["annotations"]["gpu-fraction"] = second
+    world.add(pod)
+    assert world.job("job")["verdict"] == verdict
