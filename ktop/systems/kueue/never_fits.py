@@ -1,6 +1,7 @@
 """Why a Workload could not be admitted even if its whole tree were idle."""
 
 import math
+from collections import defaultdict
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from ktop.systems.kueue import wording
 from ktop.systems.kueue.demand import Demand
 from ktop.systems.kueue.messages import parse_message
 from ktop.systems.kueue.names import NAME
-from ktop.systems.kueue.objects import COHORTS
+from ktop.systems.kueue.objects import COHORTS, FlavorResource
 from ktop.systems.kueue.reported import reported_never
 from ktop.systems.kueue.shortages import could_ever_fit, fewer_pods, keys_of, shortages
 from ktop.systems.kueue.snapshot import Snapshot
@@ -34,6 +35,8 @@ class NeverFits:
         self._topology = topology
         self._could_fit: dict[Demand, bool] = snapshot.context.kept.table("could fit", snapshot.tree.terms)
         self._by_demand: dict[Demand, Finding | None] = {}
+        self._disproved_ceilings = defaultdict[str, set[FlavorResource]](set)
+        """By ClusterQueue. Workloads are judged in the order of its line, so this reaches those not yet tried."""
 
     def finding(self, info: WorkloadInfo, workload: Workload) -> Finding | None:
         """None if it could be admitted."""
@@ -51,7 +54,7 @@ class NeverFits:
             return replace(finding, holds_since=max(finding.holds_since, workload.message.time))
         if self._depends_on_configuration(finding, info.demand, workload):
             return finding.doubted(CannotRead(wording.CONFIGURATION))
-        if self._depends_on_cohorts(finding, workload):
+        if self._depends_on_cohorts(finding, info.cluster_queue, workload):
             return finding.doubted(CannotRead(COHORTS))
         if self._depends_on_device_classes(finding):
             return finding.doubted(CannotRead(DEVICE_CLASSES))
@@ -101,7 +104,7 @@ class NeverFits:
         has_inferred_outputs = demand.precedent is not None and bool(demand.precedent.outputs)
         return has_inferred_outputs and isinstance(finding.reason, ExceedsQuota | NoFlavor)
 
-    def _depends_on_cohorts(self, finding: Finding, workload: Workload) -> bool:
+    def _depends_on_cohorts(self, finding: Finding, cluster_queue: str, workload: Workload) -> bool:
         """A dump may have left them out. Kueue calls quota unused only if the queue could reach the whole request."""
         if not (isinstance(finding.reason, ExceedsQuota) and self._tree.cohorts) or self._store.has_seen(COHORTS):
             return False
@@ -109,7 +112,9 @@ class NeverFits:
             return False
         message = parse_message(workload.message_text)
         within_reach = keys_of(message.shortfall) - {key for key, _ in message.ceilings}
-        return not within_reach.isdisjoint(keys_of(finding.reason.excess))
+        exceeded = keys_of(finding.reason.excess)
+        self._disproved_ceilings[cluster_queue] |= within_reach & exceeded
+        return not self._disproved_ceilings[cluster_queue].isdisjoint(exceeded)
 
     def _depends_on_device_classes(self, finding: Finding) -> bool:
         """A class may serve the resource that is not covered, and Kueue then charges it under the class's name."""

@@ -379,4 +379,5 @@ def test_kueues_message_can_show_that_a_dump_has_left_out_the_cohorts(said, verd
     cluster = Cluster(queue("x", 2, "all"))
     cluster.monitor.apply([SetState(objects.COHORTS, KindState("synced", assumed=True, none_in_file=True))])
     cluster.waiting("x/waiter", 4, said=said)
-    assert cluster.job("waiter")["verdict"] == verdict
+    cluster.waiting("x/untried", 4)
+    assert [cluster.job(name)["verdict"] for name in ("waiter", "untried")] == [verdict, verdict]
