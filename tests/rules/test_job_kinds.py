@@ -15,7 +15,7 @@ JOB = {"parallelism": 3, "template": POD}
 SERVICE = m.service(None, "app", {"cpu": 2}, pods=3)["spec"]
 SIZED = {
     "batch/v1 Job": JOB,
-    "batch/v1 CronJob": {"jobTemplate": {"spec": JOB}},
+    "batch/v1 CronJob": {"schedule": "@daily", "jobTemplate": {"spec": JOB}},
     "apps/v1 Deployment": SERVICE,
     "apps/v1 StatefulSet": SERVICE,
     "v1 Pod": m.template("app", {"cpu": 6})["spec"],
