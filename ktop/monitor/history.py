@@ -9,6 +9,7 @@ from ktop.model.job import Job
 from ktop.model.queues import Queue, QueueKey
 from ktop.model.wording import Wording, preemption_reason
 from ktop.monitor.happenings import happenings
+from ktop.monitor.past.teardowns import Teardowns
 from ktop.monitor.picture import Activity, JobView, Picture, QueueHistory
 from ktop.monitor.recent import Observation, Recent
 from ktop.monitor.subscriber import FindJob, Subscriber
@@ -29,8 +30,11 @@ def sample_of(queue: Queue, now: float) -> Sample:
 class History(Subscriber):
     """What it adds to a picture is copied only after it has changed, so that successive pictures share it."""
 
-    def __init__(self, wordings: Sequence[Wording]) -> None:
+    def __init__(self, wordings: Sequence[Wording], teardowns: Teardowns) -> None:
+        self._teardowns = teardowns
         self._wordings = wordings
+        self._stand_ins: dict[str, JobView] = {}
+        """How the feed last saw each job that is being deleted."""
         self._is_watching = False
         """False while loading, when a job that appears is not news."""
         self._numbers = count(1)
@@ -48,6 +52,13 @@ class History(Subscriber):
         self._is_watching = is_complete
 
     def on_view(self, old: JobView | None, new: JobView | None, now: float, find_job: FindJob) -> None:
+        real_job = new.job if new else None
+        if new:
+            new = self._teardowns.as_it_stood(new)
+        if old:
+            old = self._stand_ins.pop(old.job.uid, old)
+        if new and new.job is not real_job:
+            self._stand_ins[new.job.uid] = new
         if not (view := new or old):
             return
         if new and new.queue and new.job.started and not (old and old.job.started) and new.job.ends is not False:

@@ -51,7 +51,7 @@ class Monitor:
         self.is_complete = False
         """Whether it has settled with every kind loaded."""
         self.experience = Experience()
-        self.subscribers: list[Subscriber] = [self.experience, *setup.new_subscribers()]
+        self.subscribers: list[Subscriber] = [self.experience, *setup.new_subscribers(self.store)]
         self.subscribers += setup.new_subscribers_for_the_past(self.store, self.graph)
         self._estimator = Estimator(self.jobs, self.experience)
         self._builder = JobBuilder(self.store, self.graph, setup.systems, setup.users)

@@ -12,6 +12,7 @@ from ktop.model.job import Job
 from ktop.model.wording import preemption_reason
 from ktop.monitor.happenings import happenings
 from ktop.monitor.monitor import Monitor
+from ktop.monitor.past.teardowns import Teardowns
 from ktop.monitor.picture import Activity, Happening, JobView
 from ktop.monitor.subscriber import FindJob, Subscriber
 from ktop.sources.stream import Change, Delete, Put, key_of
@@ -63,7 +64,8 @@ class News(Subscriber):
         self._count = 0
         self._is_catching_up = False
         """Whether the present changes may come from losing or regaining sight, and not from the cluster."""
-        monitor.subscribers.append(self)
+        self._teardowns = Teardowns(monitor.store)
+        monitor.subscribers += [self, self._teardowns]
 
     def take(self) -> list[NewsItem]:
         """All since the last call."""
@@ -82,7 +84,7 @@ class News(Subscriber):
             if old:
                 self._vanished.add(old.job.uid)
             return
-        uid = new.job.uid
+        uid, new = new.job.uid, self._teardowns.as_it_stood(new)
         self._vanished.discard(uid)
         known = self._known.get(uid)
         before = known.view if known else None

@@ -21,6 +21,7 @@ from ktop.monitor.gpus.jobs import JobGpuUse
 from ktop.monitor.history import History
 from ktop.monitor.past.hindsight import Hindsight
 from ktop.monitor.past.job_log import JobLog
+from ktop.monitor.past.teardowns import Teardowns
 from ktop.monitor.pod_metrics import PodUsage
 from ktop.monitor.subscriber import Subscriber
 from ktop.sources.decode import Decoder
@@ -59,9 +60,10 @@ class Setup:
             events=sum((system.events for system in systems), KUBERNETES_EVENTS),
         )
 
-    def new_subscribers(self) -> list[Subscriber]:
+    def new_subscribers(self, store: Store) -> list[Subscriber]:
         """Those that every monitor starts with."""
-        return [History([system.wording for system in self.systems]), PodUsage(), JobGpuUse()]
+        teardowns = Teardowns(store)
+        return [History([system.wording for system in self.systems], teardowns), teardowns, PodUsage(), JobGpuUse()]
 
     def new_subscribers_for_the_past(self, store: Store, graph: OwnerGraph) -> list[Subscriber]:
         """A live session has a Keeper in their place."""

@@ -1,10 +1,13 @@
 """A job that is deleted keeps its user and labels, and does not fail or succeed with the pods that are killed."""
 
+import json
+
 import pytest
 
 from tests.conftest import ktop
 from tests.lab import manifests as m
 from tests.lab.tapes import at, pod, saved, tape
+from tests.lab.world import World
 
 JOB = m.job("ml", "train", {"gpu": 1}, labels={"user": "ana"})
 JOB["metadata"] |= {"uid": "job", "creationTimestamp": at(10)}
@@ -35,3 +38,22 @@ def test_its_hours_stay_its_users(tmp_path, last_phase):
     [row] = ktop("usage", "--by", "user", "-l", "user=ana", "-o", "json", *files).json["rows"]
     assert (row["name"], row["jobs"], row["failures"]) == ("ana", 1, 0)
     assert row["gpu_hours"] == pytest.approx(311 / 3600)
+
+
+@pytest.mark.parametrize("last_phase", ["Failed", "Succeeded"])
+def test_its_user_hears_that_it_was_deleted(tmp_path, last_phase):
+    result = ktop("activity", "--mine", "--me", "ana", "-o", "json", *deleted_while_running(tmp_path, last_phase))
+    assert [json.loads(line)["what"] for line in result.out.splitlines()] == ["submitted", "started", "deleted"]
+
+
+def test_so_does_the_screen():
+    world = World(m.node("big", {"gpu": 8}))
+    job = world.run(m.job("ml", "train", {"gpu": 1}, labels={"user": "ana"}))
+    [left_behind] = world.children(job)
+    world.picture()
+    world.remove(job)
+    world.picture()
+    world.add(left_behind | {"status": {"phase": "Failed"}})
+    world.picture()
+    world.remove(left_behind)
+    assert [(each.what, each.family.user) for each in world.picture().activity] == [("deleted", "ana")]
