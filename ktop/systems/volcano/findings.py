@@ -49,7 +49,7 @@ def finding_for(store: Store, waiter: JobGang, judges: Sequence[PolicyJudge]) ->
         return (finding or nothing_in_the_way(gang)).doubted(feature)
     if not finding:
         return None
-    if gang.is_placed or gang.is_enqueued or job.uid in finding.blockers:
+    if job.state == "partial" or gang.is_enqueued or job.uid in finding.blockers:
         finding = finding.apart_from(job.uid)
     return _checked_if_stuck(store, waiter, finding, judges[-1])
 

@@ -20,6 +20,7 @@ from ktop.systems.volcano.gang import Gang, PendingPods, Pods, is_preemptable, n
 from ktop.systems.volcano.limits import Limits
 from ktop.systems.volcano.names import GROUP_NAME_ANNOTATION
 from ktop.systems.volcano.pod_group import PodGroup, pod_groups_of, priority_of
+from ktop.systems.volcano.vcjob import VolcanoJob
 
 
 class GroupMembers(NamedTuple):
@@ -46,7 +47,7 @@ class JobGang(NamedTuple):
 def members_by_group(store: Store, job: Job) -> Iterator[GroupMembers]:
     """Most jobs have one PodGroup, but a Deployment in the middle of a rollout has one for each ReplicaSet."""
     groups = pod_groups_of(store, job.system_objects, job.members.pods)
-    if len(groups) == 1 and not any(map(_is_outside_volcano, job.members.pods)):
+    if len(groups) == 1 and not _has_pods_outside_volcano(job):
         yield GroupMembers(groups[0], job.members.pods, job.replicas)
         return
     for group in groups:
@@ -54,9 +55,13 @@ def members_by_group(store: Store, job: Job) -> Iterator[GroupMembers]:
         yield GroupMembers(group, pods, with_gang(replicas_of_pods(pods), gang_size(store, group.min_member), {}))
 
 
-def _is_outside_volcano(pod: Pod) -> bool:
+def _has_pods_outside_volcano(job: Job) -> bool:
     """A launcher or a Workflow's step may go to the default scheduler, which knows no queue."""
-    return pod.live and not pod.shape.scheduler and not pod.meta.tag(GROUP_NAME_ANNOTATION)
+    if isinstance(job.members.owner, VolcanoJob):
+        return False
+    return any(
+        pod.live and not (pod.shape.scheduler or pod.meta.tag(GROUP_NAME_ANNOTATION)) for pod in job.members.pods
+    )
 
 
 def _is_left_behind(job: Job, members: GroupMembers) -> bool:

@@ -122,3 +122,14 @@ def test_the_pod_group_of_a_job_whose_pods_were_deleted_keeps_its_reservation(ch
     world.add(job | {part: job.get(part, {}) | fields for part, fields in change.items()})
     world.vcjob("waiter", "q", {"cpu": 2})
     assert (world.verdict("waiter"), world.holders("waiter")) == (("stuck", "quota"), ["old"])
+
+
+def test_a_job_is_not_the_holder_of_the_room_that_its_other_group_waits_for():
+    world = one_queue()
+    owner = world.add(m.obj("example.com/v1", "Pipeline", "job", NAMESPACE))
+    template = m.template("job", {"cpu": 8}, schedulerName="volcano")
+    for name, node, phase in (("first", "big", "Running"), ("second", None, "Pending")):
+        part = world.add(m.obj("batch/v1", "Job", name, NAMESPACE, owner=owner, spec={"template": template}))
+        world.pod(part, name, template, node)
+        world.pod_group(part, "q", template, phase, 1)
+    assert (world.verdict("job"), world.holders("job")) == (("starts", "behind"), [])
