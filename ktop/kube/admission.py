@@ -7,7 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Meta, Object, Record, Wire
+from ktop.kube.meta import Meta, Object, Record, TrackedMeta, Wire
 from ktop.kube.quantity import ONE, Amounts, Written, parse_amounts
 from ktop.kube.selectors import Requirement, Toleration, equalities
 from ktop.kube.shape import Container, Shape
@@ -27,6 +27,7 @@ class LimitRangeSpec(Wire):
 
 
 class LimitRangeObject(Object):
+    metadata: TrackedMeta
     spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
 
 
@@ -42,6 +43,7 @@ class LimitRange(Record):
     default_limits: Amounts
     default_requests: Amounts
     bounds: tuple[Bounds, ...]
+    changed: float
 
 
 def _read_limit_range(wire: LimitRangeObject, meta: Meta) -> LimitRange:
@@ -61,7 +63,7 @@ def _read_limit_range(wire: LimitRangeObject, meta: Meta) -> LimitRange:
         for item in wire.spec.limits
         if item.type in ("Container", "Pod")
     )
-    return LimitRange(meta, parse_amounts(limits), parse_amounts(requests), bounds)
+    return LimitRange(meta, parse_amounts(limits), parse_amounts(requests), bounds, wire.metadata.changed)
 
 
 class Overhead(Wire):
@@ -193,7 +195,7 @@ def violations(shape: Shape, ranges: Iterable[LimitRange]) -> Iterator[Violation
     for limit_range in ranges:
         for bounds in limit_range.bounds:
             if bounds.per == "Pod":
-                yield from _out_of_bounds(Container("", shape.requests, shape.limits), bounds)
+                yield from _out_of_bounds(shape.as_one_container(), bounds)
             else:
                 for container in shape.containers:
                     yield from _out_of_bounds(container, bounds)

@@ -46,6 +46,8 @@ class Refusal(Record):
     used: Amounts = {}
     limited: Amounts = {}
     detail: str = ""
+    containers: tuple[str, ...] = ()
+    """Those that leave out what a quota demands."""
 
 
 def _amounts(pairs: str) -> Amounts:
@@ -68,7 +70,8 @@ def parse_refusal(text: str) -> Refusal | None:
         return _exceeded(*found.groups())
     if found := _UNSIZED.search(text):
         keys = re.findall(r"(?:^|; |,)((?:requests\.|limits\.)?(?:cpu|memory))\b", found[2])
-        return Refusal("unsized", found[1], detail=", ".join(keys))
+        names = (name for listed in re.findall(r"for: ([\w,-]+)", found[2]) for name in listed.split(","))
+        return Refusal("unsized", found[1], detail=", ".join(keys), containers=tuple(dict.fromkeys(names)))
     if found := _UNCOUNTED.search(text):
         return Refusal("uncounted", found[1])
     if found := _REJECTED.search(text):

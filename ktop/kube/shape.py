@@ -111,6 +111,12 @@ class Shape:
         amounts = self._sum([c.limits for c in self.containers], self.whole_pod.limits if self.whole_pod else {})
         return {name: amount + self.overhead.get(name, 0) for name, amount in amounts.items() if amount}
 
+    def as_one_container(self) -> Container:
+        """As a LimitRange bounds it: without its overhead, and with the amounts that it states as zero."""
+        whole = self.whole_pod or Container("", {}, {})
+        requests = self._sum([each.requests for each in self.containers], whole.requests)
+        return Container("", requests, self._sum([each.limits for each in self.containers], whole.limits))
+
     def _sum(self, per_container: list[Amounts], whole_pod: Amounts) -> dict[str, int]:
         """An init container runs alone but for the sidecars before it, so only the largest such moment counts."""
         lasting: dict[str, int] = {}

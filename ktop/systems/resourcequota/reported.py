@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ktop.kube.admission import LIMIT_RANGES
 from ktop.kube.quantity import Amounts
 from ktop.kube.references import reported_missing
 from ktop.kube.refusal import Refusal
@@ -15,9 +14,9 @@ from ktop.model.reasons import ExceedsQuota, QuotaInUse, Rejected, Shortage, Unm
 from ktop.model.store import Store
 from ktop.systems.resourcequota import wording
 from ktop.systems.resourcequota.objects import NAME, POD_OBJECTS, Quota, is_storage_key
+from ktop.systems.resourcequota.rejections import added_container, can_check_requests
 
 _OTHER_OBJECTS = ("services", "configmaps", "secrets")
-_LIMIT_RANGE_BOUNDS = ("per Container", "usage per Pod")
 
 
 def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Mapping[str, Quota]) -> Finding | None:
@@ -29,6 +28,8 @@ def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Mapping[s
             return None  # Whether that object is still missing is judged with the job's other references.
         return _unmodelled(refusal, NotModelled(wording.OTHER_ADMISSION_CHECK))
     is_unknown_quota = bool(refusal.quota) and refusal.quota not in quotas
+    if is_unknown_quota and job.refusal and any(quota.meta.created > job.refusal.time for quota in quotas.values()):
+        return None  # It was replaced. Otherwise it may be one that spans namespaces, as OpenShift has.
     if refusal.kind == "uncounted":
         return _unmodelled(refusal, CannotRead(wording.QUOTA_USE)) if is_unknown_quota else None
     if refusal.kind == "exceeded":
@@ -37,9 +38,10 @@ def reported_finding(store: Store, job: Job, refusal: Refusal, quotas: Mapping[s
         if not all(_sees_the_holders_of(key, store, job.namespace) for key in refusal.requested):
             return _exceeded_by_other_objects(refusal, quotas[refusal.quota])
         return None
-    if not is_unknown_quota and _can_check_requests(store, job, refusal):
+    added = "" if is_unknown_quota else added_container(store, job, refusal, quotas)
+    if not (is_unknown_quota or added) and can_check_requests(store, job, refusal):
         return None
-    reason = wording.MustSpecify(refusal.detail) if refusal.kind == "unsized" else Rejected(refusal.detail)
+    reason = wording.MustSpecify(refusal.detail, added) if refusal.kind == "unsized" else Rejected(refusal.detail)
     return Finding("never", reason, NAME, refusal.quota, evidence="reported")
 
 
@@ -66,16 +68,6 @@ def _sees_the_holders_of(key: str, store: Store, namespace: str) -> bool:
         counted = (kind for kind in store.kinds if kind.role == "part" and key == f"count/{kind.resource}")
         return any(store.has_seen(kind, namespace) for kind in counted)
     return not is_storage_key(key) and key.partition(".")[0] not in _OTHER_OBJECTS
-
-
-def _can_check_requests(store: Store, job: Job, refusal: Refusal) -> bool:
-    if all(replicas.guessed for replicas in job.replicas) or not store.knows(LIMIT_RANGES, job.namespace):
-        return False
-    if refusal.kind == "unsized":
-        return True
-    # Bounds on a volume claim, and the API server's own rules, are in no LimitRange that ktop reads.
-    is_about_pods = any(bound in refusal.detail for bound in _LIMIT_RANGE_BOUNDS)
-    return is_about_pods and store.has(LIMIT_RANGES, "namespace", job.namespace)
 
 
 def _unmodelled(refusal: Refusal, doubt: CannotRead | NotModelled) -> Finding:

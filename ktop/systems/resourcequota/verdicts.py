@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ktop.kube.admission import LIMIT_RANGES, PRIORITY_CLASSES, violations
 from ktop.kube.refusal import Refusal, parse_refusal
-from ktop.kube.shape import PodBatch
+from ktop.kube.shape import PodBatch, Shape
 from ktop.model.doubts import CannotRead, NotModelled
 from ktop.model.findings import Finding, worst
 from ktop.model.holders import Holders, Holding, rank_holders
@@ -144,10 +144,10 @@ class NamespaceJudge:
 
         # Jobs that ask the same get the same answer, unless their own pods are part of it.
         asked = pods, len(job.replicas), tuple(really_asked.items()), tuple(for_its_owner.items())
-        key = asked, is_guessed, was_refused, gang_with_pods and gang_with_pods.uid
+        key = asked, is_guessed, was_refused, job.live and job.pod_sets, gang_with_pods and gang_with_pods.uid
         if key not in self._findings:
             need, minimum = charges_of(pods.needed), charges_of(pods.minimum)
-            rejection = None if is_guessed or was_refused else self._rejection(pods)
+            rejection = None if is_guessed or was_refused else self._rejection(job, pods)
             self._findings[key] = (
                 rejection
                 or self._exceeds_quota(pods, need, minimum, was_refused)
@@ -171,16 +171,21 @@ class NamespaceJudge:
             if limit in self._charges.hard and (is_guessed or all(amount > pod.get(limit, 0) for pod in pods))
         }
 
-    def _rejection(self, pods: NextPods) -> Finding | None:
-        for shape, _ in pods.needed:
-            if violation := next(violations(shape, self._limit_ranges), None):
-                return Finding("never", OutOfBounds(violation), NAME, holds_since=self._newest_limit_range)
-            for name, quota in self._charges.quotas.items():
-                if keys := quota.unspecified(shape):
-                    reason = wording.MustSpecify(", ".join(keys))
-                    finding = Finding("never", reason, NAME, name, holds_since=quota.meta.created)
-                    # A LimitRange could fill in what is missing.
-                    return finding if self._knows_limit_ranges else finding.doubted(CannotRead(LIMIT_RANGES))
+    def _rejection(self, job: Job, pods: NextPods) -> Finding | None:
+        """A pod that exists may be older than the defaults that the next one gets, so its template must fail too."""
+        if job.live and not any(self._rejection_of(pod_set.shape) for pod_set in job.pod_sets):
+            return None
+        return next(filter(None, (self._rejection_of(shape) for shape, _ in pods.needed)), None)
+
+    def _rejection_of(self, shape: Shape) -> Finding | None:
+        if violation := next(violations(shape, self._limit_ranges), None):
+            return Finding("never", OutOfBounds(violation), NAME, holds_since=self._newest_limit_range)
+        for name, quota in self._charges.quotas.items():
+            if keys := quota.unspecified(shape):
+                reason = wording.MustSpecify(", ".join(keys))
+                finding = Finding("never", reason, NAME, name, holds_since=quota.meta.created)
+                # A LimitRange could fill in what is missing.
+                return finding if self._knows_limit_ranges else finding.doubted(CannotRead(LIMIT_RANGES))
         return None
 
     def _exceeds_quota(self, pods: NextPods, need: Charges, minimum: Charges, was_refused: bool) -> Finding | None:
@@ -244,7 +249,7 @@ class NamespaceJudge:
             return False
         if any(replicas.guessed for replicas in gang.replicas):
             return refusal is not None and refusal.kind in ("unsized", "rejected", "insecure")
-        rejection = self._rejection(gang.next_pods("created")[0])
+        rejection = self._rejection(gang, gang.next_pods("created")[0])
         return rejection is not None and rejection.verdict == "never"
 
     def _played(self, waiters: Iterable[PodCreation]) -> Play[PodCreation]:

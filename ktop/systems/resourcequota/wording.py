@@ -36,12 +36,15 @@ class MustSpecify(SystemReason):
 
     cause: ClassVar[Cause] = "invalid-request"
     keys: str
+    added: str = ""
+    """Such a container that is not in the job's template."""
 
     def brief(self, queue: str) -> str:
         return f"must state {self.keys}"
 
     def explanation(self, queue: str) -> str:
-        return f"Quota {queue} rejects its pods: every container must state {self.keys}."
+        added = f" That includes {self.added}, which is added to them as they are created." if self.added else ""
+        return f"Quota {queue} rejects its pods: every container must state {self.keys}.{added}"
 
 
 class BreaksPodSecurity(SystemReason):
