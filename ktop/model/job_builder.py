@@ -82,7 +82,7 @@ class JobBuilder:
         is_scaled_to_nothing = job.ends is False and not (job.replicas or job.outcome or found.pods)
         if is_scaled_to_nothing:
             return None
-        references = needed_references(job)
+        references = needed_references(job, found.unplaced)
         return replace(job, references=references) if references else job
 
     def _objects_of(self, uid: str) -> Gathered | None:
@@ -111,7 +111,7 @@ class JobBuilder:
         pod_sets = self._sizer.pod_sets(found, replicas)
         ref = next((admission.alias for admission in admissions if admission.alias), found.ref)
         user = self._users.user_in(_places_that_may_name_a_user(found))
-        unplaced = [pod for pod in pods if not pod.node and pod.live]
+        unplaced = found.unplaced
         live = Counter(pod.shape for pod in pods if pod.live)
         lacks_pods = any(each.created < each.count for each in replicas)
         lacks_a_claim = refusal is not None and refusal.of == "claim" and not run.outcome

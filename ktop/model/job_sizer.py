@@ -103,6 +103,7 @@ class JobSizer:
             sees_pods=sees_pods,
             is_held_back=is_held_back,
             is_said_to_run=any(admission.running for admission in found.admissions),
+            superseded=found.superseded,
         )
         replicas = counter.under(found.ref.uid)
         states_its_size = bool(found.top and found.top.pod_sets)

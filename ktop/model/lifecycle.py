@@ -56,6 +56,23 @@ class Gathered:
         return self.pods[0] if self.pods and self.pods[0].meta.uid == self.ref.uid else None
 
     @property
+    def superseded(self) -> set[str]:
+        """The uids of a Deployment's older ReplicaSets. The pods that they still lack go once the new ones run."""
+        if self.ref.kind != "Deployment" or len(self.owners) < 3 or not (self.top and self.top.pod_sets):
+            return set()
+        wanted = self.top.pod_sets[0]
+        sets = {each.meta.uid: each.pod_sets[0] for each in self.owners if each is not self.top and each.pod_sets}
+        old = {uid for uid, pods in sets.items() if (pods.shape, pods.references) != (wanted.shape, wanted.references)}
+        return old if any(pods.count for uid, pods in sets.items() if uid not in old) else set()
+
+    @property
+    def unplaced(self) -> list[Pod]:
+        """The pods that it waits for."""
+        superseded = self.superseded
+        unplaced = (pod for pod in self.pods if not pod.node and pod.live)
+        return [pod for pod in unplaced if not (pod.meta.owner and pod.meta.owner.uid in superseded)]
+
+    @property
     def is_held_back(self) -> bool:
         return bool(self.top and self.top.suspended) or any(admission.queued for admission in self.admissions)
 

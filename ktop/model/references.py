@@ -7,12 +7,13 @@ from ktop.kube.dra.classes import DEVICE_CLASSES
 from ktop.kube.event import Event
 from ktop.kube.meta import shared
 from ktop.kube.node import NAMESPACES
+from ktop.kube.pod import Pod
 from ktop.kube.references import Reference, reported_missing
 from ktop.kube.volumes import VOLUME_CLAIMS
 from ktop.model.job import Job
 
 
-def needed_references(job: Job) -> tuple[Reference, ...]:
+def needed_references(job: Job, unplaced: Iterable[Pod]) -> tuple[Reference, ...]:
     """Those that a controller reports missing come first."""
     if not job.waits or job.runs_elsewhere:
         return ()
@@ -24,8 +25,8 @@ def needed_references(job: Job) -> tuple[Reference, ...]:
     needed += (gang.reference for gang in job.gangs)
     if job.lacks_pods:
         needed += _in_templates(job)
-    for pod in job.members.pods:
-        if pod.live and not pod.meta.deleting:
+    for pod in unplaced:
+        if not pod.meta.deleting:
             needed += _checked_by_the_scheduler(pod.references)
     needed += _device_classes(job)
     return shared(tuple(dict.fromkeys(needed)))

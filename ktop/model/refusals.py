@@ -26,7 +26,9 @@ class StandingRefusal(NamedTuple):
 
 
 def standing_refusal(found: Gathered, graph: OwnerGraph, is_deleted: bool, now: float) -> StandingRefusal | None:
-    refusals = [StandingRefusal(owner.refusal, "pod") for owner in found.owners if owner.refusal]
+    superseded = found.superseded
+    current = (owner for owner in found.owners if owner.meta.uid not in superseded)
+    refusals = [StandingRefusal(owner.refusal, "pod") for owner in current if owner.refusal]
     if found.events and not is_deleted:
         refusals += _in_events(found, graph, now)
     return max(refusals, key=lambda refusal: (refusal.message.time, refusal.message.text), default=None)
@@ -40,7 +42,10 @@ def _in_events(found: Gathered, graph: OwnerGraph, now: float) -> Iterator[Stand
     children = [*found.pods, *graph.children(found.ref.uid).values()]
     since = max((child.meta.created for child in children if isinstance(child, Pod | Owner)), default=0)
     since = max(since, found.top.edited if found.top else now - REFUSAL_LIFETIME + 1)
+    superseded = found.superseded
     for event in events:
+        if event.meta.owner and event.meta.owner.uid in superseded:
+            continue
         about = graph.records.get(event.meta.owner.uid) if event.meta.owner else None
         if event.time >= since and (refused := _what_is_refused(event, about)):
             yield StandingRefusal(Message("Kubernetes", event.text, event.time), refused)

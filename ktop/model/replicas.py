@@ -1,7 +1,7 @@
 """How many pods of each shape a job wants, has created, and has placed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -84,11 +84,14 @@ def unsized_replicas() -> ReplicaStatus:
 class ReplicaCounter:
     """Walks one job's owners. Where its pods cannot be seen, the owners' own counts must do."""
 
-    def __init__(self, graph: OwnerGraph, sees_pods: bool, is_held_back: bool, is_said_to_run: bool) -> None:
+    def __init__(
+        self, graph: OwnerGraph, sees_pods: bool, is_held_back: bool, is_said_to_run: bool, superseded: Container[str]
+    ) -> None:
         self._graph = graph
         self._sees_pods = sees_pods
         self._is_held_back = is_held_back
         self._is_said_to_run = is_said_to_run
+        self._superseded = superseded
         self._visited: set[str] = set()
 
     def under(self, uid: str) -> list[ReplicaStatus]:
@@ -105,11 +108,14 @@ class ReplicaCounter:
             replicas = replicas_of_pods(pods)  # The owners that it created speak for it.
         elif owner.ending:
             return []
+        elif uid in self._superseded:
+            replicas = replicas_of_pods(pod for pod in pods if pod.node)
         elif kind.role_labels:
             return self._of_pod_sets(owner, self._by_role(uid, kind))
         else:
             replicas = self._of_pod_sets(owner, {owner.pod_sets[0].name: pods})
-        if workers := self._workers_of(parents):
+        # A pod without a node has created nothing. Those that it owns are its scheduler's placeholders.
+        if workers := self._workers_of([pod for pod in parents if pod.node]):
             replicas += _worker_replicas(workers)
         for inner in inner_owners:
             replicas += self.under(inner.meta.uid)
