@@ -57,7 +57,7 @@ def waiting_pods(job: Job, replicas: ReplicaStatus) -> list[WaitingPod]:
     """Those that exist, or else the next one to be created."""
     if replicas.placed >= replicas.count:
         return []
-    pods = _pods_of(job, replicas)
+    pods = pods_of(job, replicas)
     if unplaced := [pod for pod in pods if not pod.node][: replicas.created - replicas.placed]:
         return [WaitingPod(pod.meta.labels, _claims_of(pod), exists=True) for pod in unplaced]
     return [next_pod(job, replicas)]
@@ -70,12 +70,13 @@ def next_pod(job: Job, replicas: ReplicaStatus) -> WaitingPod:
     claims = [NeededClaim("", template.storage) for template in replicas.shape.ephemeral_claims]
     if pod_set:
         claims += _claims_in_template(job, pod_set)
-    siblings = _pods_of(job, replicas)
+    siblings = pods_of(job, replicas)
     labels = siblings[-1].meta.labels if siblings else _labels_in_template(job, pod_set)
     return WaitingPod(labels, tuple(claims), exists=False)
 
 
-def _pods_of(job: Job, replicas: ReplicaStatus) -> list[Pod]:
+def pods_of(job: Job, replicas: ReplicaStatus) -> list[Pod]:
+    """With those of its other replicas, where nothing tells them apart."""
     pods = [pod for pod in job.members.pods if pod.live and not pod.meta.deleting]
     if len(job.replicas) == 1:
         return pods

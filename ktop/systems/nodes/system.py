@@ -1,6 +1,6 @@
 """The nodes, as the monitor sees them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from random import Random
 from typing import Literal
@@ -24,6 +24,7 @@ from ktop.model.store import Edit, Store
 from ktop.model.system import Context, Judgement, KindAndRecord, Scope, System
 from ktop.model.tied_jobs import TiedJobs
 from ktop.systems.nodes.device_wording import ClaimIsOnAFullNode, LacksDevices
+from ktop.systems.nodes.gang_pods import gangs_as_their_pods_are
 from ktop.systems.nodes.growth import next_expiry
 from ktop.systems.nodes.scheduler import NodeScheduler, PendingPods, priority_of, shared_gang_of
 from ktop.systems.nodes.verdicts import NodeJudge
@@ -55,10 +56,10 @@ class Nodes(System):
 
     def judge(self, scope: Scope, jobs: Sequence[Job], context: Context) -> Judgement:
         placement = Placement(context.store)
+        gangs = gangs_as_their_pods_are(jobs, context.all_jobs.values(), placement)
+        jobs, context = _with_changed(gangs, jobs, context)
         tied = TiedJobs(context.store, placement, context.all_jobs, [job for job in jobs if job.waits])
-        if tied.changed:
-            jobs = [tied.changed.get(job.uid, job) for job in jobs]
-            context = context._replace(all_jobs={**context.all_jobs, **tied.changed})
+        jobs, context = _with_changed(tied.changed, jobs, context)
         findings = NodeJudge(jobs, placement, context, tied.volumes).findings()
         waiting = [context.all_jobs[uid] for uid, finding in findings.items() if _can_be_estimated(finding)]
         shown = ShownDevices(placement.devices)
@@ -75,6 +76,12 @@ class Nodes(System):
 
     def recharged(self, store: Store, job: Job, sign: Literal[1, -1]) -> Iterable[KindAndRecord]:
         return [(RESOURCE_CLAIMS, claim) for claim in reserved_or_released(store, job, is_reserved=sign > 0)]
+
+
+def _with_changed(changed: Mapping[str, Job], jobs: Sequence[Job], context: Context) -> tuple[Sequence[Job], Context]:
+    if not changed:
+        return jobs, context
+    return [changed.get(job.uid, job) for job in jobs], context._replace(all_jobs={**context.all_jobs, **changed})
 
 
 def _apart_from_its_line(job: Job) -> Job:
