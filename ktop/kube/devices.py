@@ -38,6 +38,10 @@ def is_of_vendor(domain: str, resource: str) -> bool:
     return f".{domain}".endswith(f".{_vendor(resource)}")
 
 
+def has_others_of_its_vendor(reported: Amounts, resource: str) -> bool:
+    return any(amount for other, amount in reported.items() if _vendor(other) == _vendor(resource))
+
+
 def _devices_in(labels: Labels) -> Iterator[str]:
     for key, value in labels.items():
         if value in ("false", "0"):

@@ -7,10 +7,12 @@ from msgspec import field
 from ktop.kube.autoscaling import is_autoscaled, is_virtual
 from ktop.kube.devices import devices_without_plugin
 from ktop.kube.kind import Kind
-from ktop.kube.meta import Meta, Named, Object, Record, Timestamp, Wire, seconds
+from ktop.kube.meta import Labels, Meta, Named, Object, Record, Timestamp, Wire, seconds
 from ktop.kube.quantity import Amounts, Written, is_extended, parse_amounts
 from ktop.kube.selectors import Taint
 
+_HYPERPOD_HEALTH = "sagemaker.amazonaws.com/node-health-status"
+_HYPERPOD_IS_WELL = {_HYPERPOD_HEALTH: "Schedulable", "sagemaker.amazonaws.com/deep-health-check-status": "Passed"}
 # Controllers put these on a node while it is unwell, stopped, cordoned or serviced, and take them off again.
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
@@ -21,7 +23,12 @@ _PASSING_TAINTS = (
     "remediation.medik8s.io/",
     "kubevirt.io/drain",
     "weave.works/kured-node-reboot",
+    "remediator.kubernetes.azure.com/",
+    "remediator.aks.microsoft.com/",
+    "NodeWithImpairedVolumes",
+    _HYPERPOD_HEALTH,
 )
+_OUTAGE_NAMES = {_HYPERPOD_HEALTH: "unschedulable", "NodeWithImpairedVolumes": "impaired"}
 _CORDONED = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
 _UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoSchedule")
@@ -70,6 +77,13 @@ class Node(Record):
     """As a driver's ResourceSlices name it. Only the nodes of a picture have it."""
 
 
+def lasting_labels(node: Node) -> Labels:
+    """HyperPod changes the labels that jobs select on, for as long as it checks or repairs a node."""
+    if node.outage and any(taint.key == _HYPERPOD_HEALTH for taint in node.outage_taints):
+        return {**node.meta.labels, **_HYPERPOD_IS_WELL}
+    return node.meta.labels
+
+
 def _is_passing(taint: Taint) -> bool:
     return taint.key.startswith(_PASSING_TAINTS)
 
@@ -81,7 +95,7 @@ def _outage(wire: NodeObject) -> str:
         return "NotReady"
     for taint in wire.spec.taints:
         if _is_passing(taint) and taint.effect != "PreferNoSchedule":
-            return taint.key.rpartition("/")[2]
+            return _OUTAGE_NAMES.get(taint.key) or taint.key.rpartition("/")[2]
     return ""
 
 

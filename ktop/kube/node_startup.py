@@ -23,11 +23,18 @@ _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 def is_startup_taint(taint: Taint) -> bool:
     """An agent takes it off once it is up."""
+    if taint.value == "runtime-required":  # NVIDIA's operator for tuning nodes has had several keys for it.
+        return True
     return taint.key.startswith(_STARTUP_PREFIXES) or bool(_STARTUP_NAME.search(taint.key))
 
 
 def may_be_startup_taint(taint: Taint) -> bool:
     return bool(_HINT_OF_STARTUP.search(f"{taint.key}={taint.value}"))
+
+
+def is_discovered(label: str) -> bool:
+    """Feature discovery puts it on a node some time after that has joined."""
+    return label.startswith(("feature.node.kubernetes.io/", "nvidia.com/", "amd.com/"))
 
 
 def instance_type(node: Node) -> str:

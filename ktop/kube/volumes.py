@@ -1,6 +1,7 @@
 """Volume claims, the volumes behind them, and the classes that make those."""
 
 from msgspec import field
+from msgspec.structs import replace
 
 from ktop.kube.kind import Kind
 from ktop.kube.meta import Meta, Object, Record, Wire, shared
@@ -134,6 +135,16 @@ def is_in_zones(zones: tuple[Zone, ...], node: Meta) -> bool:
     return all(labels.get(zone.label, labels.get(zone.newer_label)) in zone.values for zone in zones)
 
 
+def _with_newer_labels(terms: tuple[NodeTerm, ...]) -> tuple[NodeTerm, ...]:
+    """The scheduler translates the zone of a volume whose driver has been migrated to CSI."""
+
+    def translated(term: NodeTerm) -> NodeTerm:
+        wanted = (replace(each, key=_ZONE_LABELS.get(each.key, each.key)) for each in term.match_expressions)
+        return NodeTerm(tuple(wanted), term.match_fields)
+
+    return tuple(dict.fromkeys((*terms, *map(translated, terms))))
+
+
 def _read_volume(wire: VolumeObject, meta: Meta) -> PersistentVolume:
     spec = wire.spec
     required = spec.node_affinity.required
@@ -144,7 +155,7 @@ def _read_volume(wire: VolumeObject, meta: Meta) -> PersistentVolume:
     )
     return PersistentVolume(
         meta=Meta(meta.namespace, meta.name, meta.uid),
-        reach=shared(Reach(required.node_selector_terms if required else None, zones)),
+        reach=shared(Reach(_with_newer_labels(required.node_selector_terms) if required else None, zones)),
         size=parse_amounts(spec.capacity).get("storage", 0),
         storage_class=shared(spec.storage_class_name),
         claimed_by=(spec.claim_ref.namespace, spec.claim_ref.name) if spec.claim_ref else None,

@@ -10,6 +10,8 @@ from ktop.kube.shape import Shape
 from ktop.model.devices.shapes import with_templates
 from ktop.model.store import Store
 
+_ARM = Requirement("kubernetes.io/arch", "In", ("arm64",))
+
 
 def as_created(store: Store, namespace: str, shape: Shape) -> Shape:
     """A template as the API server will complete it, with the devices that its claims will ask for."""
@@ -20,7 +22,10 @@ def as_admitted(store: Store, namespace: str, shape: Shape) -> Shape:
     """A template as the API server will complete it."""
     shape = with_defaults(shape, store.find(LIMIT_RANGES, "namespace", namespace), limits_first=True)
     # Many clusters add these, and assuming so can only spare a job from a wrong "never".
-    tolerations = tuple(Toleration(resource, "Exists") for resource in shape.requests if is_extended(resource))
+    resources = dict.fromkeys(resource for container in shape.containers for resource in container.requests)
+    tolerations = tuple(Toleration(resource, "Exists") for resource in resources if is_extended(resource))
+    if _selects_arm(shape):
+        tolerations += (Toleration(_ARM.key, "Equal", "arm64"),)
     if runtime := store.get(RUNTIME_CLASSES, shape.runtime_class):
         tolerations += runtime.tolerations
         shape = shape.changed(overhead=shape.overhead or runtime.overhead)
@@ -32,6 +37,12 @@ def as_admitted(store: Store, namespace: str, shape: Shape) -> Shape:
         may_preempt = shape.may_preempt and priority.may_preempt
         shape = shape.changed(priority_class=priority.meta.name, priority=priority.value, may_preempt=may_preempt)
     return tolerating(shape, tolerations)
+
+
+def _selects_arm(shape: Shape) -> bool:
+    """GKE taints its Arm nodes, and gives the toleration to a pod that asks for one."""
+    in_terms = (each for term in shape.constraints.terms or () for each in term.match_expressions)
+    return _ARM in (*shape.constraints.selector, *in_terms)
 
 
 def _priority_class(store: Store, name: str) -> PriorityClass | None:

@@ -24,12 +24,17 @@ from ktop.model.job import Job
 from ktop.model.placement import node_mismatch
 from ktop.model.store import Edit, Store
 
+# An autoscaler gives up on a node after 15 minutes and says so, and its event may be held back for five more.
+PROMISE_SECONDS = 20 * 60
+
 
 class AutoscalerMessage(Message):
     """The latest word on a job's waiting pods, with what still stands of the words on each of them."""
 
     promised: float = 0
     """When a node was last promised to a pod that has not been refused since; 0 if none was."""
+    first_promised: float = 0
+    """Since when such promises have been made to that pod."""
     declined: Declined | None = None
 
 
@@ -87,11 +92,17 @@ def scale_up(events: Sequence[Event], unplaced: Sequence[Pod]) -> AutoscalerMess
         return None
     waiting = {pod.meta.uid for pod in unplaced}
     standing: dict[tuple[str, str], Event] = {}
+    since: dict[tuple[str, str], float] = {}
     author_of_last, last = "", None
     for event in sorted(events, key=_in_order_said):
         author = autoscaler_behind(event.reason, event.source, event.text)
         if author and event.meta.owner and event.meta.owner.uid in waiting:
-            standing[author, event.meta.owner.uid] = event
+            key = author, event.meta.owner.uid
+            first_said = event.meta.created or event.time  # An event that is repeated keeps that time.
+            before = standing.get(key)
+            if not before or before.reason not in SCALE_UP or first_said > before.time + PROMISE_SECONDS:
+                since[key] = max(first_said, before.time if before else 0)
+            standing[key] = event
             author_of_last, last = author, event
     if not last:
         return None
@@ -103,6 +114,7 @@ def scale_up(events: Sequence[Event], unplaced: Sequence[Pod]) -> AutoscalerMess
         text=last.text,
         time=last.time,
         promised=max(promises.values(), default=0),
+        first_promised=max((since[key] for key, event in standing.items() if event.reason in SCALE_UP), default=0),
         declined=max(refusals, key=lambda declined: declined.value, default=None),
     )
 

@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from ktop.kube.accelerators import is_accelerator, total_accelerators
+from ktop.kube.devices import has_others_of_its_vendor
 from ktop.kube.dra.names import class_named_by
 from ktop.kube.meta import Labels, Record
-from ktop.kube.node import NODES, Node
+from ktop.kube.node import NODES, Node, lasting_labels
+from ktop.kube.node_startup import instance_type
 from ktop.kube.pod import PODS, Pod
-from ktop.kube.quantity import ONE, UNLIMITED, Amounts, add_to, is_extended, total
+from ktop.kube.quantity import ONE, UNLIMITED, Amounts, add_to, is_extended, larger_of, total
 from ktop.kube.selectors import TOLERATE_ALL, Requirement, Taint, Toleration, matches_all, untolerated
 from ktop.kube.shape import NodeConstraints
 from ktop.model.devices.allocator import Allocator
@@ -61,7 +63,7 @@ class NodePool(Record):
 
 
 def node_mismatch(node: Node, constraints: NodeConstraints) -> Mismatch | None:
-    labels = node.meta.labels
+    labels = lasting_labels(node)
     for requirement in constraints.selector:
         if not requirement.matches(labels):
             return Mismatch("selector", requirement)
@@ -116,6 +118,17 @@ def _as_its_pods_show_it(store: Store, node: Node) -> Node:
     return replace(node, allocatable={**node.allocatable, **unlisted}, when_healthy={**node.when_healthy, **unlisted})
 
 
+def _has_devices_like(resource: str, reported: Amounts) -> bool:
+    if is_accelerator(resource):
+        return bool(total_accelerators(reported))
+    return has_others_of_its_vendor(reported, resource)
+
+
+def _machine(node: Node) -> tuple[str, int]:
+    """Some distributions give every node the same instance type."""
+    return instance_type(node), node.allocatable.get("cpu", 0)
+
+
 class _FreeRoom(dict[str, Amounts]):
     """Worked out only for the nodes that are asked about."""
 
@@ -162,27 +175,36 @@ class Placement:
         return {name: self._with_unreported_devices(node) for name, node in self.nodes.items()}
 
     @cached_property
-    def _reports_accelerators(self) -> bool:
-        return any(total_accelerators(node.when_healthy) for node in self.nodes.values())
+    def _reported(self) -> Amounts:
+        return total((node.when_healthy, 1) for node in self.nodes.values())
 
     def _with_unreported_devices(self, node: Node) -> Amounts:
         """While a device plugin is down, nothing says how many devices there are, so any number may come back."""
-        unreported = [resource for resource in node.unreported_devices if not node.when_healthy.get(resource)]
+        unreported = {each: UNLIMITED for each in node.unreported_devices if not node.when_healthy.get(each)}
         for resource, amount in node.when_healthy.items():
-            if amount or not is_extended(resource):
+            if amount or resource in unreported or not is_extended(resource):
                 continue
-            # A node lists a device only once a plugin has registered it. Beside other accelerators, it may be renamed.
-            is_plugin_gone = is_accelerator(resource) and not self._reports_accelerators
+            # A node lists a device only once a plugin has registered it. Beside others of its kind, it may be renamed.
+            is_plugin_gone = not _has_devices_like(resource, self._reported)
             if is_plugin_gone or requested_on(self._store, node.meta.name).get(resource):
-                unreported.append(resource)
-        return {**node.when_healthy, **dict.fromkeys(unreported, UNLIMITED)} if unreported else node.when_healthy
+                unreported[resource] = UNLIMITED
+            elif instance_type(node) and not _has_devices_like(resource, node.when_healthy):
+                unreported[resource] = self._by_machine[_machine(node)].get(resource, 0)
+        return {**node.when_healthy, **unreported} if unreported else node.when_healthy
+
+    @cached_property
+    def _by_machine(self) -> dict[object, Amounts]:
+        """The most that any node of each kind reports."""
+        most: dict[object, Amounts] = {}
+        for node in self.nodes.values():
+            most[_machine(node)] = larger_of(most.get(_machine(node), {}), node.when_healthy)
+        return most
 
     @cached_property
     def offered(self) -> Amounts:
         """Each resource that some node has, or may have once its device plugin is back, with the amount reported."""
-        reported = total((node.when_healthy, 1) for node in self.nodes.values())
         present = {resource for room in self.when_healthy.values() for resource, amount in room.items() if amount}
-        return {resource: reported.get(resource, 0) for resource in present}
+        return {resource: self._reported.get(resource, 0) for resource in present}
 
     def total_allocatable(self) -> Amounts:
         """A queueing system that shares this out sees no device that only claims can get, and so sets them no limit."""

@@ -28,6 +28,8 @@ class PodVolumes(NamedTuple):
     """Some claim, volume or class is out of sight, and may tie it further."""
     may_move: bool = False
     """Its nodes rest on a claim that is not bound yet, and that may get a volume elsewhere."""
+    being_made: str = ""
+    """A claim for which the scheduler has chosen a node. It binds the pod once the volume is there."""
     deleted: str = ""
     """A claim that is being deleted, and that no controller makes again."""
     missing_class: MissingReference | None = None
@@ -69,6 +71,7 @@ class Volumes:
             exclusive=tuple(name for one in each for name in one.exclusive),
             is_unread=any(one.is_unread for one in each),
             may_move=any(one.may_move for one in each),
+            being_made=next((one.being_made for one in each if one.being_made), ""),
             deleted=next((one.deleted for one in each if one.deleted), ""),
             missing_class=next((one.missing_class for one in each if one.missing_class), None),
         )
@@ -87,7 +90,7 @@ class Volumes:
             volume = self._store.get(VOLUMES, claim.volume)
             return found._replace(nodes=self._within(volume.reach)) if volume else found._replace(is_unread=True)
         if claim and claim.selected_node:
-            return found._replace(nodes=frozenset({claim.selected_node}), may_move=True)
+            return found._replace(nodes=frozenset({claim.selected_node}), may_move=True, being_made=needed.name)
         class_name = storage_class_of(self._store, storage)
         if class_name != "" and not self._store.has_seen(STORAGE_CLASSES):
             return found._replace(is_unread=True)

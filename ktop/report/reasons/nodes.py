@@ -2,6 +2,7 @@
 
 from ktop.kube.dra.names import class_named_by
 from ktop.kube.quantity import is_extended
+from ktop.kube.selectors import Requirement
 from ktop.model.placement import Mismatch
 from ktop.model.reasons import NodeFacts, NoFlavor, NoNode
 from ktop.model.tie_reasons import KeptOff
@@ -15,6 +16,8 @@ _AS_THEY_ARE = "That is on today's nodes, with no sign that anything adds nodes.
 def mismatch_in_words(mismatch: Mismatch) -> str:
     match mismatch.rule:
         case "selector":
+            if isinstance(mismatch.what, Requirement) and mismatch.what.operator == "Exists":
+                return f"lack of the label {mismatch.what.key}"  # Its affinity or spread needs that.
             return f"node selector {mismatch.what}"
         case "affinity":
             return f"node affinity {mismatch.what}" if mismatch.what else "node affinity"
@@ -111,7 +114,8 @@ def _too_big(facts: NodeFacts) -> Words:
 def _too_few(facts: NodeFacts) -> Words:
     need = units.amount(facts.resource, facts.need)
     nodes = units.counted(facts.eligible, "node")
-    full = f"It needs {facts.pods} pods of {need} together; the {nodes} it may use hold {facts.fitting}."
+    hold = "holds" if facts.eligible == 1 else "hold"
+    full = f"It needs {facts.pods} pods of {need} together; the {nodes} it may use {hold} {facts.fitting}."
     if facts.need_in_all > facts.total_for_all:
         in_all = units.amount(facts.resource, facts.need_in_all)
         full += f" In all it needs {in_all}, and there are {units.number(facts.resource, facts.total_for_all)}."

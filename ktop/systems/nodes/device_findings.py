@@ -181,8 +181,9 @@ class DeviceJudge:
 
     @cached_property
     def _job_by_pod(self) -> Mapping[str, Job]:
+        """A pod gets its devices before its node, and they are then not in its own way."""
         pods = ((pod, job) for job in self._jobs.values() if job.live for pod in job.members.pods)
-        return {pod.meta.uid: job for pod, job in pods if pod.live and not pod.meta.deleting}
+        return {pod.meta.uid: job for pod, job in pods if pod.node and pod.live and not pod.meta.deleting}
 
     def _users_of(self, claim: ResourceClaim) -> Iterator[Job]:
         return filter(None, map(self._job_by_pod.get, (*claim.consumers, claim.pod)))

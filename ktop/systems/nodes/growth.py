@@ -6,16 +6,17 @@ from functools import cached_property
 
 from ktop.kube.autoscaling import FARGATE_SCHEDULER, KARPENTER, Declined, is_being_removed, pools_at_their_limit
 from ktop.kube.karpenter import KARPENTER_POOLS, POOL_LABEL
-from ktop.kube.node import NODES, Node
+from ktop.kube.node import AUTOSCALER_STATUS, NODES, Node
 from ktop.kube.pod import PODS
 from ktop.kube.shape import Shape
 from ktop.kube.unschedulable import rules_named_in
 from ktop.model.doubts import MayAddNodes, NodesStarting, NotModelled
 from ktop.model.findings import Finding
 from ktop.model.job import Job, NextPods
-from ktop.model.node_changes import AutoscalerMessage, autoscalers_word, gets_nodes_made, may_add_nodes
+from ktop.model.node_changes import PROMISE_SECONDS, AutoscalerMessage, autoscalers_word, gets_nodes_made, may_add_nodes
 from ktop.model.placement import NODES_SYSTEM
 from ktop.model.reasons import Reason, Scaling, Starting
+from ktop.model.store import Store
 from ktop.model.system import Context
 from ktop.systems.nodes import wording
 from ktop.systems.nodes.karpenter_pools import can_grow_for
@@ -23,13 +24,23 @@ from ktop.systems.nodes.starting_nodes import STARTUP_SECONDS, StartingNodes, ta
 from ktop.systems.nodes.tie_findings import untied
 from ktop.systems.nodes.wording import AutoscalerAtLimit, NodeIsStarting, PoolCanGrow
 
-# An autoscaler that gives up on a node says so, and its event may be held back for five minutes.
-_PROMISE_SECONDS = STARTUP_SECONDS + 5 * 60
+# Autoscalers look at the unschedulable pods every 10 seconds by default.
+_ANSWER_SECONDS = 30
+
+
+def _promised_until(word: AutoscalerMessage) -> float:
+    """One that disagrees with the scheduler, or whose nodes fail, repeats its promise for ever. It gets two tries."""
+    return min(word.promised, word.first_promised + PROMISE_SECONDS) + PROMISE_SECONDS
+
+
+def _may_be_answered_until(store: Store, job: Job) -> float:
+    """For a user who cannot read an autoscaler's status, only its silence about a pod shows that there is none."""
+    return job.unschedulable.time + _ANSWER_SECONDS if job.unschedulable and not store.knows(AUTOSCALER_STATUS) else 0
 
 
 def node_on_its_way(context: Context, job: Job) -> Finding | None:
     word = autoscalers_word(job)
-    is_promised = word is not None and word.promised > 0 and context.now < word.promised + _PROMISE_SECONDS
+    is_promised = word is not None and word.promised > 0 and context.now < _promised_until(word)
     is_gang_left_short = word is not None and word.declined is not None and job.together
     # Fargate nominates the node that it is making, and preempts nothing.
     is_on_fargate = job.nominated and any(each.shape.scheduler == FARGATE_SCHEDULER for each in job.replicas)
@@ -46,8 +57,9 @@ def next_expiry(context: Context, jobs: Iterable[Job]) -> float:
     times = [node.meta.created + STARTUP_SECONDS for node in context.store.all(NODES)]
     has_pools = bool(context.store.all(KARPENTER_POOLS))
     for job in waiting:
+        times.append(_may_be_answered_until(context.store, job))
         if word := autoscalers_word(job):
-            times.append(word.promised + _PROMISE_SECONDS)
+            times.append(_promised_until(word))
         elif has_pools and job.unschedulable:
             times.append(job.unschedulable.time + STARTUP_SECONDS)
     return min((time for time in times if time > context.now), default=0)
@@ -102,6 +114,8 @@ class Growth:
         key = job.namespace, job.replicas, is_provisioned, bool(job.scale_up), bool(job.unschedulable)
         if key not in self._doubts:
             self._doubts[key] = may_add_nodes(self._store, job)
+        if not self._doubts[key] and self._now < _may_be_answered_until(self._store, job):
+            return MayAddNodes(has_autoscaler=False)
         return self._doubts[key]
 
     @cached_property
@@ -167,6 +181,12 @@ class Growth:
         recently = self._now - STARTUP_SECONDS
         return {pod.node for job in ending for pod in job.members.pods if pod.live or pod.finished > recently}
 
+    @cached_property
+    def _nodes_in_use(self) -> set[str]:
+        """An autoscaler removes any other."""
+        jobs = (job for job in self._jobs.values() if job.ref.kind != "DaemonSet")
+        return {pod.node for job in jobs for pod in job.placed_pods}
+
     def _may_fall_below_limit(self, word: AutoscalerMessage) -> bool:
         if not self._store.knows(PODS):
             return True
@@ -176,7 +196,9 @@ class Growth:
             pools = frozenset(name for name in self._nodes_by_pool if name or word.author != KARPENTER)
         if pools not in self._may_shrink:
             self._may_shrink[pools] = any(
-                node.meta.name in self._nodes_with_ending_work or is_being_removed(node.meta, node.taints)
+                node.meta.name in self._nodes_with_ending_work
+                or node.meta.name not in self._nodes_in_use
+                or is_being_removed(node.meta, node.taints)
                 for pool in pools
                 for node in self._nodes_by_pool.get(pool, ())
             )

@@ -43,6 +43,9 @@ class ShortWaits:
             return self._without_seeing_the_nodes(job)
         if reported := without_seeing_the_volumes(self._context.store, job, volumes):
             return reported
+        is_being_bound = not (obstacle or job.draft or job.unschedulable)
+        if is_being_bound and (claim := next((each.being_made for each in volumes if each.being_made), "")):
+            return Finding("starts", wording.VolumeIsBeingMade(claim), NODES_SYSTEM)
         finding = obstacle or Finding("starts", Starting(self._last_movement), NODES_SYSTEM)
         # A pod that nothing has refused yet is simply about to be placed.
         if (obstacle or job.unschedulable or job.draft) and (doubt := next(self._unmodelled_rules(job, devices), None)):

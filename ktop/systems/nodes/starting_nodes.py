@@ -1,15 +1,17 @@
 """What the nodes will take once those that are still starting have shed their taints and registered their devices."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from ktop.kube.karpenter import KARPENTER_POOLS, POOL_LABEL
+from ktop.kube.meta import Labels
 from ktop.kube.node import NODES, Node
 from ktop.kube.node_startup import (
     instance_type,
     is_being_partitioned,
+    is_discovered,
     is_startup_taint,
     may_be_startup_taint,
     may_yet_register,
@@ -35,7 +37,7 @@ class StartingNodes:
         self._now = now
         self._nodes = {node.meta.name: node for node in sorted(store.all(NODES), key=lambda node: node.meta.name)}
         self._first_joined = min((node.meta.created for node in self._nodes.values()), default=0)
-        self._at_best: dict[frozenset[str], dict[str, Node]] = {}
+        self._at_best: dict[object, dict[str, Node]] = {}
         self._eligible: dict[NodeConstraints, list[str]] = {}
 
     def node_for(self, wanted: Sequence[NextPods]) -> Node | None:
@@ -54,10 +56,14 @@ class StartingNodes:
         """Whether the pods would fit if every sign of a node that is starting came true."""
         batches = [batch for pods in wanted for batch in pods.minimum]
         devices = frozenset(name for batch in batches for name in batch.shape.requests if is_extended(name))
-        if devices not in self._at_best:
-            hoped_for = ((node, self._hoped_for(node, devices)) for node in self._nodes.values())
-            self._at_best[devices] = {node.meta.name: best for node, best in hoped_for if best != node}
-        changed = self._at_best[devices]
+        labels = dict(_discovered_labels(batches))
+        key = devices, tuple(labels.items())
+        if key not in self._at_best:
+            hoped_for = (
+                (node, self._labelled(self._hoped_for(node, devices), labels)) for node in self._nodes.values()
+            )
+            self._at_best[key] = {node.meta.name: best for node, best in hoped_for if best != node}
+        changed = self._at_best[key]
         if not any(takes(node, batch.shape) for node in changed.values() for batch in batches):
             return False
         nodes = (self._nodes | changed).values()
@@ -135,6 +141,11 @@ class StartingNodes:
             unregistered = {name: UNLIMITED for name in devices if self._may_gain(best, name)}
         return replace(best, taints=taints, when_healthy={**best.when_healthy, **unregistered})
 
+    def _labelled(self, node: Node, labels: Labels) -> Node:
+        if not (labels and self._is_newcomer(node)):
+            return node
+        return replace(node, meta=replace(node.meta, labels={**labels, **node.meta.labels}))
+
     def _may_gain(self, node: Node, device: str) -> bool:
         if device in requested_on(self._store, node.meta.name):
             return False  # It was registered once, so its plugin is down and not starting.
@@ -145,6 +156,14 @@ class StartingNodes:
 def takes(node: Node, shape: Shape) -> bool:
     """If it were empty."""
     return not node_mismatch(node, shape.constraints) and pods_fitting(shape, node.when_healthy) > 0
+
+
+def _discovered_labels(batches: Iterable[PodBatch]) -> Iterator[tuple[str, str]]:
+    for shape, _ in batches:
+        in_terms = (each for term in shape.constraints.terms or () for each in term.match_expressions)
+        for wanted in (*shape.constraints.selector, *in_terms):
+            if is_discovered(wanted.key) and wanted.operator in ("In", "Exists"):
+                yield wanted.key, next(iter(wanted.values), "")
 
 
 def _devices_of(node: Node) -> Amounts:

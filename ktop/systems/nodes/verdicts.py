@@ -15,7 +15,7 @@ from ktop.kube.selectors import TOLERATE_ALL, Taint, Toleration
 from ktop.kube.shape import PodBatch
 from ktop.kube.unschedulable import resources_lacking_in
 from ktop.model.as_created import tolerating
-from ktop.model.doubts import CannotRead, Doubt, NotModelled
+from ktop.model.doubts import CannotRead, Doubt, NotModelled, SchedulingGate
 from ktop.model.findings import Finding, worst
 from ktop.model.gang_packing import merged, outnumbered_domains
 from ktop.model.job import Job, NextPods, ReplicaStatus
@@ -81,6 +81,8 @@ class NodeJudge:
             obstacle = replace(obstacle, fewer_pods=None)  # With fewer, its group would lack its minimum.
         if obstacle and obstacle.verdict == "never" and (doubt := _may_not_be_counted(job, obstacle)):
             obstacle = obstacle.doubted(doubt)
+        if obstacle and obstacle.verdict == "never" and self._may_be_given_tolerations_at_its_gate(job):
+            obstacle = obstacle.doubted(SchedulingGate(job.gates[0]))
         unread_devices = self._devices.unreadable(job) if self._needs_devices(job) else None
         if obstacle and obstacle.verdict != "starts":
             lasting = self._growth.unless_nodes_can_change(job, self._dated(job, obstacle))
@@ -253,6 +255,15 @@ class NodeJudge:
         gangs = tuple(replace(gang, replicas=_once_admitted(gang.replicas, added)) for gang in job.gangs)
         admitted = replace(job, replicas=_once_admitted(job.replicas, added), gangs=gangs)
         return not any(never_fits(self._placement, pods) for pods in admitted.next_pods("placed"))
+
+    def _may_be_given_tolerations_at_its_gate(self, job: Job) -> bool:
+        """Whoever lifts a gate may add any. A queueing system says which it adds."""
+        if not job.gates or job.admissions:
+            return False
+        replicas = tuple(replace(each, shape=tolerating(each.shape, TOLERATE_ALL)) for each in job.replicas)
+        return not any(
+            never_fits(self._placement, pods) for pods in replace(job, replicas=replicas).next_pods("placed")
+        )
 
     def _behind_earlier_drafts(self, findings: Mapping[str, Finding]) -> dict[str, Finding]:
         """Drafts are submitted together, so those that would fit alone take their room in turn."""

@@ -74,6 +74,17 @@ class ClaimHasNoVolume(SystemReason):
         return f"Its volume claim {self.claim} has no volume yet, and no node takes its pod until it has one."
 
 
+class VolumeIsBeingMade(SystemReason):
+    cause: ClassVar[Cause] = "starting"
+    claim: str
+
+    def brief(self, queue: str) -> str:
+        return "its volume is being made"
+
+    def explanation(self, queue: str) -> str:
+        return f"The scheduler has chosen a node, and waits for the volume of the claim {self.claim} to be made."
+
+
 class ClaimIsBeingDeleted(SystemReason):
     cause: ClassVar[Cause] = "invalid-request"
     cause_detail: ClassVar[str | None] = "missing-reference"

@@ -383,3 +383,10 @@ def test_a_resource_that_no_node_lists_may_be_served_by_a_class_that_cannot_be_r
     world = World(m.node("big", {"cpu": 8}), hidden=hidden)
     world.run(m.job("x", "train", {"gpu": 1}), node=None)
     assert world.verdict("train") == (verdict, "nodes")
+
+
+def test_the_devices_of_a_pod_that_is_about_to_be_bound_are_not_in_its_own_way():
+    world = DeviceCluster(a=2)
+    world.add(template("web", exactly(2)))
+    world.make_claims(world.service("web", {"cpu": 1}, [None], **from_template("web")), "web", "a", [0, 1])
+    assert world.verdict("web")[0] == "starts"

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from ktop.kube.meta import rfc3339
+from ktop.kube.node import AUTOSCALER_STATUS
 from ktop.model.doubts import MayAddNodes
 from ktop.model.job import AdmissionStatus
 from ktop.model.node_changes import may_add_nodes
@@ -297,4 +298,48 @@ def test_a_new_node_will_have_the_devices_of_its_instance_type():
     world.now += 60 * MINUTE
     assert world.verdict("waiter") == STUCK
     world.add(m.node("new", {"cpu": 8}, {INSTANCE_TYPE: "large"}))
+    assert world.verdict("waiter") == SCALING
+
+
+@pytest.mark.parametrize(("pause", "verdict"), [(15, UNKNOWN), (25, SCALING)])
+def test_a_promise_that_is_repeated_for_ever_runs_out(pause, verdict):
+    world = cpu_cluster()
+    waiter = world.bare_pod("waiter", {"gpu": 1})
+    for _ in range(4):
+        world.now += pause * MINUTE
+        nominate(world, waiter)
+    assert world.verdict("waiter") == verdict
+
+
+def test_an_idle_node_makes_way_under_a_limit():
+    world = Cluster(m.node("n", {"gpu": 4}, IN_POOL), pool({"gpu": 8}))
+    karpenter_refuses(world, world.bare_pod("waiter", {"gpu": 8}))
+    assert world.verdict("waiter") == UNKNOWN
+    world.service("holder", {"gpu": 4}, ["n"])
+    assert world.verdict("waiter") == STUCK
+
+
+def test_an_autoscaler_that_cannot_be_seen_is_given_time_to_answer():
+    world = cpu_cluster(hidden=[AUTOSCALER_STATUS.key])
+    waiter = world.bare_pod("waiter", {"gpu": 1})
+    condition = {"type": "PodScheduled", "status": "False", "message": NO_ROOM}
+    world.add(waiter | {"status": {"conditions": [condition | {"lastTransitionTime": rfc3339(world.now)}]}})
+    assert world.verdict("waiter") == UNKNOWN
+    world.now += MINUTE
+    assert world.verdict("waiter") == NEVER
+
+
+def test_a_new_node_may_yet_be_labelled():
+    world = cpu_cluster()
+    world.now += 60 * MINUTE
+    world.add(m.node("new", {"gpu": 8}))
+    world.bare_pod("waiter", {"gpu": 8}, nodeSelector={"nvidia.com/gpu.product": "H100"})
+    assert world.verdict("waiter") == UNKNOWN
+    judge_after(world, 16)
+    assert world.verdict("waiter") == NEVER
+
+
+def test_a_new_node_is_tuned_before_it_takes_work():
+    world = Cluster(m.node("new", {"gpu": 8}, taints=[taint("skyhook.nvidia.com") | {"value": "runtime-required"}]))
+    world.bare_pod("waiter", {"gpu": 8})
     assert world.verdict("waiter") == SCALING

@@ -55,3 +55,21 @@ def test_so_has_a_node_whose_labels_show_the_hardware(labels):
     world.bare_pod("huge", {"gpu": 4, "cpu": 9})
     assert (world.verdict("waiter"), world.verdict("huge")) == (("stuck", "nodes"), ("never", "nodes"))
     assert "device plugin" in world.explanation("waiter")
+
+
+@pytest.mark.parametrize(
+    ("machine", "gpus", "verdict"), [("large", 8, "stuck"), ("large", 16, "never"), ("small", 8, "never")]
+)
+def test_a_node_that_lists_none_may_come_back_with_as_many_as_others_of_its_type(machine, gpus, verdict):
+    world = long_up(m.node("a", {"gpu": 8}, {"node.kubernetes.io/instance-type": "large"}))
+    world.add(m.node("b", {"gpu": 0}, {"node.kubernetes.io/instance-type": machine}))
+    world.now += 3600
+    world.pytorch_job("gang", {"gpu": gpus}, [None, None])
+    assert world.verdict("gang") == (verdict, "nodes")
+
+
+@pytest.mark.parametrize(("others", "verdict"), [({}, "stuck"), ({"rdma/renamed": 4}, "never")])
+def test_the_plugin_of_a_network_device_can_be_down_too(others, verdict):
+    world = long_up(m.node("n", {"gpu": 8, "rdma/hca": 0, **others}))
+    world.bare_pod("waiter", {"gpu": 8, "rdma/hca": 1})
+    assert world.verdict("waiter") == (verdict, "nodes")

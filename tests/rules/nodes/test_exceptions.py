@@ -14,7 +14,12 @@ def tainted(key, **spec):
 
 @pytest.mark.parametrize(
     ("key", "verdict"),
-    [("node.cloudprovider.kubernetes.io/shutdown", "stuck"), ("medik8s.io/drain", "stuck"), ("dedicated", "never")],
+    [
+        ("node.cloudprovider.kubernetes.io/shutdown", "stuck"),
+        ("medik8s.io/drain", "stuck"),
+        ("remediator.kubernetes.azure.com/unschedulable", "stuck"),
+        ("dedicated", "never"),
+    ],
 )
 def test_the_taint_of_a_node_that_is_stopped_or_serviced_will_go(key, verdict):
     world = Cluster(tainted(key, unschedulable=True))
@@ -92,3 +97,32 @@ def test_a_claim_that_is_being_deleted_blocks_a_new_pod():
     world.add(claim)
     world.bare_pod("waiter", {"cpu": 1}, **m.mounting("data"))
     assert world.verdict("waiter") == ("blocked", "invalid-request")
+
+
+def test_a_health_label_comes_back_when_its_taint_goes():
+    health = "sagemaker.amazonaws.com/node-health-status"
+    world = Cluster(tainted(health, labels={health: "UnschedulablePendingReboot"}))
+    world.bare_pod("waiter", {"cpu": 1}, nodeSelector={health: "Schedulable"})
+    assert world.verdict("waiter") == ("stuck", "nodes")
+
+
+@pytest.mark.parametrize(
+    ("key", "asks", "spec", "verdict"),
+    [
+        ("kubernetes.io/arch", {"cpu": 1}, {"nodeSelector": {"kubernetes.io/arch": "arm64"}}, "starts"),
+        ("kubernetes.io/arch", {"cpu": 1}, {}, "never"),
+        (m.GPU, {"cpu": 1, "gpu": 0}, {}, "starts"),
+    ],
+)
+def test_the_tolerations_that_clouds_add_to_a_pod(key, asks, spec, verdict):
+    taints = [{"key": key, "value": "arm64", "effect": "NoSchedule"}]
+    world = Cluster(m.node("n", {"cpu": 8}, {"kubernetes.io/arch": "arm64"}, taints=taints))
+    world.batch_job("waiter", asks, **spec)
+    assert world.verdict("waiter")[0] == verdict
+
+
+@pytest.mark.parametrize(("cpus", "verdict"), [(1, "unknown"), (9, "never")])
+def test_a_gated_pod_may_yet_be_given_a_toleration(cpus, verdict):
+    world = Cluster(tainted("reserved"))
+    world.bare_pod("waiter", {"cpu": cpus}, schedulingGates=[{"name": "example.com/reserve"}])
+    assert world.verdict("waiter")[0] == verdict

@@ -137,3 +137,22 @@ def test_without_the_volumes_only_the_schedulers_message_is_known():
     assert (world.verdict("waiter"), world.job("waiter")["evidence"]) == (("unknown", "nodes"), "reported")
     assert "its volumes could not be used there" in world.explanation("waiter")
     assert "PersistentVolumes, which ktop cannot read" in world.explanation("waiter")
+
+
+def test_a_migrated_volume_goes_by_the_newer_zone_label():
+    world = Zones()
+    world.add(m.node("c1", {"cpu": 8}, {ZONE: "c"}), m.volume("pv", {"failure-domain.beta.kubernetes.io/zone": "c"}))
+    world.add(m.claim("team", "data", volumeName="pv"))
+    world.batch_job("waiter", CPU, [None], **m.mounting("data"))
+    assert world.answer() == STARTS_NOW
+
+
+def test_a_scheduler_that_waits_for_a_volume_has_not_stalled():
+    claim = m.claim("team", "data", storage_class="files")
+    claim["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": "a1"}
+    world = Zones()
+    world.add(m.storage_class("files"), claim)
+    world.batch_job("waiter", CPU, [None], **m.mounting("data"))
+    world.now += 7 * 60
+    assert world.verdict("waiter") == ("starts", "starting")
+    assert "waits for the volume of the claim data to be made" in world.explanation("waiter")
