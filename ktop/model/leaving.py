@@ -1,8 +1,11 @@
 """The pods that give their room back, although their job as a whole never leaves."""
 
+from ktop.kube.owner import Owner
 from ktop.kube.owners import REPLICA_SETS
 from ktop.kube.pod import Pod
+from ktop.kube.quantity import beyond
 from ktop.model.job import Job
+from ktop.model.replicas import outdated_replica_sets
 
 
 def pods_that_leave(job: Job) -> list[Pod]:
@@ -11,6 +14,23 @@ def pods_that_leave(job: Job) -> list[Pod]:
     if owner and owner.has_independent_pods and job.state != "finished" and not (job.together or job.gangs):
         return [pod for pod in job.members.pods if _works(pod)]
     return _replaced_in_a_rollout(job)
+
+
+def superseded_pods(job: Job) -> set[str]:
+    """The uids of a Deployment's waiting pods that ask what it no longer does, so that no verdict is about them."""
+    if job.ref.kind != "Deployment":
+        return set()
+    sets = [record for kind, record in job.members.others if kind is REPLICA_SETS and isinstance(record, Owner)]
+    outdated = outdated_replica_sets(job.members.owner, job.members.kind, sets)
+    waiting = (pod.meta for pod in job.members.pods if not pod.node) if outdated else ()
+    return {meta.uid for meta in waiting if meta.owner and meta.owner.uid in outdated}
+
+
+def makes_its_own_room(job: Job) -> bool:
+    """Whether a rollout is about to remove an old pod that is as large as any that waits."""
+    old = _replaced_in_a_rollout(job)
+    waiting = [each.shape for each in job.replicas if each.placed < each.count]
+    return bool(old) and not any(beyond(shape.requests, old[0].shape.requests) for shape in waiting)
 
 
 def _works(pod: Pod) -> bool:

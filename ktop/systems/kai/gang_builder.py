@@ -12,6 +12,7 @@ from ktop.kube.shape import Shape, shape_asking
 from ktop.model.as_created import selecting
 from ktop.model.devices.shapes import as_held
 from ktop.model.job import Job, ReplicaStatus
+from ktop.model.leaving import superseded_pods
 from ktop.model.replicas import replicas_of_pods, with_gang
 from ktop.model.store import Store
 from ktop.model.system import UNSEEN
@@ -37,6 +38,7 @@ class JobGang(NamedTuple):
     """Its PodGroup was made by hand, and the pods of other jobs name it too."""
     is_one_of_several: bool = False
     """It is only a part of its job, so the nodes' system does not know that its pods go together."""
+    is_superseded: bool = False
 
 
 def gangs_of(store: Store, job: Job) -> Iterator[JobGang]:
@@ -48,13 +50,16 @@ def gangs_of(store: Store, job: Job) -> Iterator[JobGang]:
     if len(groups) == 1 and not any(map(is_outside_kai, active)):
         yield _job_gang(store, job, groups[0], active, job.replicas)
         return
+    superseded = superseded_pods(job)
     by_group = defaultdict(list)
     for pod in active:
         by_group[pod.meta.annotations.get(GROUP_NAME_ANNOTATION)].append(pod)
     for group in groups:
         if pods := by_group.get(group.meta.name):
             replicas = replicas_of_pods(as_held(store, pod) for pod in pods)
-            yield _job_gang(store, job, group, pods, replicas)._replace(is_one_of_several=True)
+            yield _job_gang(store, job, group, pods, replicas)._replace(
+                is_one_of_several=True, is_superseded=pods[0].meta.uid in superseded
+            )
 
 
 def _job_gang(

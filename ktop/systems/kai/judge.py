@@ -86,7 +86,7 @@ def _first_waiting(job_gangs: Iterable[JobGang]) -> list[JobGang]:
     """A job with several gangs goes on once one of them does, so the oldest that waits speaks for it."""
     first: dict[str, JobGang] = {}
     for each in job_gangs:
-        if each.gang.pending:
+        if each.gang.pending and not each.is_superseded:
             first.setdefault(each.job.uid, each)
     return list(first.values())
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ktop.model.doubts import CannotRead, Doubt, MayAddNodes, NodesStarting
 from ktop.model.findings import Finding, Witness, worst
+from ktop.model.leaving import superseded_pods
 from ktop.model.reasons import Behind, QueueInactive, QuotaInUse
 from ktop.systems.kueue import wording
 from ktop.systems.kueue.check_findings import with_check_facts
@@ -45,7 +46,8 @@ class Findings:
         self.short_resources = defaultdict[str, set[str]](set)
         """By ClusterQueue."""
         for unadmitted in sorted(snapshot.unadmitted, key=_rank):
-            if unadmitted.job.waits and unadmitted.job.uid not in self.by_job:
+            job = unadmitted.job
+            if job.waits and job.uid not in self.by_job and unadmitted.workload.pod not in superseded_pods(job):
                 self._add(unadmitted)
         self.by_job.update(admitted_before_evictions(snapshot))
         for workload, info in snapshot.expected:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ktop.kube.pod import PODS
 from ktop.model.findings import Finding
 from ktop.model.job import Job
+from ktop.model.leaving import superseded_pods
 from ktop.model.placement import NODES_SYSTEM, Placement
 from ktop.model.queues import QueuePosition
 from ktop.model.reasons import Starting
@@ -78,7 +79,8 @@ def _judge_waiters(
     in_line = []
     for waiter in job_gangs:
         job, gang = waiter.job, waiter.gang
-        if not (job.waits and gang.pending.first):
+        superseded = superseded_pods(job)
+        if not (job.waits and gang.pending.first) or any(pod.meta.uid in superseded for pod in gang.pods):
             continue
         if job.state == "waiting" and store.get(QUEUES, gang.queue):
             in_line.append(gang)
