@@ -78,6 +78,10 @@ class AdmissionStatus(Record):
     priority_class: str = ""
     device_names: tuple[tuple[str, str], ...] = ()
     """Resources of the job's devices, each with the other name under which the system counts it."""
+    timed_pods: tuple[str, ...] = ()
+    """The uids of the pods that the system will evict when a timer runs out."""
+    runs_elsewhere: bool = False
+    """The system sends its pods to another cluster, even if no `managedBy` says so."""
 
 
 class ReplicaStatus(Record):

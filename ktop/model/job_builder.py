@@ -148,7 +148,7 @@ class JobBuilder:
             eviction=run.eviction,
             admissions=admissions,
             system_objects=tuple(found.system_objects),
-            runs_elsewhere=self._sizer.runs_elsewhere(top),
+            runs_elsewhere=self._sizer.runs_elsewhere(top) or any(each.runs_elsewhere for each in admissions),
             draft=found.ref.uid.startswith(DRAFT),
             members=self._members(found),
             locks=top.locks if top else _NO_LOCKS,

@@ -10,6 +10,8 @@ from ktop.model.replicas import outdated_replica_sets
 
 def pods_that_leave(job: Job) -> list[Pod]:
     """Beside those that are being deleted."""
+    if timed := {uid for admission in job.admissions for uid in admission.timed_pods}:
+        return [pod for pod in job.members.pods if pod.meta.uid in timed and pod.live and not pod.meta.deleting]
     owner = job.members.owner
     if owner and owner.has_independent_pods and job.state != "finished" and not (job.together or job.gangs):
         return [pod for pod in job.members.pods if _works(pod)]

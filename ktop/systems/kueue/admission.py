@@ -10,7 +10,8 @@ from ktop.model.job import DRAFT, AdmissionStatus, Reservation
 from ktop.model.store import Store
 from ktop.model.system import JobObjects
 from ktop.systems.kueue import wording
-from ktop.systems.kueue.checks import any_provisions_nodes, checks_ahead
+from ktop.systems.kueue.checks import any_dispatches, any_provisions_nodes, checks_ahead
+from ktop.systems.kueue.departures import timed_pods
 from ktop.systems.kueue.devices import device_names
 from ktop.systems.kueue.drafts import default_queue
 from ktop.systems.kueue.names import GROUP, IS_GROUP_WORKLOAD, NAME, PRIORITY_CLASS, QUEUE_NAME
@@ -35,6 +36,7 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
     # One Workload speaks for the job, and one that waits has the most to say.
     workload = next(iter(waiting or unfinished), workloads[-1])
     is_group_without_pods = bool(workload.meta.tag(IS_GROUP_WORKLOAD)) and not objects.pods and not objects.owner
+    checks = _checks_of(store, workload)
     return AdmissionStatus(
         system=NAME,
         queue=workload.local_queue,
@@ -47,7 +49,9 @@ def _from_workloads(store: Store, objects: JobObjects, workloads: Sequence[Workl
         deadline=workload.time_left,
         pod_sets=_pod_sets_unknown_to_owner(objects, workload),
         tolerations=_flavor_tolerations(store) if waiting else (),
-        provisions_nodes=any_provisions_nodes(store, _checks_of(store, workload)),
+        provisions_nodes=any_provisions_nodes(store, checks),
+        runs_elsewhere=any_dispatches(store, checks),
+        timed_pods=tuple(uid for each in unfinished for uid in timed_pods(each, objects.pods)),
         flavors=_flavors_given(workloads),
         reserved=_reserved(workloads),
         worker_cluster=workload.worker_cluster,

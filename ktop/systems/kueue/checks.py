@@ -75,6 +75,12 @@ def any_provisions_nodes(store: Store, names: Iterable[str]) -> bool:
     return any(check is None or check.controller in (PROVISIONING_REQUEST, MULTIKUEUE) for check in checks)
 
 
+def any_dispatches(store: Store, names: Iterable[str]) -> bool:
+    """Whether one of these checks is known to send jobs to other clusters."""
+    checks = (store.get(ADMISSION_CHECKS, name) for name in names)
+    return any(check and check.controller == MULTIKUEUE for check in checks)
+
+
 def postpones_placement(store: Store, queue: ClusterQueue, flavor: str) -> bool | None:
     """Whether a check has nodes made or finds another cluster, so that quota comes first. None if that is unread."""
     names = [rule.name for rule in queue.admission_checks if not rule.on_flavors or flavor in rule.on_flavors]

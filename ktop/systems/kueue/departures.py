@@ -1,9 +1,10 @@
 """When Kueue itself takes quota back from a job that would otherwise keep it for ever."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ktop.kube.meta import Condition
-from ktop.kube.pod import ENDLESS_TROUBLE
+from ktop.kube.pod import ENDLESS_TROUBLE, Pod
 from ktop.model.job import Job
 from ktop.model.system import Context
 from ktop.systems.kueue.config import Config, PodsReadyRules
@@ -35,6 +36,17 @@ def departure_of(
     if workload.time_left:
         return Departure(_after_admission(workload, workload.time_left))
     return None
+
+
+def timed_pods(workload: Workload, pods: Sequence[Pod]) -> list[str]:
+    """As far as the Workload alone shows it, which is what the other systems go by."""
+    ready = workload.condition("PodsReady")
+    awaits_start = ready is not None and ready.status == "False" and not is_recovering(workload)
+    if workload.stage != "admitted" or not (workload.time_left or awaits_start):
+        return []
+    own = [pod for pod in pods if workload.pod in ("", pod.meta.uid)]
+    is_timed = workload.time_left or any(pod.trouble in _NEVER_READY for pod in own)
+    return [pod.meta.uid for pod in own] if is_timed else []
 
 
 def _is_drained(workload: Workload, queue: ClusterQueue, context: Context) -> bool:
