@@ -57,6 +57,8 @@ class Finding(Record):
     witness: Witness | None = None
     frees_nodes: bool = False
     """Its system evicts enough pods that would otherwise stay for this job's to be placed. The nodes cannot know."""
+    clears: tuple[str, ...] = ()
+    """The uids of the lasting jobs that its system evicts whole before this one creates its pods."""
 
     @property
     def cause(self) -> Cause:

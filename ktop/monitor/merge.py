@@ -32,12 +32,19 @@ def merge(job: Job, judgements: Sequence[Judgement]) -> Merged:
             findings.append(finding)
     if any(finding.frees_nodes for finding in findings):
         findings = [finding for finding in findings if not _is_stuck_on_nodes(finding)]
+    if cleared := {uid for finding in findings for uid in finding.clears}:
+        findings = [finding for finding in findings if not _is_stuck_only_behind(finding, cleared)]
     chosen = _deciding(job, with_its_own_obstacles(job, findings))
     return Merged(chosen, tuple(sorted(unchecked - {chosen.system})))
 
 
 def _is_stuck_on_nodes(finding: Finding) -> bool:
     return finding.system == NODES_SYSTEM and finding.verdict == "stuck"
+
+
+def _is_stuck_only_behind(finding: Finding, jobs: set[str]) -> bool:
+    staying = {holding.uid for holding in finding.holders.staying}
+    return finding.verdict == "stuck" and finding.cause == "quota" and bool(staying) and staying <= jobs
 
 
 def _deciding(job: Job, findings: Sequence[Finding]) -> Finding:

@@ -32,7 +32,7 @@ from ktop.systems.kueue.outlook import Outlook
 from ktop.systems.kueue.pod_sets import WorkloadPodSet
 from ktop.systems.kueue.snapshot import Reservation, Snapshot
 from ktop.systems.kueue.topology.eligibility import levels_of
-from ktop.systems.kueue.workload import Workload
+from ktop.systems.kueue.workload import Workload, current_workloads
 from ktop.systems.kueue.workload_info import WorkloadInfo
 
 Flavors = tuple[str, ...]
@@ -73,7 +73,11 @@ class FlavorNodes:
             return finding
         waiter = _Waiter(job, workload, info)
         if self._context.cannot_run(job):
-            return replace(finding, frees_nodes=finding.verdict == "starts" and self._evictions_suffice(waiter))
+            if finding.verdict == "stuck":
+                return finding
+            victims = (self._reservations[uid] for uid in self._victims(waiter))
+            whole = tuple(each.job.uid for each in victims if len(current_workloads(each.job)) == 1)
+            return replace(finding, frees_nodes=self._evictions_suffice(waiter), clears=whole)
         if info.growth or not self._flavors_choose_nodes:
             return finding
         if (admission := job.admission(NAME)) and admission.provisions_nodes:

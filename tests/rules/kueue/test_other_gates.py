@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import manifests as m
-from tests.rules.kueue.cluster import Cluster, queue
+from tests.rules.kueue.cluster import Cluster, preempts, queue
 
 
 @pytest.mark.parametrize("gate", ["nodes", "resourcequota"])
@@ -30,3 +30,14 @@ def test_what_multikueue_sends_away_needs_no_claim_on_the_manager():
     cluster = Cluster(check, queue("x", 8, admissionChecksStrategy={"admissionChecks": [{"name": "away"}]}))
     cluster.waiting("x/waiter", 1, **m.mounting("data"))
     assert cluster.job("waiter")["verdict"] == "starts"
+
+
+@pytest.mark.parametrize(("other", "verdict"), [(0, "starts"), (4, "stuck")])
+def test_preempting_a_service_frees_its_part_of_the_resource_quota(other, verdict):
+    cluster = Cluster(queue("x", 4, preemption=preempts("LowerPriority")))
+    cluster.serving("x/victim", 4)
+    if other:
+        cluster.run(m.service("x", "outsider", {"cpu": other}), "node-a")
+    cluster.quota("x", {"requests.cpu": 6}, {"requests.cpu": 4 + other})
+    cluster.waiting("x/waiter", 4, priority=10)
+    assert cluster.job("waiter")["verdict"] == verdict
