@@ -269,6 +269,11 @@ class FlavorNodes:
         return found
 
 
+def is_stranded_by_its_flavor(finding: Finding) -> bool:
+    is_misfit = isinstance(finding.reason, wording.NoNodeInFlavor | wording.FlavorNodesTaken)
+    return is_misfit and finding.verdict != "unknown"
+
+
 def admitted_before_evictions(snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
     """For each job that has its quota, and gets its nodes only once Kueue has evicted another."""
     context = snapshot.context

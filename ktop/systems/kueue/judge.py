@@ -10,6 +10,7 @@ from ktop.model.system import Context, Judgement
 from ktop.systems.kueue.fair_sharing.fairness import Fairness
 from ktop.systems.kueue.fair_sharing.settings import OTHER_STRATEGIES
 from ktop.systems.kueue.findings import Findings
+from ktop.systems.kueue.flavor_nodes import is_stranded_by_its_flavor
 from ktop.systems.kueue.outlook import Outlook
 from ktop.systems.kueue.positions import choose_positions, order_keys
 from ktop.systems.kueue.queues import QueueRows, cluster_queue_key
@@ -24,12 +25,15 @@ from ktop.systems.kueue.usage import PresentUsage
 def judge_tree(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:
     judgement = _judge(root, jobs, context)
     freed = {uid: each for uid, each in judgement.findings.items() if each.frees_nodes}
-    if not freed:
+    # These were played as if they ended, but no node of their flavor takes their pods, so they keep their quota.
+    stranded = {uid: each for uid, each in judgement.findings.items() if is_stranded_by_its_flavor(each)}
+    if not (freed or stranded):
         return judgement
     # These jobs were played as if they could never run and so kept their quota, which they do not.
     pod_outlooks = {uid: outlook for uid, outlook in context.pod_outlooks.items() if uid not in freed}
+    pod_outlooks |= dict.fromkeys(stranded, "cannot-run")
     again = _judge(root, jobs, context._replace(pod_outlooks=pod_outlooks))
-    return again._replace(findings={**again.findings, **freed})
+    return again._replace(findings={**again.findings, **freed, **stranded})
 
 
 def _judge(root: Root, jobs: Sequence[Job], context: Context) -> Judgement:

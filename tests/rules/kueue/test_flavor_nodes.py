@@ -93,3 +93,11 @@ def test_a_queue_may_prefer_preempting_in_one_flavor_to_borrowing_another(fungib
     cluster.running("x/low", 4)
     cluster.waiting("x/waiter", 4, priority=1)
     assert cluster.verdict("waiter") == verdict
+
+
+def test_a_job_that_its_flavors_nodes_cannot_take_keeps_its_quota():
+    cluster = Cluster(queue("x", 8, strict=True), m.node("node-a", {"cpu": 4}, {"pool": "a"}))
+    cluster.running("x/holder", 4)
+    cluster.waiting("x/misfit", 8)
+    cluster.waiting("x/waiter", 4)
+    assert [cluster.job(name)["verdict"] for name in ("misfit", "waiter")] == ["never", "stuck"]
