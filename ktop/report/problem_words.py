@@ -21,6 +21,7 @@ _REMEDIES_FOR_NEVER: Mapping[Cause, str] = {
     "resource-not-covered": "Drop that request, or give the queue a quota for it.",
     "invalid-request": "Fix its requests and limits, and resubmit it.",
 }
+_FOR_TOO_FEW_PODS = "Add pods, lower the gang's minimum, or delete it."
 
 
 class ProblemWords(NamedTuple):
@@ -53,6 +54,8 @@ def _never(picture: Picture, problem: Problem, now: float) -> ProblemWords:
 def _remedy_for_never(reason: Reason) -> str:
     if isinstance(reason, NoNode) and reason.facts and not reason.facts.is_offered:
         return "Resubmit it with a resource that the nodes offer, or have them offer this one."
+    if reason.cause_detail == "too-few-pods":
+        return _FOR_TOO_FEW_PODS
     return _REMEDIES_FOR_NEVER.get(reason.cause, "")
 
 
@@ -64,7 +67,7 @@ def _blocked(picture: Picture, problem: Problem, now: float) -> ProblemWords:
     elif isinstance(reason, Deactivated):
         fault, fix = "is suspended", "Resume it, or delete it."
     elif reason and reason.cause_detail == "too-few-pods":
-        fault, fix = "has too few pods for its gang", "Add pods, lower the gang's minimum, or delete it."
+        fault, fix = "has too few pods for its gang", _FOR_TOO_FEW_PODS
     else:
         fault, fix = "cannot start as it is", "Fix that, or delete it."
     return ProblemWords(f"{_who(problem.culprits)} {fault}{_and_blocks(problem)}", situation(picture, first, now), fix)
@@ -107,10 +110,16 @@ def _stalled(picture: Picture, problem: Problem, now: float) -> ProblemWords:
     )
 
 
+def _has_pods_in_the_way(view: JobView) -> bool:
+    """Under a quota, a pod counts before it has a node."""
+    is_for_nodes = view.finding is not None and view.finding.cause == "nodes"
+    return bool(view.job.placed_pods if is_for_nodes else view.job.live)
+
+
 def _stuck(picture: Picture, problem: Problem, now: float) -> ProblemWords:
     first = problem.affected[0]
     stuck, facts = f"{_jobs_in_queues(problem.affected)} stuck", situation(picture, first, now)
-    if not problem.culprits and not first.job.live:
+    if not problem.culprits and not _has_pods_in_the_way(first):
         return ProblemWords(f"{stuck}: no job that ends will free the room", facts, "Add room, or ask for less.")
     names = units.first_few((_who([view]) for view in problem.culprits), most=2) or "their own pods"
     fix = "Stop or shrink what holds it, or raise the limit."
