@@ -88,6 +88,8 @@ class Owner(Record):
     """How many of its runs will not be tried, or not again."""
     needs_every_pod: bool = False
     """No work begins until all the pods beneath it run, whatever their own owners would accept."""
+    earlier_steps: tuple[str, ...] = ()
+    """The names of the pod sets that must have ended before another begins."""
     has_independent_pods: bool = False
     """Each one ends whatever becomes of the others."""
     creates_in_order: bool = False

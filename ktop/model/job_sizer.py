@@ -70,7 +70,7 @@ class JobSizer:
             succeeded = sum(1 for pod in found.pods if pod.phase == "Succeeded")
             return with_gang(replicas, max(1, gang.gang - succeeded), dict(gang.gang_roles))
         if _needs_every_pod(found):
-            return [replace(each, minimum=each.count) for each in replicas]
+            return _all_but_earlier_steps(found, replicas)
         if inner := self._only_inner_gang(found):
             roles = {pods.name for pods in inner.pod_sets}
             return [each if each.name in roles else replace(each, minimum=0) for each in replicas]
@@ -147,6 +147,14 @@ def _unstated_replicas(
 
 def _needs_every_pod(found: Gathered) -> bool:
     return is_launch(found.ref) or (found.top is not None and found.top.needs_every_pod)
+
+
+def _all_but_earlier_steps(found: Gathered, replicas: Sequence[ReplicaStatus]) -> list[ReplicaStatus]:
+    """A TrainJob's initializers have ended by the time that its trainers need room."""
+    earlier = {name for owner in found.owners for name in owner.earlier_steps}
+    if all(each.name in earlier for each in replicas):
+        return list(replicas)
+    return [replace(each, minimum=0 if each.name in earlier else each.count) for each in replicas]
 
 
 def _first_pod_sets(sources: Sequence[AdmissionStatus | Owner]) -> tuple[PodSet, ...]:

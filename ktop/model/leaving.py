@@ -1,11 +1,12 @@
 """The pods that give their room back, although their job as a whole never leaves."""
 
+from collections.abc import Sequence
+
 from ktop.kube.owner import Owner
 from ktop.kube.owners import REPLICA_SETS
 from ktop.kube.pod import Pod
 from ktop.kube.quantity import beyond
 from ktop.model.job import Job
-from ktop.model.replicas import outdated_replica_sets
 
 
 def pods_that_leave(job: Job) -> list[Pod]:
@@ -18,12 +19,22 @@ def pods_that_leave(job: Job) -> list[Pod]:
     return _replaced_in_a_rollout(job)
 
 
+def superseded_replica_sets(deployment: Owner | None, replica_sets: Sequence[Owner]) -> set[str]:
+    """The uids of those that ask what it no longer does. The pods that they still lack go once the new ones run."""
+    if len(replica_sets) < 2 or not (deployment and deployment.pod_sets):
+        return set()
+    wanted = deployment.pod_sets[0]
+    sets = {each.meta.uid: each.pod_sets[0] for each in replica_sets if each.pod_sets}
+    old = {uid for uid, pods in sets.items() if (pods.shape, pods.references) != (wanted.shape, wanted.references)}
+    return old if any(pods.count for uid, pods in sets.items() if uid not in old) else set()
+
+
 def superseded_pods(job: Job) -> set[str]:
     """The uids of a Deployment's waiting pods that ask what it no longer does, so that no verdict is about them."""
     if job.ref.kind != "Deployment":
         return set()
     sets = [record for kind, record in job.members.others if kind is REPLICA_SETS and isinstance(record, Owner)]
-    outdated = outdated_replica_sets(job.members.owner, job.members.kind, sets)
+    outdated = superseded_replica_sets(job.members.owner, sets)
     waiting = (pod.meta for pod in job.members.pods if not pod.node) if outdated else ()
     return {meta.uid for meta in waiting if meta.owner and meta.owner.uid in outdated}
 

@@ -12,6 +12,7 @@ from ktop.kube.owners import SERVICES
 from ktop.kube.pod import Pod
 from ktop.kube.refusal import refusal_in
 from ktop.model.job import AdmissionStatus, Eviction, ReplicaStatus, State
+from ktop.model.leaving import superseded_replica_sets
 
 # What an eviction's reason or message calls it when another job takes the room.
 _PREEMPTION_WORDS = ("preempt", "reclaim")
@@ -57,13 +58,9 @@ class Gathered:
 
     @property
     def superseded(self) -> set[str]:
-        """The uids of a Deployment's older ReplicaSets. The pods that they still lack go once the new ones run."""
-        if self.ref.kind != "Deployment" or len(self.owners) < 3 or not (self.top and self.top.pod_sets):
+        if self.ref.kind != "Deployment":
             return set()
-        wanted = self.top.pod_sets[0]
-        sets = {each.meta.uid: each.pod_sets[0] for each in self.owners if each is not self.top and each.pod_sets}
-        old = {uid for uid, pods in sets.items() if (pods.shape, pods.references) != (wanted.shape, wanted.references)}
-        return old if any(pods.count for uid, pods in sets.items() if uid not in old) else set()
+        return superseded_replica_sets(self.top, [each for each in self.owners if each is not self.top])
 
     @property
     def unplaced(self) -> list[Pod]:

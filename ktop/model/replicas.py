@@ -81,20 +81,6 @@ def unsized_replicas() -> ReplicaStatus:
     return refused_replicas(None)
 
 
-def outdated_replica_sets(owner: object, kind: object, inner: Sequence[Owner]) -> set[str]:
-    """Those of a Deployment that ask what it no longer does. Their waiting pods are deleted once new ones run."""
-    if not (isinstance(owner, Owner) and isinstance(kind, OwnerKind) and kind.name == "Deployment"):
-        return set()
-    others = {each.meta.uid for each in inner if not each.pod_sets or each.pod_sets[0].shape != owner.pod_sets[0].shape}
-    has_successor = any(each.meta.uid not in others and each.pod_sets[0].count for each in inner)
-    return others if has_successor else set()
-
-
-def _only_placed(replicas: Iterable[ReplicaStatus]) -> list[ReplicaStatus]:
-    placed = (each for each in replicas if each.placed)
-    return [replace(each, count=each.placed, created=each.placed, gated=0) for each in placed]
-
-
 class ReplicaCounter:
     """Walks one job's owners. Where its pods cannot be seen, the owners' own counts must do."""
 
@@ -131,10 +117,8 @@ class ReplicaCounter:
         # A pod without a node has created nothing. Those that it owns are its scheduler's placeholders.
         if workers := self._workers_of([pod for pod in parents if pod.node]):
             replicas += _worker_replicas(workers)
-        outdated = outdated_replica_sets(owner, kind, inner_owners)
         for inner in inner_owners:
-            found = self.under(inner.meta.uid)
-            replicas += _only_placed(found) if inner.meta.uid in outdated else found
+            replicas += self.under(inner.meta.uid)
         return replicas
 
     def _pods_owned_by(self, uid: str) -> list[Pod]:

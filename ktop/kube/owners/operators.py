@@ -15,9 +15,15 @@ class Status(Wire):
     start_time: Timestamp = None
 
 
+class DependsOn(Wire):
+    name: str = ""
+    status: str = ""
+
+
 class ReplicatedJob(Wire):
     name: str = ""
     replicas: int = 1
+    depends_on: tuple[DependsOn, ...] = ()
     template: JobTemplate = field(default_factory=JobTemplate)
 
 
@@ -43,6 +49,7 @@ def read_job_set(wire: JobSet, meta: Meta) -> Owner:
         suspended=wire.spec.suspend,
         ending=ending_of(wire.status.conditions),
         cleans_up=wire.spec.ttl_seconds_after_finished is not None,
+        earlier_steps=tuple(each.name for job in jobs for each in job.depends_on if each.status == "Complete"),
     )
 
 

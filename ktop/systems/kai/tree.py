@@ -13,7 +13,7 @@ TOP = ""
 class Tree:
     def __init__(self, store: Store, pool: str) -> None:
         in_order = sorted(store.all(QUEUES), key=lambda queue: queue.meta.name)
-        self.queues = {queue.meta.name: queue for queue in in_order if queue.pool == pool}
+        self.queues = {queue.meta.name: queue for queue in in_order if queue.pool == pool and queue.meta.name != TOP}
         self.paths: dict[str, list[str]] = {}
         """Each queue with those above it, nearest first. KAI drops one whose path does not reach the top."""
         self.children: defaultdict[str, list[str]] = defaultdict(list)

@@ -71,6 +71,19 @@ def test_a_train_job_needs_all_its_nodes():
     assert world.verdict("train") == NEVER
 
 
+@pytest.mark.parametrize(("status", "verdict"), [("Complete", "starts"), ("Ready", "never")])
+def test_a_train_job_needs_no_room_for_a_step_that_ends_first(status, verdict):
+    world = Jobs()
+    steps = [
+        {"name": "init", "template": {"spec": {"template": HALF}}},
+        {"name": "node", "template": {"spec": {"parallelism": 2, "template": HALF}}},
+    ]
+    steps[1]["dependsOn"] = [{"name": "init", "status": status}]
+    train = world.create("trainer.kubeflow.org/v1alpha1 TrainJob", "train")
+    world.create("jobset.x-k8s.io/v1alpha2 JobSet", "train", train, spec={"replicatedJobs": steps})
+    assert world.job("train")["verdict"] == verdict
+
+
 @pytest.mark.parametrize(("least", "verdict"), [(2, STARTS), (3, NEVER)])
 def test_an_elastic_minimum_counts_the_master(least, verdict):
     world = Jobs()

@@ -125,3 +125,8 @@ def test_each_pod_of_a_gang_is_charged_its_own_fraction(second, verdict):
     pod["metadata"]["annotations"]["gpu-fraction"] = second
     world.add(pod)
     assert world.job("job")["verdict"] == verdict
+
+
+def test_a_queue_without_a_name_is_not_its_own_parent():
+    world = Kai(queue("q", (4, 4)), queue("x") | {"metadata": {"name": ""}}, nodes=[node("big", 8)])
+    assert [each["name"] for each in world.report()["queues"]] == ["q"]
