@@ -1,13 +1,10 @@
 """A cohort of 200 queues of which no two are alike, under each way of sharing it.
 
-usage: python -m benchmarks.cohorts [--estimates]
-
-The estimates take several minutes.
+usage: python -m benchmarks.cohorts
 """
 
-import sys
 import time
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from random import Random
 from statistics import median
 
@@ -116,10 +113,10 @@ def add_time_limits(world):
 
 
 def estimates(world):
-    """Milliseconds for each piece of a refresh, between which the monitor can do something else."""
+    """Milliseconds between the first pauses of a refresh, the whole of which takes over ten minutes."""
     add_time_limits(world)
     world.picture(estimates=False)
-    pauses = chain([None], world.monitor.estimating(world.now, everything=True), [None])
+    pauses = chain([None], islice(world.monitor.estimating(world.now, everything=True), 15))
     return [1000 * (end - start) for start, end in pairwise(time.process_time() for _ in pauses)]
 
 
@@ -139,9 +136,8 @@ def main():
         rows += rows_of_changes(f"200 unlike queues with {policy}", lopsided(200, policy), lopsided(50, policy))
     whole, quarter = (with_equal_weights(lopsided(queues, "fair sharing")) for queues in (200, 50))
     rows += rows_of_changes("With many preemptions to make", whole, quarter)
-    if "--estimates" in sys.argv:
-        large, small = estimates(whole), estimates(quarter)
-        rows += [row("All its estimates", sum(large), sum(small)), row("Their longest piece", max(large), max(small))]
+    first, *later = estimates(whole)
+    rows.append(["Its estimates: the first piece; later ones", f"{first:.0f} ms; {median(later):.0f} ms", "", ""])
     print_table(["Measure", "ktop", "Reference", "Ratio"], rows)
 
 
