@@ -3,10 +3,12 @@
 usage: python -m benchmarks.cohorts
 """
 
+import math
 import time
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 from random import Random
-from statistics import median
+from statistics import mean, median
+from unittest.mock import patch
 
 from benchmarks.probes import print_table
 from benchmarks.shapes import one_change
@@ -113,11 +115,23 @@ def add_time_limits(world):
 
 
 def estimates(world):
-    """Milliseconds between the first pauses of a refresh, the whole of which takes over ten minutes."""
+    """A refresh of them all, and its longest piece between two pauses."""
     add_time_limits(world)
     world.picture(estimates=False)
-    pauses = chain([None], islice(world.monitor.estimating(world.now, everything=True), 15))
-    return [1000 * (end - start) for start, end in pairwise(time.process_time() for _ in pauses)]
+    pauses = chain([None], world.monitor.estimating(world.now, everything=True), [None])
+    pieces = [end - start for start, end in pairwise(time.process_time() for _ in pauses)]
+    return [f"{sum(pieces):.1f} s", f"its longest piece {max(pieces):.1f} s", ""]
+
+
+def error_of_a_short_play(world):
+    """Against estimates from plays that go on until every job has started."""
+    add_time_limits(world)
+    short = world.picture().estimates
+    with patch("ktop.monitor.timed_play._MOST_TRIES", math.inf), patch("ktop.monitor.forecast._MOST_STEPS", 10**6):
+        whole = world.picture().estimates
+    ratios = [(short[uid].likely - world.now) / (whole[uid].likely - world.now) for uid in whole]
+    inside = mean(short[uid].earliest <= whole[uid].likely <= (short[uid].latest or math.inf) for uid in whole)
+    return [f"{median(max(each, 1 / each) for each in ratios):.1f}× apart", f"{inside:.0%} inside the range", ""]
 
 
 def row(measure, large, small):
@@ -133,11 +147,13 @@ def rows_of_changes(cohort, whole, quarter):
 def main():
     rows = []
     for policy in POLICIES:
-        rows += rows_of_changes(f"200 unlike queues with {policy}", lopsided(200, policy), lopsided(50, policy))
+        whole = lopsided(200, policy)
+        rows += rows_of_changes(f"200 unlike queues with {policy}", whole, lopsided(50, policy))
+        rows.append(["Its estimates", *estimates(whole)])
     whole, quarter = (with_equal_weights(lopsided(queues, "fair sharing")) for queues in (200, 50))
     rows += rows_of_changes("With many preemptions to make", whole, quarter)
-    first, *later = estimates(whole)
-    rows.append(["Its estimates: the first piece; later ones", f"{first:.0f} ms; {median(later):.0f} ms", "", ""])
+    rows.append(["Its estimates", *estimates(whole)])
+    rows.append(["Estimates for 100 queues, against whole plays", *error_of_a_short_play(lopsided(100, "preemption"))])
     print_table(["Measure", "ktop", "Reference", "Ratio"], rows)
 
 

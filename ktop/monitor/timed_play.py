@@ -16,6 +16,10 @@ from ktop.monitor.newcomers import Newcomer
 
 START_UP_SECONDS = 1
 _JOB_STEPS_TO_A_PAUSE = 100_000
+# After each end, start or eviction a scheduler tries the head of every line, so a play among many queues stops sooner.
+_MOST_TRIES = 40_000
+# With fewer, the pace of the line would be that of the jobs which start at once.
+_FEWEST_STEPS = 30
 
 
 class Cast(NamedTuple):
@@ -85,9 +89,11 @@ class TimedPlay:
         steps_to_a_pause = max(1, _JOB_STEPS_TO_A_PAUSE // max(1, len(self._cast.jobs)))
         steps_since_a_pause = 0
         awaited = set(self._cast.not_before)
-        while self.steps < self._script.most_steps:
+        lines, tries = sum(1 for _ in self._scheduler.lines()), 0
+        while self.steps < self._script.most_steps and (tries < _MOST_TRIES or self.steps < _FEWEST_STEPS):
             self.steps += 1
             moves = schedule(self._scheduler, self._now)
+            tries += lines * (1 + len(moves.started) + len(moves.evicted))
             for uid in moves.evicted:
                 self._ends.pop(uid, None)
             for uid in moves.started:

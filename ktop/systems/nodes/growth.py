@@ -8,6 +8,7 @@ from ktop.kube.autoscaling import FARGATE_SCHEDULER, KARPENTER, Declined, is_bei
 from ktop.kube.karpenter import KARPENTER_POOLS, POOL_LABEL
 from ktop.kube.node import AUTOSCALER_STATUS, NODES, Node
 from ktop.kube.pod import PODS
+from ktop.kube.quantity import is_extended
 from ktop.kube.shape import Shape
 from ktop.kube.unschedulable import rules_named_in
 from ktop.model.doubts import MayAddNodes, NodesStarting, NotModelled
@@ -77,7 +78,7 @@ class Growth:
         self._starting_nodes_for: dict[object, tuple[Node | None, bool]] = {}
         self._pool_for: dict[object, str] = {}
         self._doubts: dict[object, MayAddNodes | None] = {}
-        self._may_shrink: dict[frozenset[str], bool] = {}
+        self._may_shrink: dict[tuple[frozenset[str], frozenset[str]], bool] = {}
 
     def unless_nodes_can_change(self, job: Job, finding: Finding) -> Finding:
         """`finding` is what would keep the job waiting for good if the nodes stayed as they are."""
@@ -170,7 +171,7 @@ class Growth:
             return None
         if word.declined is not Declined.SHARED_LIMIT:
             return finding if finding.verdict == "stuck" else None
-        if self._may_fall_below_limit(word):
+        if self._may_fall_below_limit(word, frozenset(filter(is_extended, job.requests))):
             return None
         return finding if finding.verdict == "stuck" else Finding("stuck", AutoscalerAtLimit(), NODES_SYSTEM)
 
@@ -187,22 +188,26 @@ class Growth:
         jobs = (job for job in self._jobs.values() if job.ref.kind != "DaemonSet")
         return {pod.node for job in jobs for pod in job.placed_pods}
 
-    def _may_fall_below_limit(self, word: AutoscalerMessage) -> bool:
+    def _is_idle_with(self, node: Node, devices: frozenset[str]) -> bool:
+        """A node without the job's devices is of another pool, with other limits."""
+        return node.meta.name not in self._nodes_in_use and all(map(node.when_healthy.get, devices))
+
+    def _may_fall_below_limit(self, word: AutoscalerMessage, devices: frozenset[str]) -> bool:
         if not self._store.knows(PODS):
             return True
         pools = pools_at_their_limit(word.text)
         if not pools:
             # Karpenter's limits count only its own nodes, and those of the cluster autoscaler count all.
             pools = frozenset(name for name in self._nodes_by_pool if name or word.author != KARPENTER)
-        if pools not in self._may_shrink:
-            self._may_shrink[pools] = any(
+        if (pools, devices) not in self._may_shrink:
+            self._may_shrink[pools, devices] = any(
                 node.meta.name in self._nodes_with_ending_work
-                or node.meta.name not in self._nodes_in_use
+                or self._is_idle_with(node, devices)
                 or is_being_removed(node.meta, node.taints)
                 for pool in pools
                 for node in self._nodes_by_pool.get(pool, ())
             )
-        return self._may_shrink[pools]
+        return self._may_shrink[pools, devices]
 
 
 def _names_its_node(shape: Shape) -> bool:

@@ -319,6 +319,12 @@ def test_an_idle_node_makes_way_under_a_limit():
     assert world.verdict("waiter") == STUCK
 
 
+def test_an_idle_node_without_the_devices_makes_no_way():
+    world = Cluster(m.node("n", {"cpu": 4}, IN_POOL), pool({"gpu": 0}))
+    karpenter_refuses(world, world.bare_pod("waiter", {"gpu": 8}))
+    assert world.verdict("waiter") == ("stuck", "nodes")
+
+
 def test_an_autoscaler_that_cannot_be_seen_is_given_time_to_answer():
     world = cpu_cluster(hidden=[AUTOSCALER_STATUS.key])
     waiter = world.bare_pod("waiter", {"gpu": 1})
