@@ -16,7 +16,7 @@ from ktop.monitor.newcomers import Newcomer
 
 START_UP_SECONDS = 1
 _JOB_STEPS_TO_A_PAUSE = 100_000
-# After each end, start or eviction a scheduler tries the head of every line, so a play among many queues stops sooner.
+# After each end, start or eviction Kueue tries the head of every line, so a play among many queues stops sooner.
 _MOST_TRIES = 40_000
 # With fewer, the pace of the line would be that of the jobs which start at once.
 _FEWEST_STEPS = 30

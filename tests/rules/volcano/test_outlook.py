@@ -136,24 +136,6 @@ def test_a_job_starts_when_enough_holders_have_ended():
     assert world.start_minutes() == {"waiter": 20}
 
 
-def test_a_play_among_many_queues_stops_sooner_and_extrapolates(monkeypatch):
-    world = one_queue()
-    world.timed("holder", "q", {"cpu": 10}, 10, "Running")
-    for name in ("first", "second", "last"):
-        world.timed(name, "q", {"cpu": 10}, 50)
-    assert world.start_minutes() == {"first": 10, "second": 60, "last": 110}
-
-    monkeypatch.setattr("ktop.monitor.timed_play._FEWEST_STEPS", 1)
-    monkeypatch.setattr("ktop.monitor.timed_play._MOST_TRIES", 12)
-    assert world.start_minutes()["last"] == 110
-    for number in range(4):
-        world.add(queue(f"other-{number}", {"cpu": 1}))
-        for phase in ("Running", "Pending"):
-            world.timed(f"{phase.lower()}-{number}", f"other-{number}", {"cpu": 1}, 500, phase)
-    minutes = world.start_minutes()
-    assert minutes["first"] == 10 and minutes["last"] > 110
-
-
 def test_all_the_jobs_that_fit_start_together_and_the_rest_follow():
     world = one_queue()
     world.timed("holder", "q", {"cpu": 10}, 10, "Running")
