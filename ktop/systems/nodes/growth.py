@@ -171,7 +171,9 @@ class Growth:
             return None
         if word.declined is not Declined.SHARED_LIMIT:
             return finding if finding.verdict == "stuck" else None
-        if self._may_fall_below_limit(word, frozenset(filter(is_extended, job.requests))):
+        # Karpenter limits each pool, and a node without the job's devices is of another.
+        devices = frozenset(filter(is_extended, job.requests) if word.author == KARPENTER else ())
+        if self._may_fall_below_limit(word, devices):
             return None
         return finding if finding.verdict == "stuck" else Finding("stuck", AutoscalerAtLimit(), NODES_SYSTEM)
 
@@ -189,7 +191,6 @@ class Growth:
         return {pod.node for job in jobs for pod in job.placed_pods}
 
     def _is_idle_with(self, node: Node, devices: frozenset[str]) -> bool:
-        """A node without the job's devices is of another pool, with other limits."""
         return node.meta.name not in self._nodes_in_use and all(map(node.when_healthy.get, devices))
 
     def _may_fall_below_limit(self, word: AutoscalerMessage, devices: frozenset[str]) -> bool:

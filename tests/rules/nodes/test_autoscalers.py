@@ -319,7 +319,14 @@ def test_an_idle_node_makes_way_under_a_limit():
     assert world.verdict("waiter") == STUCK
 
 
-def test_an_idle_node_without_the_devices_makes_no_way():
+def test_any_idle_node_makes_way_under_the_cluster_autoscalers_limit():
+    world = Cluster(m.node("n", {"cpu": 4}))
+    said = "pod didn't trigger scale-up: 1 max cluster cpu limit reached"
+    world.event(world.bare_pod("waiter", {"gpu": 8}), said, "Normal", "NotTriggerScaleUp")
+    assert world.verdict("waiter") == UNKNOWN
+
+
+def test_an_idle_node_of_another_karpenter_pool_makes_no_way():
     world = Cluster(m.node("n", {"cpu": 4}, IN_POOL), pool({"gpu": 0}))
     karpenter_refuses(world, world.bare_pod("waiter", {"gpu": 8}))
     assert world.verdict("waiter") == ("stuck", "nodes")
