@@ -142,6 +142,11 @@ def rfc3339(time: float, precision: str = "seconds") -> str:
     return datetime.fromtimestamp(time, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
+def count_in(annotation: str) -> int | None:
+    """Anyone may write an annotation, and Python refuses to convert a very long number."""
+    return int(annotation) if annotation.isdecimal() and len(annotation) <= len(str(2**31)) else None
+
+
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 

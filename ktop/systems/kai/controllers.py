@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.durations import seconds_in
 from ktop.kube.kind import FORBIDDEN
-from ktop.kube.meta import Labels, Meta
+from ktop.kube.meta import Labels, Meta, count_in
 from ktop.kube.owners import JOBS
 from ktop.model.job import Job
 from ktop.model.store import Store
@@ -54,10 +54,10 @@ def _tags_of(job: Job) -> Labels:
 
 
 def _min_member(job: Job, tags: Labels) -> int:
-    kind, stated = job.members.kind, tags.get(names.MIN_MEMBER_ANNOTATION, "")
+    kind, stated = job.members.kind, count_in(tags.get(names.MIN_MEMBER_ANNOTATION, ""))
     if kind and kind.together:
-        return max(1, int(stated) if stated.isdecimal() else sum(pods.minimum for pods in job.pod_sets))
-    return max(1, int(stated)) if kind is JOBS and stated.isdecimal() else 1
+        return max(1, stated if stated is not None else sum(pods.minimum for pods in job.pod_sets))
+    return stated if kind is JOBS and stated else 1
 
 
 def _priority_class(store: Store, job: Job, tags: Labels) -> str:

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from ktop.kube.admission import PRIORITY_CLASSES
 from ktop.kube.kind import Kind
+from ktop.kube.meta import count_in
 from ktop.kube.patches import Document, Path
 from ktop.kube.quantity import is_unlimited
 from ktop.model.editor import Editor, QuotaLine
@@ -44,9 +45,9 @@ class KaiEditor(Editor):
 
     def follow_size(self, document: Document, before: int, after: int) -> None:
         annotations = document["metadata"]["annotations"]
-        stated = annotations.get(names.MIN_MEMBER_ANNOTATION, "")
-        if stated.isdecimal():
-            gang = after if int(stated) == before else min(int(stated), after)
+        stated = count_in(annotations.get(names.MIN_MEMBER_ANNOTATION, ""))
+        if stated is not None:
+            gang = after if stated == before else min(stated, after)
             annotations[names.MIN_MEMBER_ANNOTATION] = str(gang)
 
     def mutable_fields(self, job: Job, fields: AbstractSet[Path]) -> AbstractSet[Path]:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ktop.kube.admission import PRIORITY_CLASSES
-from ktop.kube.meta import Meta
+from ktop.kube.meta import Meta, count_in
 from ktop.kube.owner import PodSet
 from ktop.model.as_created import as_admitted
 from ktop.model.job import Job
@@ -31,8 +31,7 @@ def draft_workload(store: Store, job: Job, local_queue: str) -> Workload | None:
     priority = _priority(store, job)
     if not local_queue or priority is None:
         return None
-    annotation = tags.get(JOB_MIN_PARALLELISM, "")
-    min_parallelism = int(annotation) if annotation.isdecimal() else None
+    min_parallelism = count_in(tags.get(JOB_MIN_PARALLELISM, ""))
     pod_sets = _first_workloads_pods(job, owner.pod_sets)
     if _is_deployment(job):
         # Its Workloads are made from pods, which the API server has completed, and not from the template.

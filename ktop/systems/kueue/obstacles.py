@@ -1,5 +1,6 @@
 """What keeps a Workload out of the scheduler's sight: its own state, or that of its queues."""
 
+from ktop.kube.meta import count_in
 from ktop.model.doubts import CannotRead
 from ktop.model.findings import Finding
 from ktop.model.job import Job
@@ -106,10 +107,10 @@ def finding_without_workload(store: Store, job: Job, local_queue: str) -> Findin
         doubt = CannotRead(WORKLOADS)
         return Finding(verdict="unknown", reason=Unreadable(), system=NAME, queue=local_queue, doubt=doubt)
     if job.ref.is_pod_group and (pods := job.members.pods):
-        total = pods[-1].meta.tag(POD_GROUP_TOTAL_COUNT)
+        total = count_in(pods[-1].meta.tag(POD_GROUP_TOTAL_COUNT))
         runnable = sum(pod.phase != "Failed" and not pod.meta.deleting for pod in pods)
-        if total.isdecimal() and runnable < int(total):
-            return Finding("blocked", wording.IncompletePodGroup(int(total), runnable), NAME, local_queue)
+        if total and runnable < total:
+            return Finding("blocked", wording.IncompletePodGroup(total, runnable), NAME, local_queue)
     note = wording.NO_WORKLOAD
     priority_class = next((each.name for each in job.references if each.kind is WORKLOAD_PRIORITY_CLASSES), None)
     if priority_class and not store.has_seen(WORKLOAD_PRIORITY_CLASSES):

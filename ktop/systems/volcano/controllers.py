@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ktop.kube.meta import Labels, Meta
+from ktop.kube.meta import Labels, Meta, count_in
 from ktop.kube.quantity import ONE, Amounts, add_to, as_number
 from ktop.kube.shape import PodBatch, requests_of
 from ktop.model.job import Job
@@ -41,8 +41,8 @@ def pod_group_for(draft: Job, queue: str, scheduler_names: frozenset[str]) -> Po
 
 
 def _annotated_min_member(annotations: Labels) -> int:
-    stated = annotations.get(MIN_MEMBER_ANNOTATION, "")
-    return int(stated) if stated.isdecimal() else 1
+    stated = count_in(annotations.get(MIN_MEMBER_ANNOTATION, ""))
+    return 1 if stated is None else stated
 
 
 def with_present_status(store: Store, queue: VolcanoQueue) -> VolcanoQueue:

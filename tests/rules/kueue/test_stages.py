@@ -558,7 +558,9 @@ def test_a_workload_and_its_admitted_variant_hold_quota_once():
     assert cluster.verdict("waiter") == STARTING
 
 
-@pytest.mark.parametrize(("total", "verdict"), [("1", "starts"), ("2", "blocked")])
+@pytest.mark.parametrize(
+    ("total", "verdict"), [("1", "starts"), ("2", "blocked"), pytest.param("9" * 5000, "starts", id="no count")]
+)
 def test_a_pod_group_gets_no_workload_until_it_has_all_its_pods(total, verdict):
     spec = m.template("group", {"cpu": 1}, schedulingGates=[{"name": "kueue.x-k8s.io/admission"}])["spec"]
     pod = m.obj("v1", "Pod", "first", "x", {m.QUEUE_LABEL: "main", "kueue.x-k8s.io/pod-group-name": "group"}, spec=spec)
