@@ -13,6 +13,7 @@ from ktop.monitor.monitor import Monitor
 from ktop.monitor.picture import Picture
 from ktop.monitor.progress import Progress, is_being_torn_down
 from ktop.monitor.subscriber import Subscriber
+from ktop.report.lens import names_of_the_user
 
 
 class AwaitedJobs(Subscriber):
@@ -64,7 +65,7 @@ class AwaitedJobs(Subscriber):
     def _is_mine(self, job: Job) -> bool:
         origin = self._monitor.origin
         if job.user:
-            return job.user in (self._lens.me or (self._lens.login, *origin.me))
+            return job.user in names_of_the_user(self._lens, origin)
         return job.namespace == origin.namespace and not any(other.user for other in self.latest.values())
 
     def includes(self, job: Job) -> bool:

@@ -31,19 +31,27 @@ def superseded_replica_sets(deployment: Owner | None, replica_sets: Sequence[Own
 
 def superseded_pods(job: Job) -> set[str]:
     """The uids of a Deployment's waiting pods that ask what it no longer does, so that no verdict is about them."""
-    if job.ref.kind != "Deployment":
-        return set()
-    sets = [record for kind, record in job.members.others if kind is REPLICA_SETS and isinstance(record, Owner)]
-    outdated = superseded_replica_sets(job.members.owner, sets)
+    outdated = superseded_replica_sets(job.members.owner, _replica_sets_of(job))
     waiting = (pod.meta for pod in job.members.pods if not pod.node) if outdated else ()
     return {meta.uid for meta in waiting if meta.owner and meta.owner.uid in outdated}
 
 
 def makes_its_own_room(job: Job) -> bool:
     """Whether a rollout is about to remove an old pod that is as large as any that waits."""
-    old = _replaced_in_a_rollout(job)
+    if not (old := _replaced_in_a_rollout(job)):
+        return False
+    newest = job.members.pods[-1].meta.owner
+    if not any(pod.meta.owner == newest for pod in job.placed_pods):
+        return False  # With no new pod placed, none becomes ready.
     waiting = [each.shape for each in job.replicas if each.placed < each.count]
-    return bool(old) and not any(beyond(shape.requests, old[0].shape.requests) for shape in waiting)
+    return not any(beyond(shape.requests, old[0].shape.requests) for shape in waiting)
+
+
+def _replica_sets_of(job: Job) -> list[Owner]:
+    """Only a Deployment's."""
+    if job.ref.kind != "Deployment":
+        return []
+    return [record for kind, record in job.members.others if kind is REPLICA_SETS and isinstance(record, Owner)]
 
 
 def _works(pod: Pod) -> bool:
@@ -52,8 +60,7 @@ def _works(pod: Pod) -> bool:
 
 def _replaced_in_a_rollout(job: Job) -> list[Pod]:
     """A Deployment removes an old pod for each new one that becomes ready."""
-    sets = {record.meta.uid for kind, record in job.members.others if kind is REPLICA_SETS}
-    if len(sets) < 2 or job.ref.kind != "Deployment":
+    if len(_replica_sets_of(job)) < 2:
         return []
     pods = [pod for pod in job.members.pods if pod.live and not pod.meta.deleting]
     new = [pod for pod in pods if pod.meta.owner == pods[-1].meta.owner]

@@ -195,10 +195,9 @@ def _started(found: Gathered, state: State, eviction: Eviction | None) -> float:
 
 def _time_limits(found: Gathered, started: float) -> list[_TimeLimit]:
     limits = [_TimeLimit(each.admitted, each.deadline) for each in found.admissions if each.deadline]
-    if found.top and found.top.deadline:
-        limits.append(_TimeLimit(0 if found.top.suspended else found.top.started, found.top.deadline))
-    elif not found.top and len(found.owners) == 1 and (only := found.owners[0]).deadline:
-        limits.append(_TimeLimit(0 if only.suspended else only.started, only.deadline))
+    owner = found.top or (found.owners[0] if len(found.owners) == 1 else None)
+    if owner and owner.deadline:
+        limits.append(_TimeLimit(0 if owner.suspended else owner.started, owner.deadline))
     elif not found.top and (found.bare_pod or len(found.pods) == 1) and found.pods[0].shape.deadline:
         limits.append(_TimeLimit(started, found.pods[0].shape.deadline))
     return limits

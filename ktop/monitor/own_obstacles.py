@@ -26,8 +26,4 @@ def _after_its_rollout(job: Job, finding: Finding) -> Finding:
     )
     if not (is_stuck_in_a_queue and job.state == "partial" and makes_its_own_room(job)):
         return finding
-    # With no new pod placed, none becomes ready.
-    newest = job.members.pods[-1].meta.owner
-    if not any(pod.meta.owner == newest for pod in job.placed_pods):
-        return finding
     return Finding("starts", BehindOwnPods(), finding.system, finding.queue, finding.shortfall)

@@ -10,7 +10,7 @@ from ktop.kube.meta import Labels
 from ktop.kube.selectors import Requirement, matches_all
 from ktop.model.job import Family, Job
 from ktop.model.queues import Queue, QueueKey
-from ktop.monitor.picture import JobView, Picture
+from ktop.monitor.picture import JobView, Origin, Picture
 from ktop.report.ordering import SORTS, by_outlook, by_position, is_in_trouble
 from ktop.report.queue_tree import QueueRow, QueueTree
 from ktop.report.search import Found, search_fields
@@ -80,6 +80,11 @@ def jobs_in(picture: Picture, queue: Queue) -> list[JobView]:
     return [picture.jobs[uid] for uid in queue.jobs.uids if uid in picture.jobs]
 
 
+def names_of_the_user(lens: Lens, origin: Origin) -> list[str]:
+    names = lens.me or (lens.login, *origin.me)
+    return sorted({name for name in names if name})
+
+
 class Selection:
     """A picture through a lens. It stays valid until the picture's revision changes."""
 
@@ -88,8 +93,7 @@ class Selection:
         self.picture = picture
         self._changed = changed
         self.lens = lens
-        names = lens.me or (lens.login, *picture.origin.me)
-        self.me = sorted({name for name in names if name})
+        self.me = names_of_the_user(lens, picture.origin)
 
     @cached_property
     def has_users(self) -> bool:

@@ -79,8 +79,9 @@ def _judge_waiters(
     in_line = []
     for waiter in job_gangs:
         job, gang = waiter.job, waiter.gang
-        superseded = superseded_pods(job)
-        if not (job.waits and gang.pending.first) or any(pod.meta.uid in superseded for pod in gang.pods):
+        if not (job.waits and gang.pending.first):
+            continue
+        if (superseded := superseded_pods(job)) and any(pod.meta.uid in superseded for pod in gang.pods):
             continue
         if job.state == "waiting" and store.get(QUEUES, gang.queue):
             in_line.append(gang)

@@ -58,13 +58,9 @@ class PodGroup(Record):
     conditions: tuple[Condition, ...] = ()
 
 
-def pod_groups_among(system_objects: Iterable[object]) -> list[PodGroup]:
-    return [record for record in system_objects if isinstance(record, PodGroup)]
-
-
 def pod_groups_of(store: Store, system_objects: Iterable[object], pods: Sequence[Pod]) -> list[PodGroup]:
     """A job owns its PodGroups, unless its pods name one that was made by hand."""
-    owned = pod_groups_among(system_objects)
+    owned = [record for record in system_objects if isinstance(record, PodGroup)]
     if owned or not pods or not (name := pods[-1].meta.annotations.get(GROUP_NAME_ANNOTATION)):
         return owned
     named = store.get(POD_GROUPS, name, pods[-1].meta.namespace)

@@ -45,6 +45,14 @@ CHANGES = {
 }
 
 
+def assert_changed_as_if_judged_afresh(cluster, before):
+    from_scratch = World(*copy.deepcopy(list(cluster.objects.values())), now=cluster.now).job("waiter")
+    compared = ("verdict", "cause", "shortfall", "holders", "explanation")
+    after = [cluster.job("waiter")[field] for field in compared]
+    assert after == [from_scratch[field] for field in compared]
+    assert after != [before[field] for field in compared]
+
+
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_nothing_that_was_kept_outlasts_what_it_rests_on(change):
     cluster = Cluster(queue("one", QUOTA, "all", namespaceSelector=TEAM_X), queue("two", QUOTA, "all"))
@@ -54,11 +62,7 @@ def test_nothing_that_was_kept_outlasts_what_it_rests_on(change):
     before = cluster.job("waiter")
     assert (before["verdict"], before["cause"]) == WAITS_FOR_QUOTA
     change(cluster)
-    from_scratch = World(*copy.deepcopy(list(cluster.objects.values())), now=cluster.now).job("waiter")
-    compared = ("verdict", "cause", "shortfall", "holders", "explanation")
-    after = [cluster.job("waiter")[field] for field in compared]
-    assert after == [from_scratch[field] for field in compared]
-    assert after != [before[field] for field in compared]
+    assert_changed_as_if_judged_afresh(cluster, before)
 
 
 def test_a_fork_with_other_inputs_leaves_the_original_its_answers():

@@ -1,12 +1,10 @@
 """What is worked out about a topology's nodes is kept between judgements, which must not change any answer."""
 
-import copy
-
 import pytest
 
 from tests.lab import manifests as m
-from tests.lab.world import World
 from tests.rules.kueue.racks import BLOCK, HOST, RACK, WAITS_FOR_NODES, Racks, node, topology
+from tests.rules.kueue.test_shortcuts import assert_changed_as_if_judged_afresh
 
 TAINT = {"key": "new", "effect": "NoSchedule"}
 CHANGES = {
@@ -30,8 +28,4 @@ def test_the_counts_of_nodes_do_not_outlast_what_they_rest_on(change):
     before = cluster.job("waiter")
     assert (before["verdict"], before["cause"]) == WAITS_FOR_NODES
     change(cluster)
-    from_scratch = World(*copy.deepcopy(list(cluster.objects.values())), now=cluster.now).job("waiter")
-    compared = ("verdict", "cause", "shortfall", "holders", "explanation")
-    after = [cluster.job("waiter")[field] for field in compared]
-    assert after == [from_scratch[field] for field in compared]
-    assert after != [before[field] for field in compared]
+    assert_changed_as_if_judged_afresh(cluster, before)
